@@ -1,0 +1,90 @@
+"""JavaScript's `JSON.stringify(JSON.parse(text))`, which Aletheia hashes and no Python library writes.
+
+It differs from `json.dumps` in three ways: array-index keys come first, every number is a double in
+JavaScript's spelling, and lone surrogates are escaped.
+"""
+
+import math
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from hashlib import sha256
+from json.encoder import encode_basestring
+from typing import Any
+
+_INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
+_MAX_INDEX = 2**32 - 2
+_SLICE = 1 << 16  # a file part is escaped piece by piece, never copied whole
+
+
+def stringify(value: Any) -> bytes:
+    pieces: list[bytes] = []
+    _write(value, pieces.append)
+    return b"".join(pieces)
+
+
+def sha256_hex(value: Any) -> str:
+    hasher = sha256()
+    _write(value, hasher.update)
+    return hasher.hexdigest()
+
+
+def _write(value: Any, out: Callable[[bytes], None]) -> None:
+    if isinstance(value, str):
+        _write_string(value, out)
+    elif isinstance(value, dict):
+        before = b"{"
+        for key in _ordered(value):
+            out(before + _string(key) + b":")
+            _write(value[key], out)
+            before = b","
+        out(b"}" if value else b"{}")
+    elif isinstance(value, list):
+        before = b"["
+        for item in value:
+            out(before)
+            _write(item, out)
+            before = b","
+        out(b"]" if value else b"[]")
+    elif value is None or isinstance(value, bool):
+        out(b"null" if value is None else b"true" if value else b"false")
+    else:
+        out(_number(value).encode())
+
+
+def _ordered(members: dict[str, Any]) -> list[str]:
+    indexes = [key for key in members if key.isdigit() and _INDEX.fullmatch(key) and int(key) <= _MAX_INDEX]
+    return list({**dict.fromkeys(sorted(indexes, key=int)), **members}) if indexes else list(members)
+
+
+def _write_string(text: str, out: Callable[[bytes], None]) -> None:
+    if len(text) <= _SLICE:
+        out(_string(text))
+        return
+    out(b'"')
+    for start in range(0, len(text), _SLICE):
+        out(_string(text[start : start + _SLICE])[1:-1])
+    out(b'"')
+
+
+def _string(text: str) -> bytes:
+    return encode_basestring(text).encode(errors="backslashreplace")  # which spells a surrogate `\udXXX`
+
+
+def _number(value: float) -> str:
+    """ECMA-262 Number::toString. Python's `repr` gives the same shortest digits in another layout."""
+    try:
+        double = float(value)
+    except OverflowError:
+        return "null"
+    if not math.isfinite(double):
+        return "null"
+    if double == 0:
+        return "0"
+    text = repr(double)
+    if "e" not in text:
+        return text.removesuffix(".0")
+    if 1e-6 <= abs(double) < 1e21:
+        return format(Decimal(text), "f")
+    digits, _, exponent = text.partition("e")
+    return f"{digits}e{int(exponent):+d}"

@@ -1,0 +1,121 @@
+"""The bilateral proof: a signed call, a signed answer and a stream's seal. docs/proof.md specifies it."""
+
+import secrets
+from collections.abc import Iterable
+from hashlib import sha256
+from typing import Any, TypedDict
+
+from a2a_proxy.crypto import jws
+from a2a_proxy.crypto.did import is_did
+from a2a_proxy.crypto.encoding import b64
+from a2a_proxy.crypto.keys import Identity
+from a2a_proxy.wire.refusal import Reason, Refusal, quoted
+
+CALL = "trust-call+jwt"
+ANSWER = "trust-answer+jwt"
+SEAL = "trust-seal+jwt"
+
+FRESH_SECONDS = 60
+SKEW_SECONDS = 30
+
+
+class Covered(TypedDict):
+    """The claims that tie a proof to one request."""
+
+    target: str
+    ver: str
+    ext: str
+    body: str
+
+
+def sign_call(sender: Identity, audience: str, covered: Covered, now: float, sub: str = "") -> str:
+    claims = {"iss": sender.did, "aud": audience, "iat": int(now), "jti": secrets.token_hex(16), **covered}
+    if sub:
+        claims["sub"] = sub
+    return jws.sign(sender.key, CALL, claims)
+
+
+def read_call(token: str, audience: str, covered: Covered, now: float) -> jws.Unverified:
+    """Every check that needs no key, so that a stale or misdirected proof causes no DID resolution."""
+    try:
+        proof = jws.parse(token, CALL)
+    except ValueError as error:
+        raise _invalid(str(error)) from None
+    claims = proof.claims
+    jti, sub = claims.get("jti"), claims.get("sub", "")
+    if not is_did(claims.get("iss")) or type(claims.get("iat")) not in (int, float):
+        raise _invalid("it needs a DID in `iss` and seconds in `iat`")
+    if not (isinstance(jti, str) and 0 < len(jti) <= 256 and isinstance(sub, str) and len(sub) <= 256):
+        raise _invalid("`jti` is needed, and it and `sub` are text of at most 256 characters")
+    if claims.get("aud") != audience:
+        raise Refusal(
+            Reason.WRONG_AUDIENCE, f"the proof is for {quoted(claims.get('aud'))}; sign it for {audience}"
+        )
+    if not -SKEW_SECONDS <= now - claims["iat"] <= FRESH_SECONDS:
+        raise Refusal(
+            Reason.SIGNATURE_EXPIRED, f"a proof lasts {FRESH_SECONDS} s; sign afresh and check both clocks"
+        )
+    for name, value in covered.items():
+        if claims.get(name) != value:
+            raise _invalid(f"its `{name}` is not this request's")
+    return proof
+
+
+def verify_call(proof: jws.Unverified, keys: Iterable[bytes]) -> None:
+    if not proof.signed_by(keys):
+        raise _invalid(f"it was not signed by {proof.claims['iss']}")
+
+
+def answer_claims(call: str, status: int, body: str | None) -> dict[str, Any]:
+    """`body` is None when a stream opens."""
+    return (
+        {"call": call, "status": status} if body is None else {"call": call, "status": status, "body": body}
+    )
+
+
+def sign_reply(agent: Identity, typ: str, claims: dict[str, Any], now: float) -> str:
+    """Signs an answer or a seal."""
+    return jws.sign(agent.key, typ, {"iss": agent.did, "iat": int(now), **claims})
+
+
+def verify_reply(
+    token: str, typ: str, signer: str, keys: Iterable[bytes], expected: dict[str, Any]
+) -> dict[str, Any]:
+    """Checks an answer or a seal against what arrived, and returns its claims."""
+    what = "answer" if typ == ANSWER else "seal"
+    try:
+        proof = jws.parse(token, typ)
+    except ValueError as error:
+        raise unverified(f"the {what}'s proof is unusable: {error}") from None
+    if not proof.signed_by(keys):
+        raise unverified(f"the {what} was not signed by {signer}")
+    for name, value in {"iss": signer, "body": None, **expected}.items():
+        if proof.claims.get(name) != value:
+            raise unverified(f"the {what}'s signed `{name}` differs from what arrived")
+    return proof.claims
+
+
+class EventChain:
+    """The running hash of a stream's events."""
+
+    __slots__ = ("_call", "_link", "count")
+
+    def __init__(self, call: str) -> None:
+        self._call = call
+        self._link = sha256(call.encode()).digest()
+        self.count = 0
+
+    def add(self, data: bytes) -> None:
+        self._link = sha256(self._link + sha256(data).digest()).digest()
+        self.count += 1
+
+    def claims(self) -> dict[str, Any]:
+        return {"call": self._call, "count": self.count, "events": b64(self._link)}
+
+
+def unverified(cause: str) -> Refusal:
+    return Refusal(Reason.RESPONSE_NOT_VERIFIED, f"{cause}. The agent may have acted on the call")
+
+
+def _invalid(cause: str) -> Refusal:
+    return Refusal(Reason.SIGNATURE_INVALID, f"Trust-Proof does not verify: {cause}")

@@ -1,0 +1,1 @@
+"""Who is who and where: registries, DIDs, cards and token issuers."""

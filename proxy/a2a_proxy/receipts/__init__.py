@@ -1,0 +1,1 @@
+"""The audit trail: hash chains, checkpoints, queries and the offline verifier."""

@@ -1,0 +1,1 @@
+"""Listeners, upstream connections and the life of the process."""

@@ -1,0 +1,1 @@
+"""Shared state behind one interface, on SQLite or Redis."""

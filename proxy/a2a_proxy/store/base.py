@@ -1,0 +1,221 @@
+"""The store interface.
+
+State is changed by transactions: short lists of the steps below, which are data. A transaction checks all
+of its steps and then applies all of them, or is `Denied` by the first that fails and applies none. So the
+rules on replay, rate, ownership and spend are written once, above this interface.
+
+Every method raises `Refusal(STORE_UNAVAILABLE)` when the store fails or takes longer than `TIMEOUT`, and
+`Refusal(OVERLOADED)` when too much is queued. A write that failed may have been applied, and is never retried.
+Durations are in seconds.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+FORMAT = 1
+TIMEOUT = 2.0
+
+
+class Key(NamedTuple):
+    """Built by `store.keys` alone. Keys with one `shard` share a Redis Cluster slot."""
+
+    shard: str
+    name: str
+
+
+@dataclass(slots=True)
+class Once:
+    """Creates the key. Fails if it exists."""
+
+    key: Key
+    ttl: float
+
+
+@dataclass(slots=True)
+class Absent:
+    """Fails if the key exists."""
+
+    key: Key
+
+
+@dataclass(slots=True)
+class Own:
+    """Creates the key with `value`. Fails if it exists with a value that does not start with `prefix`."""
+
+    key: Key
+    value: str
+    prefix: str
+    ttl: float
+
+
+@dataclass(slots=True)
+class Rate:
+    """Takes one of `count` tokens, which refill evenly over `period` by the store's clock. Fails if none is left."""
+
+    key: Key
+    count: int
+    period: float
+
+
+@dataclass(slots=True)
+class Spend:
+    """Adds `units` (below 10^42) to an exact total, never shortening its life. Fails if that would pass `limit`."""
+
+    key: Key
+    units: int
+    limit: int
+    ttl: float
+
+
+@dataclass(slots=True)
+class Refund:
+    """Takes `units` off a `Spend` total, down to zero at most."""
+
+    key: Key
+    units: int
+
+
+@dataclass(slots=True)
+class Keep:
+    """Creates the key with `value`. If it exists, keeps the old value and renews its life."""
+
+    key: Key
+    value: str
+    ttl: float
+
+
+@dataclass(slots=True)
+class Put:
+    """Sets the key, for ever if `ttl` is None."""
+
+    key: Key
+    value: str
+    ttl: float | None
+
+
+@dataclass(slots=True)
+class PutFields:
+    """Sets some fields of a map, and never shortens the map's life. A value of None removes its field."""
+
+    key: Key
+    fields: Mapping[str, str | None]
+    ttl: float
+
+
+@dataclass(slots=True)
+class Count:
+    """Adds to some fields of a map, and never shortens the map's life."""
+
+    key: Key
+    fields: Mapping[str, int]
+    ttl: float
+
+
+@dataclass(slots=True)
+class Delete:
+    """Removes a value or a map."""
+
+    key: Key
+
+
+Step = Once | Absent | Own | Rate | Spend | Refund | Keep | Put | PutFields | Count | Delete
+
+
+class Denied(NamedTuple):
+    step: Step
+    retry_after: float = 0  # of a `Rate`
+
+
+Lane = Literal["admitted", "refused"]
+
+
+class Position(NamedTuple):
+    """A receipt's place in its chain. `seq` counts from 1, and `at`, in Unix milliseconds, never falls."""
+
+    at: int
+    seq: int
+
+
+class Entry(NamedTuple):
+    position: Position
+    line: bytes
+    labels: Sequence[
+        str
+    ] = ()  # at most two, from `keys.label`. Written for `read` to filter by, not read back
+
+
+class Segment(NamedTuple):
+    """The next entries of a chain, and the checkpoint that now ends it."""
+
+    chain: str  # hex digits
+    lane: Lane
+    entries: Sequence[Entry]
+    checkpoint: bytes
+
+
+class Chain(NamedTuple):
+    id: str
+    lane: Lane
+    first: Position  # of the oldest entry that is left
+    last: Position
+    checkpoint: bytes
+
+
+class Store(ABC):
+    """Concurrent calls to these methods share round trips. None of them blocks the event loop."""
+
+    @abstractmethod
+    async def ping(self) -> None:
+        """Connects if need be, and checks that the store holds this `FORMAT` and takes writes."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def warnings(self) -> list[str]:
+        """Settings of the store that weaken a promise."""
+        return []
+
+    @abstractmethod
+    async def apply(self, steps: Sequence[Step]) -> Denied | None:
+        """Runs one transaction, in which a key appears at most once.
+
+        On Redis Cluster each run of steps in one shard is atomic, and the runs happen in order until one
+        is denied. So list first what is harmless to apply alone.
+        """
+
+    @abstractmethod
+    async def get(self, keys: Sequence[Key]) -> list[str | None]:
+        """A `Spend` total reads as a decimal integer, possibly with leading zeros."""
+
+    @abstractmethod
+    async def fields(self, key: Key) -> dict[str, str]: ...
+
+    @abstractmethod
+    async def append(self, segments: Sequence[Segment], steps: Sequence[Step] = ()) -> None:
+        """Stores each segment atomically. `steps`, which cannot fail and may repeat a key, share the round trip."""
+
+    @abstractmethod
+    async def chains(self) -> list[Chain]:
+        """Every chain that has entries."""
+
+    @abstractmethod
+    async def read(
+        self,
+        chain: str,
+        first: Position,
+        last: Position,
+        limit: int,
+        *,
+        label: str | None = None,
+        newest_first: bool = False,
+    ) -> list[Entry]:
+        """Entries from `first` to `last` inclusive. Neither need exist; both numbers of each are 0 to 2^53."""
+
+    @abstractmethod
+    async def trim(self, chain: str, through: Position, limit: int) -> int:
+        """Removes up to `limit` of the oldest entries, none past `through`, and returns how many.
+
+        A chain that is emptied can still be appended to, and leaves nothing behind in the end if it is not.
+        """

@@ -1,0 +1,67 @@
+"""Every key in the store. docs/storage.md lists them, and they are part of the stored format.
+
+A key is a kind and a hash, so callers' text never appears in one and no two lists of names collide.
+"""
+
+from hashlib import blake2b
+
+import orjson
+
+from a2a_proxy.crypto.encoding import b64
+from a2a_proxy.store.base import Key
+
+
+def fingerprint(*names: str, size: int = 18) -> str:
+    return b64(blake2b(orjson.dumps(names), digest_size=size).digest())
+
+
+def _key(kind: str, *names: str, beside: str | None = None) -> Key:
+    """There are 64 shards: enough to spread over a cluster, and few enough to batch."""
+    name = fingerprint(*names)
+    return Key((name if beside is None else fingerprint(beside))[0], f"{kind}:{name}")
+
+
+def replay(caller: str, nonce: str) -> Key:
+    return _key("once", caller, nonce, beside=caller)
+
+
+def rate(agent: str, caller: str) -> Key:
+    return _key("rate", agent, caller, beside=caller)
+
+
+def owner(namespace: str, kind: str, identifier: str) -> Key:
+    return _key("owner", namespace, kind, identifier)
+
+
+def affinity(namespace: str, kind: str, identifier: str) -> Key:
+    return _key("pin", namespace, kind, identifier)
+
+
+def revocation(user: str, nonce: str | None) -> Key:
+    """Of one grant, or of all a user's. `user` is a checksummed address."""
+    return _key("revoked", user, *(() if nonce is None else (nonce,)), beside=user)
+
+
+def spend(user: str, nonce: str, currency: str) -> Key:
+    return _key("spent", user, nonce, currency, beside=user)
+
+
+def scope_conversations(agent: str, scope: str) -> Key:
+    return _key("scope", agent, scope)
+
+
+def scope_delegations(agent: str, scope: str) -> Key:
+    return _key("grants", agent, scope)
+
+
+def stats(minute: int) -> Key:
+    return _key("stats", str(minute))
+
+
+def lease(job: str) -> Key:
+    return _key("lease", job)
+
+
+def label(kind: str, identifier: str) -> str:
+    """What receipts are indexed by. It is short, so a reader must still compare the id itself."""
+    return fingerprint(kind, identifier, size=9)

@@ -1,0 +1,1 @@
+"""Logs, metrics, fleet statistics and traces."""

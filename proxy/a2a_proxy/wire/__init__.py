@@ -1,0 +1,1 @@
+"""A2A on the wire: calls, answers, refusals, streams and cards. No I/O."""

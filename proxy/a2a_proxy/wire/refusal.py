@@ -1,0 +1,116 @@
+"""Every way in which the proxy says no."""
+
+from enum import StrEnum, auto
+
+
+class Reason(StrEnum):
+    """A refusal's public name, with its HTTP status."""
+
+    status: int
+
+    def __new__(cls, name: str, status: int) -> "Reason":
+        reason = str.__new__(cls, name)
+        reason._value_, reason.status = name, status
+        return reason
+
+    @staticmethod
+    def _generate_next_value_(name: str, *_: object, **__: object) -> str:
+        return name
+
+    MALFORMED_REQUEST = auto(), 400
+    SIGNATURE_REQUIRED = auto(), 401
+    SIGNATURE_INVALID = auto(), 401
+    SIGNATURE_EXPIRED = auto(), 401
+    REPLAYED = auto(), 401
+    WRONG_AUDIENCE = auto(), 401
+    PROOF_STRIPPED = auto(), 401
+    CREDENTIAL_INVALID = auto(), 401
+    DID_RESOLUTION_FAILED = auto(), 401
+    TRUST_SCORE_BELOW_THRESHOLD = auto(), 403
+    AGENT_NOT_ACTIVE = auto(), 403
+    CALLER_DENIED = auto(), 403
+    TARGET_DENIED = auto(), 403
+    DELEGATION_REQUIRED = auto(), 403
+    DELEGATION_INVALID = auto(), 403
+    DELEGATION_EXPIRED = auto(), 403
+    DELEGATION_REVOKED = auto(), 403
+    SPEND_LIMIT_EXCEEDED = auto(), 403
+    SCOPE_NOT_GRANTED = auto(), 403
+    SKILL_NOT_ALLOWED = auto(), 403
+    WEBHOOK_NOT_ALLOWED = auto(), 403
+    ADDRESS_NOT_ALLOWED = auto(), 403
+    AGENT_NOT_FOUND = auto(), 404
+    TASK_NOT_FOUND = auto(), 404
+    REQUEST_TIMEOUT = auto(), 408
+    TOO_LARGE = auto(), 413
+    UNSUPPORTED_CONTENT = auto(), 415
+    RATE_LIMITED = auto(), 429
+    INTERNAL_ERROR = auto(), 500
+    AGENT_UNREACHABLE = auto(), 502
+    INVALID_AGENT_RESPONSE = auto(), 502
+    IDENTITY_MISMATCH = auto(), 502
+    RESPONSE_NOT_VERIFIED = auto(), 502
+    OUTCOME_UNKNOWN = auto(), 502
+    AGENT_NOT_LIVE = auto(), 503
+    REGISTRY_UNAVAILABLE = auto(), 503
+    STORE_UNAVAILABLE = auto(), 503
+    OVERLOADED = auto(), 503
+    AGENT_TIMEOUT = auto(), 504
+
+
+# JSON-RPC error codes. All but the first are defined by JSON-RPC or A2A.
+REFUSED = -32000
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+TASK_NOT_FOUND = -32001
+INVALID_AGENT_RESPONSE = -32006
+VERSION_NOT_SUPPORTED = -32009
+
+_CODES = {
+    Reason.MALFORMED_REQUEST: INVALID_REQUEST,
+    Reason.TASK_NOT_FOUND: TASK_NOT_FOUND,
+    Reason.INVALID_AGENT_RESPONSE: INVALID_AGENT_RESPONSE,
+}
+
+
+class Refusal(Exception):
+    """Ends a call. `advice` says what went wrong and what to do about it; the caller and the log see it."""
+
+    def __init__(
+        self, reason: Reason, advice: str, *, status: int = 0, code: int = 0, retry_after: int = 0
+    ) -> None:
+        super().__init__(f"{reason}: {advice}")
+        self.reason = reason
+        self.advice = advice
+        self.status = status or reason.status
+        self.code = code or _CODES.get(reason, REFUSED)
+        self.retry_after = retry_after or int(self.status == 503)
+
+    def again(self) -> "Refusal":
+        """A copy to raise from a cache: raising one instance over and over would grow its traceback."""
+        return Refusal(
+            self.reason, self.advice, status=self.status, code=self.code, retry_after=self.retry_after
+        )
+
+
+class NotSent(Refusal):
+    """The agent could not be connected to, so no byte of the request left this process."""
+
+
+class ConsentNeeded(Refusal):
+    """Answered with a delegation flow request rather than an error. `payload` is what the user should sign."""
+
+    def __init__(self, reason: Reason, advice: str, payload: dict[str, object]) -> None:
+        super().__init__(reason, advice)
+        self.payload = payload
+
+
+def malformed(advice: str, code: int = INVALID_PARAMS) -> Refusal:
+    return Refusal(Reason.MALFORMED_REQUEST, advice, code=code)
+
+
+def quoted(text: object) -> str:
+    """Somebody else's text, short and printable, for use in a message."""
+    return ascii(text[:120] + "..." if isinstance(text, str) and len(text) > 120 else text)[:400]
