@@ -93,7 +93,8 @@ def recover(terms: Terms, signature: str) -> Grant:
     """Checks that the user signed the terms. Takes about a millisecond, and may run in a thread."""
     from eth_account import Account
     from eth_account.messages import encode_typed_data
-    from eth_keys.exceptions import BadSignature, ValidationError
+    from eth_keys.exceptions import BadSignature
+    from eth_utils.exceptions import ValidationError
 
     try:
         user = checksummed(terms.user)

@@ -1,0 +1,48 @@
+"""The kinds of value that a config holds, and what each is once loaded."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from fnmatch import translate
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Address(NamedTuple):
+    host: str  # without brackets
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class Rate(NamedTuple):
+    calls: int
+    period: float
+
+
+class Globs:
+    """Patterns with `*` and `?`, matched against whole values."""
+
+    def __init__(self, patterns: Iterable[str] = ()) -> None:
+        self.patterns = tuple(patterns)
+        self._regex = re.compile("|".join(translate(p.replace("[", "[[]")) for p in self.patterns) or "(?!)")
+
+    def __contains__(self, value: str) -> bool:
+        return self._regex.match(value) is not None
+
+
+@dataclass(frozen=True)
+class Secret:
+    """The content of a file, without surrounding space."""
+
+    path: Path
+    text: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A `package.module:function`, imported."""
+
+    name: str
+    function: Callable[..., Any]
