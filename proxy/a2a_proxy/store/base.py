@@ -16,6 +16,12 @@ from typing import Literal, NamedTuple
 
 FORMAT = 1
 TIMEOUT = 2.0
+LONGEST_TTL = 10**10  # three centuries
+
+
+def milliseconds(ttl: float) -> int:
+    """A life that every store can hold: a grant may name any expiry, and Redis refuses zero."""
+    return int(ttl * 1000) if 0.001 < ttl < LONGEST_TTL else 1 if ttl < 1 else LONGEST_TTL * 1000
 
 
 class Key(NamedTuple):
@@ -141,9 +147,8 @@ class Position(NamedTuple):
 class Entry(NamedTuple):
     position: Position
     line: bytes
-    labels: Sequence[
-        str
-    ] = ()  # at most two, from `keys.label`. Written for `read` to filter by, not read back
+    # At most two, from `keys.label`. Written for `read` to filter by, not read back.
+    labels: Sequence[str] = ()
 
 
 class Segment(NamedTuple):

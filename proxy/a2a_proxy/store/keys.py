@@ -62,6 +62,9 @@ def lease(job: str) -> Key:
     return _key("lease", job)
 
 
+PING = _key("ping")  # written to learn whether the store takes writes
+
+
 def label(kind: str, identifier: str) -> str:
     """What receipts are indexed by. It is short, so a reader must still compare the id itself."""
     return fingerprint(kind, identifier, size=9)

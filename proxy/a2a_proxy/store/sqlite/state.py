@@ -1,0 +1,140 @@
+"""The steps, on the `state` table. A batch reads its rows at once, works in memory, and writes at once."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, assert_never
+
+import orjson
+
+from a2a_proxy.store.base import (
+    Absent,
+    Count,
+    Delete,
+    Denied,
+    Keep,
+    Key,
+    Once,
+    Own,
+    Put,
+    PutFields,
+    Rate,
+    Refund,
+    Spend,
+    Step,
+    milliseconds,
+)
+from a2a_proxy.store.sqlite.file import execute_rows
+
+SWEEP_STEP = 200
+
+
+class Row(NamedTuple):
+    value: str
+    expires: int | None  # Unix milliseconds
+
+
+class State:
+    """The live rows under some keys, and the changes to them that are not yet saved."""
+
+    def __init__(self, db: sqlite3.Connection, keys: Iterable[Key]) -> None:
+        self._db = db
+        self._now = time.time_ns() // 1_000_000
+        found = execute_rows(
+            db,
+            "SELECT key, value, expires FROM ({}) CROSS JOIN state ON key = column1",
+            [(key.name,) for key in set(keys)],
+        )
+        self._rows: dict[str, Row | None] = {
+            name: Row(value, expires)
+            for name, value, expires in found
+            if expires is None or expires > self._now
+        }
+        self._changed: set[str] = set()
+
+    def value(self, key: Key) -> str | None:
+        row = self._rows.get(key.name)
+        return row.value if row else None
+
+    def fields(self, key: Key) -> dict[str, str]:
+        return _fields(self._rows.get(key.name))
+
+    def apply(self, steps: Sequence[Step]) -> Denied | None:
+        changes: dict[str, Row | None] = {}
+        for step in steps:
+            name = step.key.name
+            old = changes.get(name, self._rows.get(name))
+            new = self._after(step, old)
+            if isinstance(new, Denied):
+                return new
+            if new is not old:
+                changes[name] = new
+        self._rows.update(changes)
+        self._changed.update(changes)
+        return None
+
+    def save(self) -> None:
+        """Also sweeps out more expired rows than it can have added, so the sweep keeps up in small steps."""
+        rows = [(name, self._rows[name]) for name in self._changed]
+        execute_rows(self._db, "REPLACE INTO state {}", [(name, *row) for name, row in rows if row])
+        execute_rows(self._db, "DELETE FROM state WHERE key IN ({})", [(n,) for n, row in rows if not row])
+        self._db.execute(
+            "DELETE FROM state WHERE key IN (SELECT key FROM state WHERE expires <= ? LIMIT ?)",
+            (self._now, SWEEP_STEP + len(rows)),
+        )
+
+    def _after(self, step: Step, old: Row | None) -> Row | Denied | None:
+        match step:
+            case Once():
+                return Denied(step) if old else self._row("1", step.ttl)
+            case Keep():
+                return self._row(old.value if old else step.value, step.ttl)
+            case Own():
+                if not old:
+                    return self._row(step.value, step.ttl)
+                return old if old.value.startswith(step.prefix) else Denied(step)
+            case Absent():
+                return Denied(step) if old else None
+            case Rate():
+                return self._take_token(step, old)
+            case Spend():
+                total = step.units + (int(old.value) if old else 0)
+                return Denied(step) if total > step.limit else self._outliving(old, str(total), step.ttl)
+            case Refund():
+                return Row(str(max(0, int(old.value) - step.units)), old.expires) if old else None
+            case Put():
+                return self._row(step.value, step.ttl)
+            case PutFields():
+                return self._map(old, {**_fields(old), **step.fields}, step.ttl)
+            case Count():
+                counts = _fields(old)
+                sums = {field: str(int(counts.get(field, 0)) + more) for field, more in step.fields.items()}
+                return self._map(old, {**counts, **sums}, step.ttl)
+            case Delete():
+                return None
+            case _:
+                assert_never(step)
+
+    def _take_token(self, step: Rate, old: Row | None) -> Row | Denied:
+        tokens, then = map(float, old.value.split()) if old else (step.count, self._now)
+        per_second = step.count / step.period
+        tokens = min(step.count, tokens + max(0, self._now - then) / 1000 * per_second)
+        if tokens < 1:
+            return Denied(step, (1 - tokens) / per_second if per_second else step.period)
+        return self._row(f"{tokens - 1} {self._now}", step.period)
+
+    def _map(self, old: Row | None, fields: dict[str, str | None], ttl: float) -> Row | None:
+        kept = {field: value for field, value in fields.items() if value is not None}
+        return self._outliving(old, orjson.dumps(kept).decode(), ttl) if kept else None
+
+    def _outliving(self, old: Row | None, value: str, ttl: float) -> Row:
+        return Row(value, max(self._now + milliseconds(ttl), (old and old.expires) or 0))
+
+    def _row(self, value: str, ttl: float | None) -> Row:
+        value.encode()  # text that SQLite cannot hold fails its own transaction here, not the batch in `save`
+        return Row(value, None if ttl is None else self._now + milliseconds(ttl))
+
+
+def _fields(row: Row | None) -> dict[str, str]:
+    fields: dict[str, str] = orjson.loads(row.value) if row else {}
+    return fields

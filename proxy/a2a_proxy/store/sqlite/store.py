@@ -1,0 +1,141 @@
+"""Runs batches of work on the one thread that uses the database."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from a2a_proxy.store import keys
+from a2a_proxy.store.base import TIMEOUT, Chain, Denied, Entry, Key, Position, Put, Segment, Step, Store
+from a2a_proxy.store.batcher import Batcher
+from a2a_proxy.store.failures import located, timed_out, unavailable
+from a2a_proxy.store.sqlite import chains, file
+from a2a_proxy.store.sqlite.state import State
+from a2a_proxy.wire.refusal import Refusal
+
+T = TypeVar("T")
+
+
+class Write(NamedTuple):
+    steps: Sequence[Step]
+    segments: Sequence[Segment] = ()
+
+
+class SqliteStore(Store):
+    """Reads are batched apart from writes, so they need no lock and go on when the disk is full."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._db: sqlite3.Connection | None = None
+        self._thread = ThreadPoolExecutor(1, "sqlite")
+        self._closed = False
+        self._writes = Batcher[Write, Denied | None](lambda batch: self._on_thread(_write_all, batch))
+        self._gets = Batcher[Sequence[Key], State](lambda batch: self._on_thread(_load_all, batch))
+        self._queries = Batcher[Callable[[sqlite3.Connection], Any], Any](
+            lambda batch: self._on_thread(_query_all, batch)
+        )
+
+    async def ping(self) -> None:
+        try:
+            await self._query(file.has_schema)
+            await self.apply([Put(keys.PING, str(time.time_ns()), 60)])
+        except Refusal as refusal:
+            raise located(refusal, str(self._path)) from None
+
+    async def close(self) -> None:
+        for batcher in (self._writes, self._gets, self._queries):
+            await batcher.drain()
+        if not self._closed:
+            self._closed = True
+            closing = asyncio.wrap_future(self._thread.submit(self._disconnect))
+            self._thread.shutdown(wait=False)
+            await asyncio.wait([closing], timeout=TIMEOUT)
+
+    async def apply(self, steps: Sequence[Step]) -> Denied | None:
+        return await self._writes.submit(Write(steps))
+
+    async def get(self, keys: Sequence[Key]) -> list[str | None]:
+        state = await self._gets.submit(keys)
+        return [state.value(key) for key in keys]
+
+    async def fields(self, key: Key) -> dict[str, str]:
+        return (await self._gets.submit([key])).fields(key)
+
+    async def append(self, segments: Sequence[Segment], steps: Sequence[Step] = ()) -> None:
+        await self._writes.submit(Write(steps, segments))
+
+    async def chains(self) -> list[Chain]:
+        return await self._query(chains.listed)
+
+    async def read(
+        self,
+        chain: str,
+        first: Position,
+        last: Position,
+        limit: int,
+        *,
+        label: str | None = None,
+        newest_first: bool = False,
+    ) -> list[Entry]:
+        return await self._query(lambda db: chains.read(db, chain, first, last, limit, label, newest_first))
+
+    async def trim(self, chain: str, through: Position, limit: int) -> int:
+        def trim(db: sqlite3.Connection) -> int:
+            with file.transaction(db):
+                return chains.trim(db, chain, through, limit)
+
+        return await self._query(trim)
+
+    async def _query(self, query: Callable[[sqlite3.Connection], T]) -> T:
+        result: T = await self._queries.submit(query)
+        return result
+
+    async def _on_thread(self, work: Callable[[sqlite3.Connection, Any], T], batch: object) -> T:
+        if self._closed:
+            raise unavailable("it was closed")
+        try:
+            async with asyncio.timeout(TIMEOUT):
+                return await asyncio.wrap_future(self._thread.submit(lambda: work(self._connected(), batch)))
+        except TimeoutError:
+            raise timed_out() from None
+        except sqlite3.Error as error:
+            raise unavailable(str(error)) from error
+        except OSError as error:
+            raise unavailable(f"cannot create its file: {error.strerror}") from error
+
+    def _connected(self) -> sqlite3.Connection:
+        if self._db is None:
+            self._db = file.connect(self._path)
+        return self._db
+
+    def _disconnect(self) -> None:
+        if self._db is not None:
+            self._db.close()
+
+
+def _write_all(db: sqlite3.Connection, batch: list[Write]) -> list[Denied | Exception | None]:
+    results: list[Denied | Exception | None] = []
+    with file.transaction(db):
+        state = State(db, (step.key for write in batch for step in write.steps))
+        appender = chains.Appender(db)
+        for steps, segments in batch:
+            try:
+                appender.check(segments)
+                results.append(state.apply(steps))
+                appender.add(segments)
+            except (Refusal, TypeError, ValueError) as error:
+                results.append(error)
+        state.save()
+        appender.save()
+    return results
+
+
+def _load_all(db: sqlite3.Connection, batch: list[Sequence[Key]]) -> list[State]:
+    return [State(db, (key for wanted in batch for key in wanted))] * len(batch)
+
+
+def _query_all(db: sqlite3.Connection, batch: list[Callable[[sqlite3.Connection], Any]]) -> list[Any]:
+    return [query(db) for query in batch]
