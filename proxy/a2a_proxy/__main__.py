@@ -1,0 +1,3 @@
+from a2a_proxy.cli import main
+
+main()

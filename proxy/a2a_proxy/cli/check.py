@@ -1,0 +1,30 @@
+"""`a2a-proxy check`"""
+
+import typer
+
+from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, fail, loaded
+from a2a_proxy.config.errors import ConfigError
+
+
+def command(config: ConfigOption = DEFAULT_CONFIG) -> None:
+    """Validate the config and the files that it names.
+
+    Also warns of settings that are unsafe or can never match. Connects to nothing.
+    """
+    from a2a_proxy.config.advice import warnings
+    from a2a_proxy.config.registry_file import load_registry
+
+    checked = loaded(config)
+    registry, inbound = checked.config.registry.file, checked.config.inbound
+    try:
+        entries = load_registry(registry) if registry else ()
+    except ConfigError as error:
+        fail(str(error), 2)
+    for warning in warnings(checked):
+        typer.echo(f"warning: {warning}", err=True)
+    typer.echo(f"{config} is valid.")
+    for name, agent in checked.config.agents.items():
+        route = f" at {agent.host or inbound.public_url}{agent.path}/" if inbound and agent.served else ""
+        typer.echo(f"  {name}: {agent.did}{route}")
+    if registry:
+        typer.echo(f"  {registry.name} lists {len(entries)} agent{'' if len(entries) == 1 else 's'}")

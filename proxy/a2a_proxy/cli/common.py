@@ -1,0 +1,46 @@
+"""What the commands share."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from a2a_proxy.config.errors import ConfigError
+
+if TYPE_CHECKING:
+    from a2a_proxy.config.loader import Loaded
+
+DEFAULT_CONFIG = Path("a2a-proxy.yaml")
+
+ConfigOption = Annotated[Path, typer.Option("-c", "--config", metavar="FILE", help="The config file.")]
+
+
+def fail(message: str, code: int = 1) -> NoReturn:
+    typer.echo(message, err=True)
+    raise typer.Exit(code)
+
+
+def loaded(path: Path) -> "Loaded":
+    from a2a_proxy.config.loader import load
+
+    if path == DEFAULT_CONFIG and not path.exists():
+        fail(
+            f"There is no {path} here. Name a config with -c, or write one with `a2a-proxy init AGENT_URL`.",
+            2,
+        )
+    try:
+        return load(path)
+    except ConfigError as error:
+        fail(str(error), 2)
+
+
+def create(path: Path, text: str, mode: int = 0o666) -> None:
+    """Writes a new file, and never over an old one."""
+    try:
+        with open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(text)
+    except FileExistsError:
+        fail(f"{path} already exists, and was left as it is.", 2)
+    except OSError as error:
+        fail(f"{path} cannot be written: {error.strerror}", 2)

@@ -1,0 +1,188 @@
+"""Settings that are valid, and are unsafe or can never match."""
+
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from a2a_proxy.config.errors import Fault, Keys
+from a2a_proxy.config.loader import Loaded
+from a2a_proxy.config.models import Agent, Config, Targets
+from a2a_proxy.config.values import Address, Globs
+from a2a_proxy.crypto import did
+
+SHORT_TOKEN = 16
+
+_PREFIXES = {"proof": "did:", "aletheia": "did:", "jwt": "jwt:", "api_key": "key:"}
+_NO_REGISTRY = "can never be met, since there is no `registry`"
+
+
+def warnings(loaded: Loaded) -> list[str]:
+    """Each names file, line and key."""
+    config = loaded.config
+    found = [*_listeners(config), *_settings(config)]
+    for name, agent in config.agents.items():
+        faults = [*_agent(agent, config)]
+        if agent.served:
+            faults += (*_open_doors(agent), *_closed_doors(agent, config))
+        if agent.targets:
+            faults += _targets(agent.targets, config)
+        found += (Fault(("agents", name, *fault.keys), fault.message) for fault in faults)
+    return [loaded.document.describe(fault) for fault in found]
+
+
+def _listeners(config: Config) -> Iterator[Fault]:
+    agents = config.agents.values()
+    for name, listener in (("inbound", config.inbound), ("outbound", config.outbound)):
+        if not listener:
+            continue
+        for address, public in (
+            (listener.listen, "public_url"),
+            (listener.grpc_listen, "grpc_public_address"),
+        ):
+            if address and address.wildcard and public not in listener.model_fields_set:
+                yield Fault((name, public), f"is not set, so cards send clients to {address}")
+    if config.inbound and not any(agent.served for agent in agents):
+        yield Fault(("inbound",), "serves nothing, since no agent has a `url` or is a `gateway`")
+    if config.outbound and not any(agent.targets and not agent.gateway for agent in agents):
+        yield Fault(("outbound",), "refuses every call, since no agent has `targets`")
+    if admin := config.admin:
+        if not admin.token_file and not admin.listen.loopback:
+            yield Fault(
+                ("admin",), "serves only health and metrics, since it is off loopback with no `token_file`"
+            )
+        if admin.token_file and len(admin.token_file.text) < SHORT_TOKEN:
+            yield _short(("admin", "token_file"))
+
+
+def _settings(config: Config) -> Iterator[Fault]:
+    yield from _cleartext(("registry", "url"), config.registry.url, "change trust scores")
+    for place, network in enumerate(config.network.allow):
+        if network.prefixlen == 0 or network.is_link_local:
+            yield Fault(("network", "allow", place), "lets strangers' URLs reach cloud metadata services")
+    if config.limits.buffered < config.limits.body:
+        yield Fault(("limits", "buffered"), "is below `body`, so the largest requests never fit")
+
+
+def _agent(agent: Agent, config: Config) -> Iterator[Fault]:
+    if not agent.served and not agent.targets:
+        yield Fault((), "does nothing, since it has neither `url` nor `targets`")
+    if agent.url and not config.inbound:
+        yield Fault(("url",), "is not served, since there is no `inbound`")
+    if agent.gateway and not config.inbound:
+        yield Fault(("gateway",), "is not served, since there is no `inbound`")
+    if agent.targets and not agent.gateway and not config.outbound:
+        yield Fault(("targets",), "has no effect, since there is no `outbound`")
+
+
+def _open_doors(agent: Agent) -> Iterator[Fault]:
+    callers = agent.callers
+    if agent.mode == "audit":
+        yield Fault(("mode",), "is `audit`: calls that break the rules are logged and forwarded")
+    screened = callers.min_trust or callers.require_registered
+    if not screened and "anonymous" in callers.accept:
+        yield Fault(("callers", "accept"), "admits callers with no credential")
+    elif not screened and {"proof", "aletheia"} & {*callers.accept} and "did:key:z6Mk" in callers.allow:
+        yield Fault(
+            ("callers",), "admits anybody who makes a key; set `require_registered`, `min_trust` or `allow`"
+        )
+    if not callers.isolate_tasks:
+        yield Fault(("callers", "isolate_tasks"), "is off: a caller can read and cancel the tasks of others")
+    if callers.allow_unsigned_task_access:
+        yield Fault(
+            ("callers", "allow_unsigned_task_access"), "lets whoever learns a task's id read or cancel it"
+        )
+    if callers.api_key and callers.api_key.location == "query":
+        yield Fault(("callers", "api_key", "in"), "puts keys in URLs, which other servers log")
+    if jwt := callers.jwt:
+        source = "jwks_url" if jwt.jwks_url else "issuer"
+        yield from _cleartext(("callers", "jwt", source), jwt.jwks_url or jwt.issuer, "forge tokens")
+    consent = callers.require_delegation or any(skill.delegation for skill in agent.skills.values())
+    if consent and {"*", "0x*"} & {*agent.users.allow.patterns}:
+        yield Fault(("users", "allow"), "counts a delegation from any wallet, and a caller can make one")
+    if "*" in agent.webhooks.allow.patterns:
+        yield Fault(("webhooks", "allow"), "lets callers point the agent at any host, internal ones too")
+
+
+def _closed_doors(agent: Agent, config: Config) -> Iterator[Fault]:
+    callers = agent.callers
+    if not callers.accept:
+        yield Fault(("callers", "accept"), "is empty, so every call is refused")
+    needs: dict[Keys, float] = {
+        ("callers", "min_trust"): callers.min_trust,
+        ("callers", "require_registered"): callers.require_registered,
+        **{("skills", name, "min_trust"): skill.min_trust for name, skill in agent.skills.items()},
+    }
+    if not _has_registry(config):
+        yield from (Fault(keys, _NO_REGISTRY) for keys, needed in needs.items() if needed)
+    elif callers.min_trust:
+        for method in (method for method in callers.accept if _PREFIXES.get(method) != "did:"):
+            yield Fault(
+                ("callers", "min_trust"), f"refuses every `{method}` caller, since they have no score"
+            )
+    if agent.protocol == "http" and callers.accept == ("aletheia",):
+        yield Fault(("callers", "accept"), "can never match: `protocol: http` reads no envelope")
+    prefixes = sorted({_PREFIXES[method] for method in callers.accept if method in _PREFIXES})
+    yield from _lists("callers", callers.allow, callers.deny, prefixes)
+    yield from _lists("users", agent.users.allow, agent.users.deny, ["0x"])
+    for place, pattern in enumerate(agent.webhooks.allow.patterns):
+        if "/" in pattern:
+            yield Fault(("webhooks", "allow", place), "can never match: write a host, not a URL")
+
+
+def _targets(targets: Targets, config: Config) -> Iterator[Fault]:
+    if not _has_registry(config):
+        yield Fault(("targets",), "can reach no peer, since there is no `registry`")
+    if targets.token_file and len(targets.token_file.text) < SHORT_TOKEN:
+        yield _short(("targets", "token_file"))
+    if targets.require_proof and "proof" not in targets.sign:
+        yield Fault(("targets", "require_proof"), "needs `proof` in `sign`: a signed answer refers to it")
+    yield from _lists("targets", targets.allow, targets.deny, ["did:"])
+    for peer, credential in targets.credentials.items():
+        keys = ("targets", "credentials", peer)
+        if peer in targets.deny or peer not in targets.allow:
+            yield Fault(keys, "is never used, since `allow` and `deny` refuse that peer")
+        if credential.oauth2:
+            yield from _cleartext(
+                (*keys, "oauth2", "token_url"), credential.oauth2.token_url, "read the secret"
+            )
+
+
+def _lists(section: str, allow: Globs, deny: Globs, prefixes: list[str]) -> Iterator[Fault]:
+    if not allow.patterns:
+        yield Fault((section, "allow"), "is empty, so nobody is allowed")
+    if "*" in deny.patterns:
+        yield Fault((section, "deny"), "wins over `allow`, so `*` refuses everybody")
+    for name, globs in (("allow", allow), ("deny", deny)):
+        for place, pattern in enumerate(globs.patterns):
+            if cause := _never_matches(pattern, prefixes):
+                yield Fault((section, name, place), f"can never match: {cause}")
+            elif name == "allow" and pattern in deny and "*" not in deny.patterns and "*" not in pattern:
+                yield Fault((section, name, place), "is also in `deny`, which wins")
+
+
+def _never_matches(pattern: str, prefixes: list[str]) -> str | None:
+    start = pattern.replace("?", "*").partition("*")[0]
+    exact = start == pattern
+    if prefixes and not any(start.startswith(p) or (not exact and p.startswith(start)) for p in prefixes):
+        return f"here a name starts with {' or '.join(prefixes)}"
+    if exact and pattern.startswith("did:"):
+        try:
+            if pattern.startswith("did:web:"):
+                did.web_url(pattern)
+            elif not did.is_did(pattern):
+                return "it is not a DID"
+        except ValueError as error:
+            return f"it is {error}"
+    return None
+
+
+def _cleartext(keys: Keys, url: str | None, harm: str) -> Iterator[Fault]:
+    if url and url.startswith("http://") and not Address(urlsplit(url).hostname or "", 80).loopback:
+        yield Fault(keys, f"is plain http, so anybody on the way can {harm}")
+
+
+def _short(keys: Keys) -> Fault:
+    return Fault(keys, f"holds a token of under {SHORT_TOKEN} characters, which can be guessed")
+
+
+def _has_registry(config: Config) -> bool:
+    return bool(config.registry.url or config.registry.file)

@@ -1,0 +1,132 @@
+"""Keys that are each valid, and cannot work together."""
+
+from collections.abc import Iterator
+from importlib.util import find_spec
+from itertools import combinations
+
+from a2a_proxy.config import parse
+from a2a_proxy.config.errors import Fault, Keys, did_you_mean
+from a2a_proxy.config.models import Agent, Callers, Config
+from a2a_proxy.config.values import Address
+from a2a_proxy.crypto import did
+
+_EXTRAS = {"grpc": ("grpc", "a2a"), "otel": ("opentelemetry.sdk", "opentelemetry.exporter.otlp.proto.http")}
+
+
+def conflicts(config: Config) -> Iterator[Fault]:
+    yield from _listeners(config)
+    yield from _routes(config)
+    yield from _tokens(config)
+    if config.traces:
+        yield from _extra(("traces",), "otel")
+    if config.registry.token_file and not config.registry.url:
+        yield Fault(("registry", "token_file"), "needs `url`")
+    for name, agent in config.agents.items():
+        for fault in (*_agent(agent, config), *_identity(agent), *_callers(agent.callers)):
+            yield Fault(("agents", name, *fault.keys), fault.message)
+
+
+def _listeners(config: Config) -> Iterator[Fault]:
+    if not (config.inbound or config.outbound or config.admin):
+        yield Fault((), "there is no listener; add `inbound`, `outbound` or `admin` (`a2a-proxy init` can)")
+    addresses: dict[tuple[str, str], Address] = {}
+    for name, listener in (("inbound", config.inbound), ("outbound", config.outbound)):
+        if not listener:
+            continue
+        addresses[name, "listen"] = listener.listen
+        if listener.grpc_listen:
+            addresses[name, "grpc_listen"] = listener.grpc_listen
+            yield from _extra((name, "grpc_listen"), "grpc")
+        elif listener.grpc_public_address:
+            yield Fault((name, "grpc_public_address"), "needs `grpc_listen`")
+    if config.admin:
+        addresses["admin", "listen"] = config.admin.listen
+    for (first, one), (second, other) in combinations(addresses.items(), 2):
+        hosts = {"127.0.0.1" if a.host == "localhost" else a.host for a in (one, other)}
+        if one.port == other.port and (len(hosts) == 1 or one.wildcard or other.wildcard):
+            yield Fault(second, f"port {one.port} is taken by {'.'.join(first)}")
+
+
+def _extra(keys: Keys, extra: str) -> Iterator[Fault]:
+    try:
+        installed = all(find_spec(module) for module in _EXTRAS[extra])
+    except ModuleNotFoundError:  # of a parent package
+        installed = False
+    if not installed:
+        yield Fault(keys, f"needs the `{extra}` extra: pip install 'a2a-trust-proxy[{extra}]'")
+
+
+def _routes(config: Config) -> Iterator[Fault]:
+    taken: dict[tuple[str | None, str], str] = {}
+    for name, agent in config.agents.items():
+        if agent.served and (first := taken.setdefault((agent.host, agent.path), name)) != name:
+            route = f"{agent.host or ''}{agent.path or '/'}"
+            yield Fault(("agents", name, "path"), f"`{first}` is served at {route}; change `path` or `host`")
+
+
+def _tokens(config: Config) -> Iterator[Fault]:
+    """Whoever reaches the outbound listener gets signatures, so it must know for which agent."""
+    if not (outbound := config.outbound):
+        return
+    callers = {name: a.targets for name, a in config.agents.items() if a.targets and not a.gateway}
+    exposed = not all(address.loopback for address in (outbound.listen, outbound.grpc_listen) if address)
+    owners: dict[str, str] = {}
+    for name, targets in callers.items():
+        keys = ("agents", name, "targets", "token_file")
+        if targets.token_file:
+            if (first := owners.setdefault(targets.token_file.text, name)) != name:
+                yield Fault(keys, f"holds the same token as that of `{first}`; each agent needs its own")
+        elif exposed:
+            yield Fault(keys, "is needed, since `outbound` listens off loopback")
+        elif len(callers) > 1:
+            yield Fault(keys, "is needed, since several agents have `targets`")
+
+
+def _agent(agent: Agent, config: Config) -> Iterator[Fault]:
+    if agent.gateway and agent.url:
+        yield Fault(("gateway",), "takes the place of `url`; remove one of them")
+    if agent.gateway and not (config.registry.url or config.registry.file):
+        yield Fault(("gateway",), "needs a `registry` with a `url` or a `file`")
+    if agent.default_skill and agent.default_skill not in agent.skills:
+        hint = did_you_mean(agent.default_skill, agent.skills) if agent.skills else "there are none"
+        yield Fault(("default_skill",), f"is not in `skills`; {hint}")
+    if agent.protocol == "http":
+        unread = "cannot apply with `protocol: http`, which reads no messages"
+        if agent.skills:
+            yield Fault(("skills",), unread)
+        if agent.callers.require_delegation:
+            yield Fault(("callers", "require_delegation"), unread)
+
+
+def _identity(agent: Agent) -> Iterator[Fault]:
+    own = agent.identity.key.did
+    if not did.has_keys(agent.did):
+        yield Fault(("did",), "only a did:key or a did:web can sign")
+    elif agent.did.startswith("did:key:") and agent.did != own:
+        yield Fault(("did",), f"is not the DID of `key_file`, which is {own}")
+    elif agent.did.startswith("did:web:"):
+        try:
+            did.web_url(agent.did)
+        except ValueError as error:
+            yield Fault(("did",), str(error))
+
+
+def _callers(callers: Callers) -> Iterator[Fault]:
+    for method, settings in (("jwt", callers.jwt), ("api_key", callers.api_key)):
+        if method in callers.accept and not settings:
+            yield Fault(
+                ("callers", "accept"), f"names `{method}`, which needs a `{method}` section beside it"
+            )
+        if settings and method not in callers.accept:
+            yield Fault(("callers", method), f"has no effect until `accept` names `{method}`")
+    if callers.jwt and not callers.jwt.algorithms:
+        yield Fault(("callers", "jwt", "algorithms"), "needs at least one algorithm")
+    if callers.jwt and not callers.jwt.jwks_url:
+        try:
+            parse.base_url(callers.jwt.issuer)
+        except ValueError:
+            yield Fault(("callers", "jwt", "issuer"), "is not a URL to discover keys under; add `jwks_url`")
+    owners: dict[bytes, str] = {}
+    for name, digest in callers.api_key.keys.items() if callers.api_key else ():
+        if (first := owners.setdefault(digest, name)) != name:
+            yield Fault(("callers", "api_key", "keys", name), f"is the same key as `{first}`")

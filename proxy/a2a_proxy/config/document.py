@@ -1,0 +1,203 @@
+"""A YAML file as mappings, lists and strings that know their lines.
+
+Scalars stay strings, since only the models know whether `no` is a name or a boolean.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from a2a_proxy.config.errors import ConfigError, Fault, Keys, printable
+
+MAX_BYTES = 32 * 2**20
+MAX_DEPTH = 32
+MAX_ALIASED = 200_000  # values that aliases may repeat
+MAX_FAULTS = 50  # shown
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_NULLS = {"", "~", "null", "Null", "NULL"}
+_VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
+
+
+class _Mapping(dict[str, Any]):
+    lines: dict[Any, int]
+
+
+class _List(list[Any]):
+    lines: dict[Any, int]
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    data: Any = field(repr=False)
+    faults: tuple[Fault, ...]  # duplicate keys and unset variables
+
+    def line(self, *keys: str | int) -> int | None:
+        node, line = self.data, None
+        for key in keys:
+            if (line := getattr(node, "lines", {}).get(key)) is None:
+                return None
+            node = node[key]
+        return line
+
+    def describe(self, fault: Fault) -> str:
+        name = "".join(f"[{k}]" if isinstance(k, int) else f".{k[:120]}" for k in fault.keys)[1:]
+        return printable(f"{self.path}:{self._near(fault)}: {name and name + ': '}{fault.message}")
+
+    def error(self, faults: Iterable[Fault]) -> ConfigError:
+        ordered = sorted(faults, key=self._near)
+        lines = [self.describe(fault) for fault in ordered[:MAX_FAULTS]]
+        if len(ordered) > MAX_FAULTS:
+            lines.append(f"and {len(ordered) - MAX_FAULTS} more")
+        return ConfigError("\n".join(lines))
+
+    def _near(self, fault: Fault) -> int:
+        """The line of the fault's key, or of the closest section that is in the file."""
+        lines = (self.line(*fault.keys[:length]) for length in range(len(fault.keys), 0, -1))
+        return fault.line or next(filter(None, lines), 1)
+
+
+def read(path: Path, environment: Mapping[str, str] | None = None) -> Document:
+    """Fills in `${VAR}` if given an environment. Raises ConfigError for what is not YAML."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
+    if len(raw) > MAX_BYTES:
+        raise ConfigError(f"{path}: is larger than {MAX_BYTES >> 20}MiB")
+    reader = _Reader(yaml.parse(raw, _LOADER), environment)
+    try:
+        return Document(path, reader.document(), tuple(reader.faults))
+    except yaml.MarkedYAMLError as error:
+        raise ConfigError(f"{path}:{_syntax(error, raw)}") from None
+    except yaml.reader.ReaderError as error:
+        line = raw.count(b"\n", 0, error.position) + 1
+        raise ConfigError(f"{path}:{line}: {error.reason}; save the file as UTF-8 text") from None
+
+
+def _syntax(error: yaml.MarkedYAMLError, raw: bytes) -> str:
+    """PyYAML's own message quotes the line, which may hold a secret."""
+    number = error.problem_mark.line if error.problem_mark else 0
+    line = b"".join(raw.splitlines()[number : number + 1])
+    cause = error.problem
+    if error.context and error.context_mark:
+        cause = f"{cause} ({error.context} from line {error.context_mark.line + 1})"
+    if re.match(rb"[ -]*\t", line):
+        cause = "this line is indented with a tab; YAML allows only spaces"
+    elif re.search(rb"[\s\[,]\*", line) and "alias" in str(error.context):
+        cause = 'a value that starts with * needs quotes, as in "*"'
+    elif re.search(rb"[\[{][^\"']*\$\{", line):
+        cause = 'inside [ ] or { }, a variable needs quotes, as in "${VAR}"'
+    return f"{number + 1}: {cause}"
+
+
+class _Reader:
+    """Builds from the parser's events, because PyYAML's composer bounds neither depth nor aliases."""
+
+    def __init__(self, events: Iterator[Any], environment: Mapping[str, str] | None) -> None:
+        self.faults: list[Fault] = []
+        self._events = events
+        self._environment = environment
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._values = self._aliased = 0
+
+    def document(self) -> Any:
+        nodes = (event for event in self._events if isinstance(event, yaml.NodeEvent))
+        first = next(nodes, None)
+        data = self._value(first, ()) if first else None
+        for event in nodes:
+            if self._value(event, ()) is not None:
+                raise _stop(event, "a second YAML document starts here; remove the --- above it")
+        return data
+
+    def _value(self, event: Any, keys: Keys) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event)
+        if event.tag and event.tag != "tag:yaml.org,2002:str":
+            raise _stop(event, "YAML tags are not supported; a value that starts with ! needs quotes")
+        before = self._values
+        self._values += 1
+        if isinstance(event, yaml.ScalarEvent):
+            value: Any = self._scalar(event, keys)
+        elif len(keys) >= MAX_DEPTH:
+            raise _stop(event, f"nested more than {MAX_DEPTH} deep")
+        else:
+            value = self._mapping(keys) if isinstance(event, yaml.MappingStartEvent) else self._list(keys)
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._values - before
+        return value
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            raise _stop(event, "this alias has no anchor above it; a value that starts with * needs quotes")
+        value, size = self._anchors[event.anchor]
+        self._values += size
+        self._aliased += size
+        if self._aliased > MAX_ALIASED:
+            raise _stop(event, f"aliases repeat more than {MAX_ALIASED} values")
+        return value
+
+    def _mapping(self, keys: Keys) -> _Mapping:
+        mapping, merged = _Mapping(), []
+        mapping.lines = {}
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise _stop(event, "a key must be plain text")
+            key, line = event.value.strip(), _line(event)
+            value = self._value(next(self._events), (*keys, key))
+            if key == "<<":
+                merged += value if isinstance(value, list) else [value]
+                if not all(isinstance(other, _Mapping) for other in merged):
+                    raise _stop(event, "<< takes a mapping, or a list of them")
+            elif key in mapping:
+                self.faults.append(
+                    Fault((*keys, key), f"duplicate key; also on line {mapping.lines[key]}", line)
+                )
+            else:
+                mapping[key], mapping.lines[key] = value, line
+        for other in merged:
+            for key, value in other.items():
+                mapping.setdefault(key, value)
+                mapping.lines.setdefault(key, other.lines[key])
+        return mapping
+
+    def _list(self, keys: Keys) -> _List:
+        items = _List()
+        items.lines = {}
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+            items.lines[len(items)] = _line(event)
+            items.append(self._value(event, (*keys, len(items))))
+        return items
+
+    def _scalar(self, event: Any, keys: Keys) -> str | None:
+        text: str = event.value
+        if text in _NULLS and not event.style and not event.tag:
+            return None
+        if self._environment is not None:
+            text = _VARIABLE.sub(lambda match: self._variable(match, keys), text)
+        return text.strip()
+
+    def _variable(self, match: re.Match[str], keys: Keys) -> str:
+        if match[0] == "$${":
+            return "${"
+        if not match[1]:
+            self.faults.append(Fault(keys, "write a variable as ${NAME}, or $${ for the characters ${"))
+        elif self._environment and match[1] in self._environment:
+            return self._environment[match[1]]
+        else:
+            self.faults.append(Fault(keys, f"the environment variable {match[1]} is not set"))
+        return match[0]
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _stop(event: Any, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)

@@ -1,0 +1,223 @@
+"""The config. Attribute names are the YAML keys. Durations are seconds, sizes bytes and paths absolute."""
+
+from functools import cached_property
+from typing import Annotated, Literal, NoReturn, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
+from pydantic_core import PydanticKnownError
+
+from a2a_proxy.config import parse
+from a2a_proxy.config.files import check_certificate
+from a2a_proxy.config.kinds import (
+    AgentUrl,
+    BaseUrl,
+    CaFile,
+    Cidr,
+    Count,
+    Did,
+    Duration,
+    File,
+    Function,
+    KeyFile,
+    Listen,
+    Many,
+    Name,
+    OrEmpty,
+    Period,
+    Section,
+    Size,
+    StoreUrl,
+    Text,
+    TokenFile,
+    Url,
+    key,
+    one_of,
+    parsed,
+)
+from a2a_proxy.config.rules import (
+    ApiKey,
+    Callers,
+    Consent,
+    Credential,
+    Jwt,
+    OAuth2,
+    OutboundKey,
+    Skill,
+    Targets,
+    Users,
+    Webhooks,
+)
+from a2a_proxy.crypto.keys import Identity, Key
+
+__all__ = [
+    "Admin", "Agent", "ApiKey", "Callers", "Config", "Consent", "Credential", "Jwt", "Limits", "Listener",
+    "Log", "Network", "OAuth2", "OutboundKey", "Registry", "Retention", "Skill", "Targets", "Tls", "Traces",
+    "Users", "Webhooks",
+]  # fmt: skip
+
+Level = Annotated[Literal["debug", "info", "warning", "error"], one_of("debug", "info", "warning", "error")]
+Format = Annotated[Literal["auto", "json", "text"], one_of("auto", "json", "text")]
+Mode = Annotated[Literal["enforce", "audit"], one_of("enforce", "audit")]
+Protocol = Annotated[Literal["a2a", "http"], one_of("a2a", "http")]
+
+
+class Tls(Section):
+    cert_file: File = key("The certificate chain, as PEM.")
+    key_file: File = key("Its key, as unencrypted PEM.")
+
+    @model_validator(mode="after")
+    def _loads(self) -> Self:
+        check_certificate(self.cert_file, self.key_file)
+        return self
+
+
+class _Http(Section):
+    listen: Listen = key("The host and port to listen on.")
+    public_url: BaseUrl = key(
+        "The URL that clients use. Default: `http://LISTEN`, or https with `tls`.", None
+    )
+    tls: Annotated[Tls | None, OrEmpty] = key("Serves TLS.", None)
+
+    @model_validator(mode="after")
+    def _default_url(self) -> Self:
+        self._fill(public_url=self.public_url or f"{'https' if self.tls else 'http'}://{self.listen}")
+        return self
+
+
+class Listener(_Http):
+    grpc_listen: Listen | None = key("The host and port for gRPC. Needs the `grpc` extra.", None)
+    grpc_public_address: Annotated[str, parsed(lambda text: str(parse.address(text)))] | None = key(
+        "The host and port that gRPC clients use. Default: `grpc_listen`.", None
+    )
+
+    @model_validator(mode="after")
+    def _default_address(self) -> Self:
+        if self.grpc_listen:
+            self._fill(grpc_public_address=self.grpc_public_address or str(self.grpc_listen))
+        return self
+
+
+class Admin(_Http):
+    token_file: TokenFile | None = key(
+        "Guards all but health and metrics. Needed for them off loopback.", None
+    )
+
+
+class Retention(Section):
+    owners: Period = key("How long a task's or context's owner is kept after its last use.", "30d")
+    receipts: Period = key("How long receipts are kept.", "30d")
+    max_receipts: Count = key("The most receipts that are kept.", 1_000_000)
+
+
+class Log(Section):
+    level: Level = key("The lowest level that is logged.", "info")
+    format: Format = key("`auto` is text on a terminal, and JSON elsewhere.", "auto")
+
+
+class Registry(Section):
+    url: BaseUrl | None = key("A registry's HTTP API.", None)
+    token_file: TokenFile | None = key("Holds a bearer token for `url`.", None)
+    file: File | None = key("A registry file. Its entries win over those of `url`.", None)
+    cache: Duration = key("How long an answer is used before asking again.", "30s")
+    max_stale: Duration = key("How long an old answer is used while the registry is down.", "5m")
+    timeout: Period = key("The wait for the registry's answer.", "3s")
+
+
+class Network(Section):
+    allow: Many[Cidr] = key("Private, loopback or link-local CIDRs that others' URLs may reach.", [])
+    ca_file: CaFile | None = key("Certificate authorities to trust, as PEM.", None)
+
+
+class Limits(Section):
+    body: Size = key("The largest request body.", "16MiB")
+    reply: Size = key("The largest reply.", "64MiB")
+    depth: int = key("The deepest nesting of JSON, at most 400.", 200, ge=1, le=400)
+    values: Count = key("The most JSON values in a body.", 1_000_000)
+    calls: Count = key("The most calls in flight.", 10_000)
+    buffered: Size = key("The most bytes of bodies held at once.", "512MiB")
+    request: Period = key("The time that a caller has to send its request.", "60s")
+    connect: Period = key("The wait for a connection to an agent.", "5s")
+    response: Period = key("The wait for an agent's answer.", "5m")
+    stream_idle: Period = key("The longest silence of an agent in a stream.", "1h")
+    keepalive: Period = key("The time between keep-alives on a quiet stream.", "15s")
+    unready: Duration = key("After SIGTERM, how long to keep serving with readiness off.", "2s")
+    drain: Duration = key("After that, the wait for calls in flight.", "25s")
+
+
+class Traces(Section):
+    endpoint: Url = key("An OTLP/HTTP collector.")
+    sample: float = key("The share of calls to trace, 0 to 1.", 1.0, ge=0, le=1, allow_inf_nan=False)
+    service_name: Text = key("The `service.name` of the spans.", "a2a-trust-proxy")
+
+
+def _not_a_key(_: object) -> NoReturn:
+    raise PydanticKnownError("extra_forbidden")
+
+
+class Agent(Section):
+    name: SkipJsonSchema[Annotated[str, BeforeValidator(_not_a_key)]] = Field(
+        default=""
+    )  # its key in `agents`
+    url: AgentUrl | None = key(
+        "Where the agent's card is found. Leave out for an agent that only calls.", None
+    )
+    key_file: KeyFile = key("Its Ed25519 key, as a hex seed or PEM.")
+    did: Did = key("A did:web for it. Default: the key's did:key.", None)
+    path: Annotated[str, parsed(parse.path)] = key(
+        "Where it is served. Default: `/agents/NAME`, or `/` with `host`.", None
+    )
+    host: Annotated[str, parsed(parse.host)] | None = key("Serve it only under this `Host`.", None)
+    mode: Mode = key("`audit` forwards, logs and counts what the rules would refuse.", "enforce")
+    protocol: Protocol = key("`http` guards a service that is not A2A.", "a2a")
+    gateway: bool = key("In place of `url`: serve the registry's agents under `path`.", False)
+    interceptors: Many[Function] = key("`package.module:function`s that see each admitted call.", [])
+    callers: Callers = key("Who may call it.", {})
+    users: Users = key("Whose delegations count.", {})
+    default_skill: Text | None = key("The skill of a message with no `metadata.skillId`.", None)
+    skills: Annotated[dict[Text, Skill], OrEmpty] = key(
+        "Rules by skill id. Other skills are then refused.", {}
+    )
+    webhooks: Webhooks = key("Where it may be told to send push notifications.", {})
+    targets: Annotated[Targets | None, OrEmpty] = key("Whom it may call. Leave out and it cannot call.", None)
+
+    @cached_property
+    def identity(self) -> Identity:
+        return Identity(self.did, Key.parse(self.key_file.text))
+
+    @property
+    def served(self) -> bool:
+        return self.gateway or self.url is not None
+
+    @model_validator(mode="after")
+    def _defaults(self) -> Self:
+        self._fill(did=self.did or Key.parse(self.key_file.text).did)
+        if self.gateway and not self.targets:
+            self._fill(targets=Targets())
+        return self
+
+    def _call(self, name: str) -> None:
+        self._fill(name=name)
+        if "path" not in self.model_fields_set:
+            self._fill(path="" if self.host else f"/agents/{name}")
+
+
+class Config(Section):
+    inbound: Annotated[Listener | None, OrEmpty] = key("Takes calls for the agents.", None)
+    outbound: Annotated[Listener | None, OrEmpty] = key("Takes the agents' calls to their peers.", None)
+    admin: Annotated[Admin | None, OrEmpty] = key("Serves health, metrics, the console and its API.", None)
+    store: StoreUrl = key("A SQLite file or a Redis URL.", "sqlite:///a2a-proxy.db", repr=False)
+    store_prefix: Name = key("The start of every Redis key.", "a2a")
+    retention: Retention = key("How long the store keeps things.", {})
+    log: Log = key("What is logged, and how.", {})
+    registry: Registry = key("Where scores and peers come from. Without one, no agent has a score.", {})
+    network: Network = key("What the proxy may connect to.", {})
+    limits: Limits = key("Sizes and times past which a call is refused.", {})
+    traces: Annotated[Traces | None, OrEmpty] = key("OpenTelemetry traces. Needs the `otel` extra.", None)
+    agents: Annotated[dict[Name, Agent], OrEmpty] = key("The local agents, by name.", {})
+
+    @model_validator(mode="after")
+    def _name_agents(self) -> Self:
+        for name, agent in self.agents.items():
+            agent._call(name)
+        return self
