@@ -51,7 +51,7 @@ class Proxy(Service):
         await self.runner.stop(signal.SIGKILL)
 
     async def reload(self, changes=None):
-        """Merges `changes` into `config`, writes that and `registry`, and waits for the proxy to read them."""
+        """Merges `changes` into `config`, writes that and `registry`, and waits until the proxy has them."""
         self.config = merged(self.config, changes or {})
         self.write()
         await self.runner.reload()
