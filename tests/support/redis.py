@@ -144,7 +144,7 @@ class RedisSentinel(_Group):
         return next(server for server in self.servers if server.port == int(port))
 
     def fail_over(self, how=RedisServer.kill):
-        """Does `how` to the master, and waits until the replica has taken its place. Returns the old master."""
+        """Does `how` to the master, waits until the replica has taken its place, and returns the old one."""
         old = self.master
         how(old)
         wait_until(lambda: self.master is not old, "the replica is promoted")

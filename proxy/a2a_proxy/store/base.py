@@ -5,8 +5,8 @@ of its steps and then applies all of them, or is `Denied` by the first that fail
 rules on replay, rate, ownership and spend are written once, above this interface.
 
 Every method raises `Refusal(STORE_UNAVAILABLE)` when the store fails or takes longer than `TIMEOUT`, and
-`Refusal(OVERLOADED)` when too much is queued. A write that failed may have been applied, and is never retried.
-Durations are in seconds.
+`Refusal(OVERLOADED)` when too much is queued. A write that failed may have been applied, and is never
+retried. Durations are in seconds.
 """
 
 from abc import ABC, abstractmethod
@@ -58,7 +58,7 @@ class Own:
 
 @dataclass(slots=True)
 class Rate:
-    """Takes one of `count` tokens, which refill evenly over `period` by the store's clock. Fails if none is left."""
+    """Takes one of `count` tokens, which refill evenly over `period` by the store's clock, or fails."""
 
     key: Key
     count: int
@@ -67,7 +67,7 @@ class Rate:
 
 @dataclass(slots=True)
 class Spend:
-    """Adds `units` (below 10^42) to an exact total, never shortening its life. Fails if that would pass `limit`."""
+    """Adds `units` to an exact total, never shortening its life. Fails if that would pass `limit`."""
 
     key: Key
     units: int
@@ -199,7 +199,7 @@ class Store(ABC):
 
     @abstractmethod
     async def append(self, segments: Sequence[Segment], steps: Sequence[Step] = ()) -> None:
-        """Stores each segment atomically. `steps`, which cannot fail and may repeat a key, share the round trip."""
+        """Stores each segment atomically. `steps`, which cannot fail and may repeat a key, go with them."""
 
     @abstractmethod
     async def chains(self) -> list[Chain]:
@@ -216,7 +216,7 @@ class Store(ABC):
         label: str | None = None,
         newest_first: bool = False,
     ) -> list[Entry]:
-        """Entries from `first` to `last` inclusive. Neither need exist; both numbers of each are 0 to 2^53."""
+        """Entries from `first` to `last` inclusive. Neither need exist; their numbers are 0 to 2^53."""
 
     @abstractmethod
     async def trim(self, chain: str, through: Position, limit: int) -> int:

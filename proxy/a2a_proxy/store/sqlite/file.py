@@ -90,7 +90,7 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
 def execute_rows(db: sqlite3.Connection, sql: str, rows: Sequence[Sequence[object]]) -> list[sqlite3.Row]:
     """Runs `sql` with `rows` in place of its `{}`.
 
-    `executemany` would give up the GIL for each row, and wait each time to win it back from a busy event loop.
+    `executemany` would give up the GIL for each row, and wait to win it back from a busy event loop.
     """
     found: list[sqlite3.Row] = []
     for start in range(0, len(rows), ROWS_PER_STATEMENT):

@@ -1,0 +1,105 @@
+"""Writes operations in the form that script.lua reads."""
+
+from collections.abc import Callable, Sequence
+from hashlib import sha1
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import orjson
+
+from a2a_proxy.store.base import (
+    Absent,
+    Count,
+    Delete,
+    Keep,
+    Key,
+    Once,
+    Own,
+    Put,
+    PutFields,
+    Rate,
+    Refund,
+    Segment,
+    Spend,
+    Step,
+)
+from a2a_proxy.store.base import milliseconds as ms
+from a2a_proxy.store.redis.node import Command
+
+SCRIPT = files(__package__).joinpath("script.lua").read_bytes()
+SCRIPT_SHA = sha1(SCRIPT, usedforsecurity=False).hexdigest()
+
+CHAIN_SHARDS = "0123456789abcdef"
+
+# Lua's numbers are floats, so amounts and counts travel as text.
+_STEPS: dict[type, Callable[[Any], tuple[object, ...]]] = {
+    Once: lambda step: ("once", ms(step.ttl)),
+    Absent: lambda step: ("absent",),
+    Own: lambda step: ("own", step.value, ms(step.ttl), step.prefix),
+    Rate: lambda step: ("rate", step.count, ms(step.period)),
+    Spend: lambda step: ("spend", str(step.units), str(step.limit), ms(step.ttl)),
+    Refund: lambda step: ("refund", str(step.units)),
+    Keep: lambda step: ("keep", step.value, ms(step.ttl)),
+    Put: lambda step: ("put", step.value) if step.ttl is None else ("put", step.value, ms(step.ttl)),
+    PutFields: lambda step: ("put_fields", dict(step.fields), ms(step.ttl)),
+    Count: lambda step: ("count", {name: str(n) for name, n in step.fields.items()}, ms(step.ttl)),
+    Delete: lambda step: ("delete",),
+}
+
+
+class Job(NamedTuple):
+    """Operations that run atomically. Each takes its keys from `keys`, and its bytes from `blob`, in turn."""
+
+    shard: str
+    keys: list[str]
+    operations: bytes
+    blob: bytes
+
+
+class Jobs:
+    """Builds jobs on the keys under one prefix. In a cluster, a job must stay within one shard."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+
+    def write(self, steps: Sequence[Step], segments: Sequence[Segment] = ()) -> Job:
+        keys = [self._name(step.key) for step in steps]
+        operations = [_STEPS[type(step)](step) for step in steps]
+        blobs: list[bytes] = []
+        for chain, lane, entries, checkpoint in segments:
+            keys += self._chain_keys(chain)
+            heads = [(at, seq, len(line), *labels) for (at, seq), line, labels in entries]
+            operations.append(("append", chain, lane, len(checkpoint), heads))
+            blobs += [checkpoint, *[entry.line for entry in entries]]
+        shard = steps[0].key.shard if steps else chain_shard(segments[0].chain)
+        return Job(shard, keys, orjson.dumps(operations), b"".join(blobs))
+
+    def on_keys(self, keys: Sequence[Key], *operation: object) -> Job:
+        return Job(keys[0].shard, [*map(self._name, keys)], orjson.dumps([operation] * len(keys)), b"")
+
+    def on_chain(self, chain: str, name: str, *arguments: object) -> Job:
+        return Job(
+            chain_shard(chain), self._chain_keys(chain), orjson.dumps([(name, chain, *arguments)]), b""
+        )
+
+    def _name(self, key: Key) -> str:
+        return f"{self._prefix}:{{{key.shard}}}:{key.name}"
+
+    def _chain_keys(self, chain: str) -> list[str]:
+        start = f"{self._prefix}:{{{chain_shard(chain)}}}"
+        return [f"{start}:receipts:{chain}", f"{start}:labels:{chain}", f"{start}:chains"]
+
+
+def chain_shard(chain: str) -> str:
+    """Each shard lists its own chains, so a chain and its listing change together."""
+    return chain[:1].lower()
+
+
+def command(jobs: Sequence[Job]) -> Command:
+    keys = [key for job in jobs for key in job.keys]
+    work = b",".join([b"[%d,%d,%b]" % (len(job.keys), len(job.blob), job.operations) for job in jobs])
+    return ("EVALSHA", SCRIPT_SHA, len(keys), *keys, b"[%b]" % work, b"".join([job.blob for job in jobs]))
+
+
+def with_source(command: Command) -> Command:
+    return ("EVAL", SCRIPT, *command[2:])
