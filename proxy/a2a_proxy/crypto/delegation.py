@@ -178,9 +178,11 @@ def _text(fields: Any, name: str) -> str:
 def _seconds(value: Any) -> int:
     if isinstance(value, float) and value.is_integer():  # protobuf has doubles only
         value = int(value)
-    if type(value) not in (int, str) or not _SECONDS.fullmatch(str(value)) or int(value) >= 2**256:
+    if isinstance(value, str) and _SECONDS.fullmatch(value):
+        value = int(value)
+    if type(value) is not int or not 0 <= value < 2**256:
         raise _invalid("`exp` must be Unix seconds")
-    return int(value)
+    return value
 
 
 def _invalid(cause: str) -> Refusal:

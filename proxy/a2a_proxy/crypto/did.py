@@ -78,7 +78,7 @@ def document_keys(did: str, doc: Any) -> tuple[bytes, ...]:
         raise ValueError("its document is malformed")
     if listed is not None:
         names = {entry.removeprefix(did) for entry in listed if isinstance(entry, str)}
-        methods = [m for m in methods if isinstance(m, dict) and str(m.get("id")).removeprefix(did) in names]
+        methods = [m for m in methods if _method_id(m).removeprefix(did) in names]
         methods += [entry for entry in listed if isinstance(entry, dict)]
     keys = []
     for method in methods:
@@ -87,6 +87,10 @@ def document_keys(did: str, doc: Any) -> tuple[bytes, ...]:
     if not keys:
         raise ValueError("its document lists no Ed25519 authentication key")
     return tuple(keys[:MAX_KEYS])
+
+
+def _method_id(method: Any) -> str:
+    return name if isinstance(method, dict) and isinstance(name := method.get("id"), str) else "(none)"
 
 
 def _method_key(method: Any) -> bytes:

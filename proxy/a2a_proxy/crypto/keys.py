@@ -24,7 +24,7 @@ class Key:
         try:
             if "-----BEGIN" in text:
                 return cls(_pem_seed(text))
-            return cls(bytes.fromhex(text.strip().lower().removeprefix("0x")))
+            return cls(bytes.fromhex(text.removeprefix("\ufeff").strip().lower().removeprefix("0x")))
         except (ValueError, TypeError):
             raise ValueError(
                 "expected an Ed25519 private key, as 64 hex digits or unencrypted PEM (`a2a-proxy keygen` makes one)"
@@ -64,10 +64,14 @@ def verifies(public_keys: Iterable[bytes], message: bytes, signature: bytes) -> 
 
 
 def _pem_seed(text: str) -> bytes:
+    from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
     from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-    key = load_pem_private_key(text.encode(), password=None)
+    try:
+        key = load_pem_private_key(text.encode(), password=None)
+    except UnsupportedAlgorithm:
+        key = None
     if not isinstance(key, Ed25519PrivateKey):
         raise ValueError("not Ed25519")
     return key.private_bytes_raw()

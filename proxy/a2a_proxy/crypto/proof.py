@@ -47,10 +47,9 @@ def read_call(token: str, audience: str, covered: Covered, now: float) -> jws.Un
         raise _invalid("it needs a DID in `iss` and seconds in `iat`")
     if not (isinstance(jti, str) and 0 < len(jti) <= 256 and isinstance(sub, str) and len(sub) <= 256):
         raise _invalid("`jti` is needed, and it and `sub` are text of at most 256 characters")
-    if claims.get("aud") != audience:
-        raise Refusal(
-            Reason.WRONG_AUDIENCE, f"the proof is for {quoted(claims.get('aud'))}; sign it for {audience}"
-        )
+    if (aud := claims.get("aud")) != audience:
+        named = quoted(aud) if isinstance(aud, str) else "no single DID"
+        raise Refusal(Reason.WRONG_AUDIENCE, f"the proof is for {named}; sign it for {audience}")
     if not -SKEW_SECONDS <= now - claims["iat"] <= FRESH_SECONDS:
         raise Refusal(
             Reason.SIGNATURE_EXPIRED, f"a proof lasts {FRESH_SECONDS} s; sign afresh and check both clocks"

@@ -1,6 +1,7 @@
 """The stored form of receipts and checkpoints. docs/receipts.md specifies it."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -26,9 +27,17 @@ class Signer(NamedTuple):
     did: str
     key: str  # multibase
 
+    @classmethod
+    def of(cls, identity: Identity) -> "Signer":
+        return cls(identity.did, identity.key.did.removeprefix("did:key:"))
+
     @property
     def public(self) -> bytes:
         return did.key_of(f"did:key:{self.key}")
+
+    def is_among(self, names: Iterable[str]) -> bool:
+        """A name is the DID, the DID with `#` and the key, or the key's own did:key."""
+        return not {self.did, f"{self.did}#{self.key}", f"did:key:{self.key}"}.isdisjoint(names)
 
     def __str__(self) -> str:
         return self.did if self.did.startswith("did:key:") else f"{self.did}#{self.key}"
@@ -86,16 +95,15 @@ def read_entry(chain: str, entry: Entry) -> dict[str, Any]:
 
 def sign(signer: Identity, typ: str, claims: dict[str, Any]) -> str:
     """The key is named beside the DID, so that a did:web's signature can be checked offline."""
-    key = signer.key.did.removeprefix("did:key:")
-    return jws.sign(signer.key, typ, {"iss": signer.did, "key": key, **claims})
+    return jws.sign(signer.key, typ, {"iss": signer.did, "key": Signer.of(signer).key, **claims})
 
 
 def verified(token: object, typ: str) -> tuple[Signer, dict[str, Any]]:
     """Checks what `sign` made. Raises ValueError with the cause."""
     signed = jws.parse(token if isinstance(token, str) else "", typ)
-    signer = Signer(signed.claims.get("iss", ""), str(signed.claims.get("key")))
-    if not did.is_did(signer.did):
-        raise ValueError("its `iss` is not a DID")
+    signer = Signer(signed.claims.get("iss", ""), signed.claims.get("key", ""))
+    if not (did.is_did(signer.did) and isinstance(signer.key, str)):
+        raise ValueError("it needs a DID in `iss` and a key in `key`")
     if not (signer.did.startswith("did:web:") or signer.did == f"did:key:{signer.key}"):
         raise ValueError(f"its `key` is not that of {signer.did}")
     if not signed.signed_by([signer.public]):

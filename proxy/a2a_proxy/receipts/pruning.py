@@ -1,6 +1,7 @@
 """Applies `retention`. A chain loses only its oldest receipts, so its checkpoint still covers the rest."""
 
 import time
+from collections.abc import Iterable
 
 from a2a_proxy.receipts.merge import Span, merged
 from a2a_proxy.store.base import Chain, Lane, Position, Store
@@ -11,6 +12,10 @@ MAX_PRUNED = 2000  # in one lane, by one call
 def caps(max_receipts: int) -> dict[Lane, int]:
     """Anybody can cause a refusal, so refusals never compete with admitted calls for room."""
     return {"admitted": max_receipts, "refused": max(1, max_receipts // 10)}
+
+
+def size(chains: Iterable[Chain]) -> int:
+    return sum(chain.last.seq - chain.first.seq + 1 for chain in chains)
 
 
 async def prune(store: Store, max_age: float, max_receipts: int) -> int:
@@ -27,7 +32,7 @@ async def prune(store: Store, max_age: float, max_receipts: int) -> int:
 
 async def _due(store: Store, chains: list[Chain], cutoff: float, cap: int) -> dict[str, Position]:
     """The newest receipt to remove from each chain."""
-    excess = sum(chain.last.seq - chain.first.seq + 1 for chain in chains) - cap
+    excess = size(chains) - cap
     through: dict[str, Position] = {}
     if excess <= 0 and all(chain.first.at >= cutoff for chain in chains):
         return through

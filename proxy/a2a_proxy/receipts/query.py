@@ -9,7 +9,7 @@ from a2a_proxy.receipts.lines import MAX_NUMBER, read_entry
 from a2a_proxy.receipts.merge import Span, after, merged
 from a2a_proxy.store.base import Chain, Position, Store
 
-__all__ = ["MAX_LIMIT", "Filter", "Page", "matching", "page", "spans"]
+__all__ = ["MAX_LIMIT", "Filter", "Page", "arrivals", "matching", "newest", "page", "spans"]
 
 MAX_LIMIT = 1000
 MAX_SCANNED = 5000
@@ -50,6 +50,30 @@ def spans(chains: list[Chain], filter: Filter, seen: dict[str, Position] | None 
         Span(c.id, max(since, after(seen[c.id]) if c.id in seen else c.first), min(until, c.last))
         for c in chains
     ]
+
+
+async def newest(store: Store, chains: list[Chain], filter: Filter, limit: int) -> list[dict[str, Any]]:
+    """Newest first, however long the search."""
+    found: list[dict[str, Any]] = []
+    if limit:
+        async for receipt in matching(store, spans(chains, filter), filter, newest_first=True):
+            found.append(receipt)
+            if len(found) == limit:
+                break
+    return found
+
+
+async def arrivals(store: Store, filter: Filter, seen: dict[str, Position]) -> list[dict[str, Any]]:
+    """Up to `MAX_LIMIT` matches that are past `seen`, oldest first. Moves `seen` past them."""
+    chains = await store.chains()
+    found = []
+    async for receipt in matching(store, spans(chains, filter, seen), filter):
+        found.append(receipt)
+        if len(found) == MAX_LIMIT:
+            seen |= {each["chain"]: Position(each["at"], each["seq"]) for each in found}
+            return found
+    seen |= {chain.id: chain.last for chain in chains}
+    return found
 
 
 async def matching(

@@ -1,0 +1,126 @@
+"""Receipts, timelines and verdicts as plain text. Whatever a caller wrote is escaped."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from a2a_proxy.receipts.lines import iso
+from a2a_proxy.receipts.timeline import Step
+from a2a_proxy.receipts.verifier import Report
+
+MAX_CELL = 100
+
+RECEIPT_COLUMNS = ("TIME", "AGENT", "OTHER PARTY", "OPERATION", "OUTCOME", "TASK")
+STEP_COLUMNS = ("TIME", "CALLER", "CALLEE", "OPERATION", "OUTCOME", "RECORDED BY")
+
+
+class Table:
+    """Its columns only widen, so that rows can be printed as they come."""
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        self._heading = [list(columns)]
+        self._widths = [0] * len(columns)
+
+    def lines(self, rows: Sequence[Sequence[object]]) -> Iterator[str]:
+        """The first rows come under the heading."""
+        if not rows:
+            return
+        cells, self._heading = self._heading + [[_cell(value) for value in row] for row in rows], []
+        for row in cells:
+            self._widths = [max(width, len(cell)) for width, cell in zip(self._widths, row, strict=True)]
+        for row in cells:
+            yield "  ".join(map(str.ljust, row, self._widths)).rstrip()
+
+
+def receipt_row(receipt: dict[str, Any], short: bool) -> list[object]:
+    sent = receipt.get("action") == "a2a_send"
+    other = f"to {_party(receipt, 'callee', short)}" if sent else f"from {_party(receipt, 'caller', short)}"
+    time, task = iso(receipt["at"]), receipt.get("task")
+    return [time, receipt.get("agent"), other, _operation(receipt), _outcome(receipt), task]
+
+
+def step_row(step: Step, short: bool) -> list[object]:
+    receipt, outcome = step.receipt, _outcome(step.receipt)
+    if not (step.send and step.receive):
+        sides = "sender" if step.send else "receiver"
+    else:
+        sides = f"both, DIFFERENT {', '.join(step.differences)}" if step.differences else "both, equal"
+        if step.send.get("outcome") != step.receive.get("outcome"):
+            outcome += f"; sender: {step.send.get('outcome')}"
+    caller, callee = _party(receipt, "caller", short), _party(receipt, "callee", short)
+    return [iso(receipt["at"]), caller, callee, _operation(receipt), outcome, sides]
+
+
+def step_json(step: Step) -> dict[str, Any]:
+    return {"send": step.send, "receive": step.receive, "differences": step.differences}
+
+
+def summary(report: Report, named: Sequence[str]) -> dict[str, Any]:
+    return {
+        "ok": True,
+        "receipts": report.count,
+        "chains": len(report.sections),
+        "signers": [signer._asdict() for signer in report.signers],
+        "exporters": [signer._asdict() for signer in report.exporters],
+        "proofs": {"verified": report.proofs[True], "unchecked": report.proofs[False]},
+        "notes": list(notes(report, named)),
+    }
+
+
+def verdict(report: Report, named: Sequence[str], kept: int) -> Iterator[str]:
+    """`named` are the signers that were asked for, and `kept` counts the checkpoints that were given."""
+    yield f"OK: {_count(report.count, 'receipt')} in {_count(len(report.sections), 'chain')}."
+    for signer in report.signers:
+        own = [section for section in report.sections if section.checkpoint.signer == signer]
+        period = f"{iso(min(s.since for s in own))} to {iso(max(s.checkpoint.at for s in own))}"
+        yield f"Signed by {signer}: {_count(sum(s.count for s in own), 'receipt')}, {period}"
+    yield f"Exported at {iso(report.manifest.at)} by {' and '.join(map(str, report.exporters))}"
+    yield f"{_count(report.proofs[True], 'signature')} inside the receipts verified."
+    if kept:
+        yield f"{_count(kept - len(report.pruned), 'kept checkpoint')} matched."
+    yield from (f"Note: {note}" for note in notes(report, named))
+
+
+def notes(report: Report, named: Sequence[str]) -> Iterator[str]:
+    """What a verdict does not show."""
+    if gone := sum(section.first - 1 for section in report.sections):
+        yield f"these chains had {_count(gone, 'older receipt')}, no longer in the store at export."
+    if report.pruned:
+        yield f"retention has pruned the receipts of {_count(len(report.pruned), 'kept checkpoint')}."
+    if report.proofs[False]:
+        yield f"{_count(report.proofs[False], 'signature')} of other parties' did:web keys went unchecked."
+    for signer in report.signers:
+        if signer not in report.exporters:
+            yield f"{signer} did not sign the manifest, so only the exporter says that its chains are whole."
+    for signer in dict.fromkeys(report.signers + report.exporters):
+        if signer.did.startswith("did:web:") and not signer.is_among(set(named) - {signer.did}):
+            yield (
+                f"the key of {signer.did} is as the export states it. "
+                f"Compare it with the DID document, and pass --signer '{signer}'."
+            )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _party(receipt: dict[str, Any], role: str, short: bool) -> str:
+    name = str(receipt.get(role, "-"))
+    return f"{name[:16]}..{name[-4:]}" if short and name.startswith("did:key:") else name
+
+
+def _operation(receipt: dict[str, Any]) -> str:
+    part = receipt.get("part", "answer")
+    return f"{receipt.get('operation', '-')}{'' if part == 'answer' else f' ({part})'}"
+
+
+def _outcome(receipt: dict[str, Any]) -> str:
+    details = [str(receipt["state"])] if "state" in receipt else []
+    if "would_refuse" in receipt:
+        details.append(f"would refuse: {receipt['would_refuse']}")
+    return f"{receipt.get('outcome')} ({', '.join(details)})" if details else str(receipt.get("outcome"))
+
+
+def _cell(value: object) -> str:
+    text = "-" if value is None else str(value)
+    text = text if len(text) <= MAX_CELL else text[:MAX_CELL] + "..."
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,68 @@
+"""Reads the lines of an export, or of a file of checkpoints, one at a time."""
+
+import codecs
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+import orjson
+
+from a2a_proxy.receipts.export import chain_line
+from a2a_proxy.receipts.lines import Checkpoint
+
+MAX_LINE = 16 << 20
+
+
+class Broken(Exception):
+    """A file that does not verify, and the first line that shows it."""
+
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(f"line {line}: {cause}")
+        self.line = line
+        self.cause = cause
+
+
+class Line(NamedTuple):
+    number: int
+    text: bytes
+    record: dict[str, Any]
+
+
+def read(file: BinaryIO) -> Iterator[Line]:
+    """What an editor adds is no part of a line: a BOM, CR, space at either end, and blank lines."""
+    for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE + 1), b""), 1):
+        if len(raw) > MAX_LINE:
+            raise Broken(number, f"it is longer than {MAX_LINE >> 20} MiB")
+        if number == 1 and raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise Broken(number, "the file is in UTF-16; save it as UTF-8")
+        if text := (raw.removeprefix(codecs.BOM_UTF8) if number == 1 else raw).strip():
+            yield Line(number, text, _record(number, text, raw.endswith(b"\n")))
+
+
+def checkpoint(line: Line) -> Checkpoint:
+    """Verifies a `chain` line."""
+    try:
+        said = Checkpoint.verified(line.record.get("checkpoint"))
+    except ValueError as error:
+        raise Broken(line.number, f"the checkpoint does not verify: {error}") from None
+    if line.text != chain_line(said.chain, line.record["checkpoint"].encode()):
+        raise Broken(line.number, "it was changed: it differs from what its checkpoint says")
+    return said
+
+
+def checkpoints(file: BinaryIO) -> list[Checkpoint]:
+    """Those of `receipts checkpoint`, however many runs the file holds, or those of an export."""
+    found = [checkpoint(line) for line in read(file) if line.record.get("type") == "chain"]
+    if not found:
+        raise Broken(1, "the file holds no checkpoint; `a2a-proxy receipts checkpoint` prints them")
+    return found
+
+
+def _record(number: int, text: bytes, ended: bool) -> dict[str, Any]:
+    try:
+        record = orjson.loads(text)
+        orjson.dumps(record)  # refuses nesting that is too deep to quote in a message
+    except (ValueError, TypeError):
+        raise Broken(number, "it is not JSON" + ("" if ended else "; the file may have been cut")) from None
+    if not isinstance(record, dict):
+        raise Broken(number, "it is not a JSON object")
+    return record

@@ -1,0 +1,36 @@
+import uuid
+from types import SimpleNamespace
+
+import pytest
+
+from a2a_proxy.receipts import export, pruning, recorder
+from a2a_proxy.store.connect import open_store
+from tests.support.redis import RedisServer
+
+
+@pytest.fixture(scope="package")
+def redis_url(tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server.url
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def location(request, tmp_path):
+    url = request.getfixturevalue("redis_url") if request.param == "redis" else f"sqlite:///{tmp_path}/a.db"
+    return url, uuid.uuid4().hex
+
+
+@pytest.fixture
+async def store(location):
+    opened = open_store(*location)
+    yield opened
+    await opened.close()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The time, in `now`, by which receipts are written, pruned and exported."""
+    clock = SimpleNamespace(now=1_767_225_600, time=lambda: clock.now)
+    for module in recorder, pruning, export:
+        monkeypatch.setattr(module, "time", clock)
+    return clock

@@ -1,0 +1,114 @@
+import random
+import time
+
+import pytest
+
+from a2a_proxy.receipts import query
+from a2a_proxy.receipts.query import Filter, arrivals, page
+from a2a_proxy.receipts.recorder import Recorder
+from tests.receipts.sample import plain, record
+
+USER = "0x123FD556517bf3eA46dF7833308cCeB2BC3b093C"
+
+
+async def pages(store, wanted, limit):
+    found = [await page(store, wanted, limit, None)]
+    while found[-1].cursor:
+        found.append(await page(store, wanted, limit, found[-1].cursor))
+    return [each.items for each in found]
+
+
+def place(receipt):
+    return receipt["at"], receipt["chain"], receipt["seq"]
+
+
+@pytest.mark.parametrize("limit", [1, 7, 1000])
+async def test_pages_hold_every_receipt_once_newest_first(store, clock, limit):
+    dice, recorders, written = random.Random(1), [Recorder(store) for _ in range(4)], []
+    for _ in range(30):
+        clock.now += dice.choice([0, 0, 1])
+        batch = [
+            plain(message=f"m{len(written) + n}", task=dice.choice("ab")) for n in range(dice.randint(1, 9))
+        ]
+        await record(dice.choice(recorders), batch)
+        written += batch
+    for wanted, tasks in (Filter(), "ab"), (Filter(task="a"), "a"):
+        items = [item for items in await pages(store, wanted, limit) for item in items]
+        assert items == sorted(items, key=place, reverse=True)
+        assert sorted(i["message"] for i in items) == sorted(
+            r["message"] for r in written if r["task"] in tasks
+        )
+
+
+async def test_each_filter_selects(store, clock):
+    recorder = Recorder(store)
+    for receipt in (
+        plain(message="a", caller="did:key:a", task="t1", context="c1"),
+        plain(message="b", agent="cars", user=USER, task="t2", context="c1"),
+        plain(message="c", outcome="REPLAYED", task="c1"),
+    ):
+        await record(recorder, [receipt])
+        clock.now += 60
+    for params, expected in [
+        ({}, "cba"),
+        ({"caller": " did:key:a ", "task": ""}, "a"),
+        ({"agent": "cars"}, "b"),
+        ({"user": USER.upper()}, "b"),
+        ({"task": "t1"}, "a"),
+        ({"context": "c1"}, "ba"),
+        ({"task": "t1", "context": "c2"}, ""),
+        ({"outcome": "answered"}, "ba"),
+        ({"outcome": "refused"}, "c"),
+        ({"outcome": "REPLAYED"}, "c"),
+        ({"since": "2026-01-01T00:01:00Z"}, "cb"),
+        ({"until": "2026-01-01 00:01"}, "ba"),
+        ({"since": "2026-01-01T01:01+01:00", "until": "2026-01-01t00:01z", "context": "c1"}, "b"),
+        ({"since": "2027-01-01"}, ""),
+    ]:
+        found = await page(store, Filter.parse(params), 10, None)
+        assert "".join(item["message"] for item in found.items) == expected, params
+
+
+async def test_a_rare_match_takes_several_bounded_calls_unless_it_is_indexed(store, monkeypatch):
+    monkeypatch.setattr(query, "MAX_SCANNED", 40)
+    await record(Recorder(store), [plain(caller="rare", task="rare")] + [plain(task="t")] * 100)
+    assert [len(items) for items in await pages(store, Filter(caller="rare"), 10)] == [0, 0, 1]
+    assert [len(items) for items in await pages(store, Filter(task="rare"), 10)] == [1]
+
+
+async def test_arrivals_miss_nothing_and_repeat_nothing(store, monkeypatch):
+    monkeypatch.setattr(query, "MAX_LIMIT", 3)
+    seen, found, recorder = {}, [], Recorder(store)
+    for start, writer in (0, recorder), (7, Recorder(store)), (14, recorder):
+        await record(writer, [plain(status=start + n) for n in range(7)])
+        while more := await arrivals(store, Filter(), seen):
+            found += more
+    assert [receipt["status"] for receipt in found] == list(range(21))
+
+
+def test_an_age_counts_back_from_now():
+    before = time.time()
+    since = Filter.parse({"since": "1.5H"}).since / 1000 + 5400
+    assert before - 0.01 <= since <= time.time()
+
+
+@pytest.mark.parametrize(
+    ("params", "cause"),
+    [
+        ({"tsk": "1"}, "unknown filter 'tsk'"),
+        ({"since": "yesterday"}, "`since` must be a time"),
+        ({"until": "2026-13-01"}, "`until` must be a time"),
+        ({"since": "1h", "until": "2h"}, "later than"),
+        ({"outcome": "replay"}, "did you mean REPLAYED"),
+        ({"task": "\ud800"}, "not valid Unicode"),
+    ],
+)
+def test_a_bad_filter_names_the_cause(params, cause):
+    with pytest.raises(ValueError, match=cause):
+        Filter.parse(params)
+
+
+@pytest.mark.parametrize(("limit", "cursor"), [(0, None), (1001, None), (1, "x"), (1, "9" * 30 + "-a-1")])
+async def test_a_bad_limit_or_cursor_is_refused(store, limit, cursor):
+    with pytest.raises(ValueError, match="`cursor`" if cursor else "`limit`"):
+        await page(store, Filter(), limit, cursor)
