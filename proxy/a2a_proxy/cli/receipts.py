@@ -1,0 +1,311 @@
+"""`a2a-proxy receipts`"""
+
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, TypeVar
+
+import typer
+
+from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, fail, loaded
+from a2a_proxy.wire.refusal import Refusal, quoted
+
+if TYPE_CHECKING:
+    from a2a_proxy.config.models import Config
+    from a2a_proxy.receipts.query import Filter
+    from a2a_proxy.store.base import Store
+
+T = TypeVar("T")
+
+POLL_SECONDS = 0.25
+
+app = typer.Typer(help="Read, export and verify the audit trail.", no_args_is_help=True)
+
+Caller = Annotated[str, typer.Option(metavar="DID", help="Only this caller's, as in Trust-Caller.")]
+Agent = Annotated[str, typer.Option(metavar="NAME", help="Only this local agent's.")]
+User = Annotated[str, typer.Option(metavar="ADDRESS", help="Only calls made for this wallet.")]
+Task = Annotated[str, typer.Option(metavar="ID", help="Only this task's.")]
+Context = Annotated[str, typer.Option(metavar="ID", help="Only this context's.")]
+Outcome = Annotated[str, typer.Option(metavar="NAME", help="ANSWERED, CALLER_LEFT, REFUSED or one reason.")]
+Since = Annotated[str, typer.Option(metavar="TIME", help="From this ISO 8601 time, or an age such as 1h.")]
+Until = Annotated[str, typer.Option(metavar="TIME", help="Up to this time or age.")]
+Limit = Annotated[int, typer.Option("-n", "--limit", min=0, metavar="N", help="How many of the newest.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
+Signers = Annotated[
+    list[str] | None,
+    typer.Option("--signer", metavar="DID", help="Accept no other signer. Repeat it for each."),
+]
+
+
+@app.command("list")
+def list_(
+    config: ConfigOption = DEFAULT_CONFIG,
+    caller: Caller = "",
+    agent: Agent = "",
+    user: User = "",
+    task: Task = "",
+    context: Context = "",
+    outcome: Outcome = "",
+    since: Since = "",
+    until: Until = "",
+    limit: Limit = 50,
+    as_json: AsJson = False,
+) -> None:
+    """Print receipts, newest first."""
+    from a2a_proxy.receipts.query import newest
+
+    wanted = _filter(
+        caller=caller,
+        agent=agent,
+        user=user,
+        task=task,
+        context=context,
+        outcome=outcome,
+        since=since,
+        until=until,
+    )
+
+    async def find(store: "Store") -> list[dict[str, Any]]:
+        return await newest(store, await store.chains(), wanted, limit + 1)
+
+    found = _with_store(loaded(config).config, find)
+    _printer(as_json)(found[:limit])
+    if not found:
+        typer.echo("No receipts match.", err=True)
+    elif len(found) > limit:
+        typer.echo(f"These are the newest {limit}; --limit shows more.", err=True)
+
+
+@app.command()
+def tail(
+    config: ConfigOption = DEFAULT_CONFIG,
+    caller: Caller = "",
+    agent: Agent = "",
+    user: User = "",
+    task: Task = "",
+    context: Context = "",
+    outcome: Outcome = "",
+    since: Since = "",
+    limit: Limit = 10,
+    follow: Annotated[bool, typer.Option("-f", "--follow/--no-follow", help="Wait for more.")] = True,
+    as_json: AsJson = False,
+) -> None:
+    """Print the newest receipts, then each new one until Ctrl-C."""
+    import asyncio
+
+    from a2a_proxy.receipts.query import MAX_LIMIT, arrivals, newest
+
+    wanted = _filter(
+        caller=caller, agent=agent, user=user, task=task, context=context, outcome=outcome, since=since
+    )
+    show = _printer(as_json)
+
+    async def watch(store: "Store") -> None:
+        chains = await store.chains()
+        show((await newest(store, chains, wanted, limit))[::-1])
+        seen = {chain.id: chain.last for chain in chains}
+        failing = False
+        while follow:
+            try:
+                found, failing = await arrivals(store, wanted, seen), False
+            except Refusal as refusal:
+                if not failing:
+                    typer.echo(f"{refusal} (still following)", err=True)
+                found, failing = [], True
+            show(found)
+            await asyncio.sleep(0 if len(found) == MAX_LIMIT else POLL_SECONDS)
+
+    _with_store(loaded(config).config, watch)
+
+
+@app.command()
+def export(config: ConfigOption = DEFAULT_CONFIG) -> None:
+    """Print every receipt as JSON Lines, with the signatures that `verify` checks."""
+    from a2a_proxy.receipts import progress
+    from a2a_proxy.receipts.export import export
+    from a2a_proxy.receipts.pruning import size
+
+    settings = loaded(config).config
+    signers, retention = [agent.identity for agent in settings.agents.values()], settings.retention
+
+    async def write(store: "Store") -> None:
+        chains = await store.chains()
+        done = 0
+        with progress.writing(size(chains)) as show:
+            async for line in export(store, chains, signers, retention.receipts, retention.max_receipts):
+                sys.stdout.buffer.write(line + b"\n")
+                if (done := done + 1) % 1000 == 0:
+                    show(done)
+        sys.stdout.buffer.flush()
+
+    try:
+        _with_store(settings, write)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        fail(f"The export cannot be written: {error.strerror}")
+
+
+@app.command()
+def checkpoint(config: ConfigOption = DEFAULT_CONFIG) -> None:
+    """Print each chain's latest checkpoint, to keep elsewhere for `verify --checkpoint`."""
+    from a2a_proxy.receipts.export import chain_line
+
+    chains = _with_store(loaded(config).config, lambda store: store.chains())
+    _print(chain_line(chain.id, chain.checkpoint).decode() for chain in chains)
+    if not chains:
+        typer.echo("There are no receipts, so no checkpoints.", err=True)
+
+
+@app.command()
+def verify(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="An export, or - for standard input.")],
+    signer: Signers = None,
+    checkpoint: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Kept checkpoints, or another export, that this one must hold."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check an export, and print who signed it. Needs no config, store or network."""
+    from a2a_proxy.receipts import display, lines, reading, verifier
+
+    signers, kept = _signers(signer), []
+    for path in checkpoint or ():
+        with _reading(path, as_json) as source:
+            kept += reading.checkpoints(source)
+    with _reading(file, as_json) as source:
+        report = verifier.verify(source, signers, kept)
+    if as_json:
+        _print([lines.dumps(display.summary(report, signers)).decode()])
+    else:
+        _print(display.verdict(report, signers, len(kept)))
+
+
+@app.command()
+def replay(
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE]...", help="Exports to read in place of the store.")
+    ] = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    task: Task = "",
+    context: Context = "",
+    signer: Signers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print one task or context as a timeline, with the two sides' receipts paired."""
+    from a2a_proxy.receipts import display, lines
+    from a2a_proxy.receipts.timeline import timeline
+
+    if not (task or context):
+        fail("Say what to replay, with --task ID or --context ID.", 2)
+    if signer and not files:
+        fail("--signer checks exports, and none is named.", 2)
+    wanted = _filter(task=task, context=context)
+    steps = timeline(_exported(files, wanted, _signers(signer)) if files else _stored(config, wanted))
+    if not steps:
+        fail(f"No receipt names {quoted(task or context)}.")
+    if as_json:
+        _print(lines.dumps(display.step_json(step)).decode() for step in steps)
+    else:
+        rows = [display.step_row(step, short=sys.stdout.isatty()) for step in steps]
+        _print(display.Table(display.STEP_COLUMNS).lines(rows))
+    if any(step.differences for step in steps):
+        fail("The two sides recorded different hashes.")
+
+
+def _stored(config: Path, wanted: "Filter") -> list[dict[str, Any]]:
+    from a2a_proxy.receipts.query import matching, spans
+
+    async def find(store: "Store") -> list[dict[str, Any]]:
+        return [receipt async for receipt in matching(store, spans(await store.chains(), wanted), wanted)]
+
+    return _with_store(loaded(config).config, find)
+
+
+def _exported(files: list[Path], wanted: "Filter", signers: list[str]) -> list[dict[str, Any]]:
+    from a2a_proxy.receipts.verifier import verify
+
+    found = []
+
+    def visit(receipt: dict[str, Any]) -> bool:
+        if matches := wanted.matches(receipt):
+            found.append(receipt)
+        return matches
+
+    for path in files:
+        with _reading(path) as source:
+            report = verify(source, signers, visit=visit)
+        names = " and ".join(map(str, report.signers or report.exporters))
+        typer.echo(f"{path} verifies, signed by {names}", err=True)
+    return found
+
+
+def _filter(**params: str) -> "Filter":
+    from a2a_proxy.receipts.query import Filter
+
+    try:
+        return Filter.parse(params)
+    except ValueError as error:
+        fail(str(error), 2)
+
+
+def _signers(typed: list[str] | None) -> list[str]:
+    from a2a_proxy.crypto.did import is_did
+
+    names = [name.strip() for name in typed or ()]
+    for name in names:
+        if not is_did(name.partition("#")[0]):
+            fail(f"--signer must be a DID, such as did:key:z6Mk..., not {quoted(name)}.", 2)
+    return names
+
+
+def _with_store(config: "Config", work: Callable[["Store"], Awaitable[T]]) -> T:
+    import asyncio
+
+    from a2a_proxy.store.connect import open_store
+
+    async def run() -> T:
+        store = open_store(config.store, config.store_prefix)
+        try:
+            return await work(store)
+        finally:
+            await store.close()
+
+    return asyncio.run(run())
+
+
+@contextmanager
+def _reading(path: Path, as_json: bool = False) -> Iterator[BinaryIO]:
+    """Ends the command if the file cannot be read or does not verify."""
+    from a2a_proxy.receipts import lines, progress
+    from a2a_proxy.receipts.reading import Broken
+
+    try:
+        with (
+            sys.stdin.buffer if str(path) == "-" else path.open("rb") as file,
+            progress.reading(file) as source,
+        ):
+            yield source
+    except OSError as error:
+        fail(f"{path} cannot be read: {error.strerror}", 2)
+    except Broken as broken:
+        if as_json:
+            verdict = {"ok": False, "file": str(path), "line": broken.line, "cause": broken.cause}
+            _print([lines.dumps(verdict).decode()])
+        fail(f"FAILED: {path}, {broken}")
+
+
+def _printer(as_json: bool) -> Callable[[list[dict[str, Any]]], None]:
+    from a2a_proxy.receipts import display, lines
+
+    if as_json:
+        return lambda receipts: _print(lines.dumps(receipt).decode() for receipt in receipts)
+    table, short = display.Table(display.RECEIPT_COLUMNS), sys.stdout.isatty()
+    return lambda receipts: _print(table.lines([display.receipt_row(each, short) for each in receipts]))
+
+
+def _print(lines: Iterable[str]) -> None:
+    for line in lines:
+        typer.echo(line)
