@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from a2a_proxy.store.base import Store
+from a2a_proxy.store.failures import unavailable
 
 SQLITE = "sqlite:///"
 
 
 def open_store(url: str, prefix: str) -> Store:
-    """Does no I/O: a store connects when it is first used. Raises `ValueError` for a bad URL."""
+    """Does no I/O: a store connects when it is first used. Raises a `Refusal` for a bad URL."""
     if url.lower().startswith(SQLITE):
         from a2a_proxy.store.sqlite.store import SqliteStore
 
@@ -17,4 +18,7 @@ def open_store(url: str, prefix: str) -> Store:
     from a2a_proxy.store.redis.store import RedisStore
     from a2a_proxy.store.redis.url import parse
 
-    return RedisStore(parse(url), prefix)
+    try:
+        return RedisStore(parse(url), prefix)
+    except ValueError as error:
+        raise unavailable(f"its URL is not valid: {error}") from None
