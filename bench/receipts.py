@@ -6,7 +6,6 @@ Each receipt is a receiver's record of one signed call, with both proofs.
 import argparse
 import asyncio
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -25,6 +24,13 @@ BATCH = 250
 QUERIES = 50
 MAX_MB = 150
 MAX_QUERY_MS = 50
+
+# A child's peak starts at its parent's, so a small process starts the command.
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[2:], stdout=open(sys.argv[1], "wb"), check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 async def fill(url, count):
@@ -54,13 +60,9 @@ async def query_ms(url, tasks):
 def command(output, *args):
     """Runs `a2a-proxy receipts`, and returns its seconds and its peak resident memory in MB."""
     started = time.perf_counter()
-    with output.open("wb") as file:
-        process = subprocess.Popen([sys.executable, "-m", "a2a_proxy", "receipts", *args], stdout=file)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"receipts {args[0]} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    line = [sys.executable, "-c", PEAK, output, sys.executable, "-m", "a2a_proxy", "receipts", *args]
+    peak = int(subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout)
+    return time.perf_counter() - started, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def measure(name, url, folder, count, stored_bytes):

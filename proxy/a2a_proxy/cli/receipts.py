@@ -121,7 +121,7 @@ def tail(
 
 @app.command()
 def export(config: ConfigOption = DEFAULT_CONFIG) -> None:
-    """Print every receipt as JSON Lines, with the signatures that `verify` checks."""
+    """Print every receipt as signed JSON Lines, for `verify`."""
     from a2a_proxy.receipts import progress
     from a2a_proxy.receipts.export import export
     from a2a_proxy.receipts.pruning import size
@@ -149,7 +149,7 @@ def export(config: ConfigOption = DEFAULT_CONFIG) -> None:
 
 @app.command()
 def checkpoint(config: ConfigOption = DEFAULT_CONFIG) -> None:
-    """Print each chain's latest checkpoint, to keep elsewhere for `verify --checkpoint`."""
+    """Print the latest checkpoints, for `verify --checkpoint`."""
     from a2a_proxy.receipts.export import chain_line
 
     chains = _with_store(loaded(config).config, lambda store: store.chains())
@@ -194,7 +194,7 @@ def replay(
     signer: Signers = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print one task or context as a timeline, with the two sides' receipts paired."""
+    """Print a task or context as a timeline, pairing the two sides."""
     from a2a_proxy.receipts import display, lines
     from a2a_proxy.receipts.timeline import timeline
 

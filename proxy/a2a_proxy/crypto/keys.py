@@ -27,7 +27,8 @@ class Key:
             return cls(bytes.fromhex(text.removeprefix("\ufeff").strip().lower().removeprefix("0x")))
         except (ValueError, TypeError):
             raise ValueError(
-                "expected an Ed25519 private key, as 64 hex digits or unencrypted PEM (`a2a-proxy keygen` makes one)"
+                "expected an Ed25519 private key, as 64 hex digits or unencrypted PEM "
+                "(`a2a-proxy keygen` makes one)"
             ) from None
 
     def sign(self, message: bytes) -> bytes:
