@@ -1,0 +1,47 @@
+"""What the rules see of a request, whatever its binding and version."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from a2a_proxy.wire.operations import UNKNOWN, V03, Operation
+from a2a_proxy.wire.traffic import Binding, Request
+
+
+@dataclass(slots=True)
+class Message:
+    id: str
+    parts: Any  # as a sender envelope covers them
+    metadata: dict[str, Any]
+    skill: str
+    key: str  # its name among the parameters
+
+
+@dataclass(slots=True)
+class Call:
+    """Decoding fills it in step by step, so that a refusal can be written in as much as was understood."""
+
+    request: Request
+    binding: Binding
+    version: str = V03
+    operation: Operation = UNKNOWN
+    rpc_id: str | float | None = None
+    params: dict[str, Any] = field(default_factory=dict)  # as spelled
+    tenant: str = ""
+    task: str = ""
+    context: str = ""
+    references: tuple[str, ...] = ()  # every other task that it names
+    webhooks: tuple[str, ...] = ()
+    message: Message | None = None
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        return (self.task, *self.references) if self.task else self.references
+
+    @property
+    def streams(self) -> bool:
+        if self.operation is UNKNOWN:
+            return self.request.headers.get("Accept", "").startswith("text/event-stream")
+        return self.operation.streams
+
+    def succeeded(self, status: int) -> bool:
+        return status == 0 if self.binding is Binding.GRPC else 200 <= status < 300

@@ -1,0 +1,178 @@
+"""Finds the ids, message and webhooks in a call's parameters.
+
+Agents honour camelCase and snake_case, and some ignore case. So either spelling is read, and whatever two
+agents could read differently is refused. Ids are looked for wherever any version keeps them.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from a2a_proxy.wire.call import Call, Message
+from a2a_proxy.wire.operations import V03, V10
+from a2a_proxy.wire.refusal import INVALID_PARAMS, Reason, Refusal, malformed, quoted
+from a2a_proxy.wire.traffic import Binding
+
+MAX_ID = 1024
+MAX_NAMED = 100  # referenced tasks or webhooks in one call
+
+_NAMES = (
+    *("jsonrpc", "method", "params", "id", "tenant", "name", "parent", "pageSize", "pageToken"),
+    *("message", "request", "messageId", "taskId", "contextId", "referenceTaskIds", "parts", "content"),
+    *("metadata", "configuration", "config", "url"),
+    *("pushNotification", "pushNotificationConfig", "taskPushNotificationConfig"),
+)
+_SPELLINGS = {spelling: n for n in _NAMES for spelling in (n, re.sub("([A-Z])", r"_\1", n).lower())}
+_FOLDED = {name.lower(): name for name in _NAMES}
+_HOOK_HOLDERS = ("config", "pushNotification", "pushNotificationConfig", "taskPushNotificationConfig")
+_RESOURCE = re.compile(r"tasks/([^/]+)(?:/pushNotificationConfigs?(?:/[^/]*)?)?")
+
+
+def known(value: Any, where: str, code: int = INVALID_PARAMS) -> dict[str, Any]:
+    """The protocol's fields in an object, by their camelCase names."""
+    if not isinstance(value, dict):
+        raise malformed(f"{where} must be an object", code)
+    found = {}
+    for key, member in value.items():
+        if (name := _SPELLINGS.get(key)) is None:
+            if meant := _FOLDED.get(key.replace("_", "").replace("-", "").casefold()):
+                raise malformed(f"{quoted(key)} is a case variant of a protocol field; write {meant}", code)
+        elif name in found:
+            raise malformed(f"{where} has both spellings of {name}; send one", code)
+        else:
+            found[name] = member
+    return found
+
+
+def spelling(members: dict[str, Any], name: str) -> str:
+    """How an object spells a field, or else the camelCase name."""
+    return next((key for key in members if _SPELLINGS.get(key) == name), name)
+
+
+def identifier(value: Any, name: str) -> str:
+    """Null and the empty string mean that there is none."""
+    if value is None:
+        return ""
+    if not is_identifier(value) and value != "":
+        raise malformed(f"{name} must be Unicode text of at most {MAX_ID} characters")
+    return str(value)
+
+
+def is_identifier(value: Any) -> bool:
+    if not isinstance(value, str) or not 0 < len(value) <= MAX_ID:
+        return False
+    return value.isascii() or value.encode(errors="ignore").decode() == value
+
+
+def read(call: Call) -> None:
+    """Fills in the call from its `params`. A task or tenant in the path is already there."""
+    params = known(call.params, "the parameters")
+    call.tenant = _agreed("tenant", {call.tenant, identifier(params.get("tenant"), "tenant")})
+    match call.operation.takes:
+        case "message":
+            _read_message(call, params)
+        case "filter":
+            call.context = identifier(params.get("contextId"), "contextId")
+        case "task" | "hook" | "new hook":
+            _read_task(call, params)
+
+
+def _read_task(call: Call, params: dict[str, Any]) -> None:
+    takes = call.operation.takes
+    holders = list(_holders(params)) if takes == "new hook" else [params]
+    named = {call.task, *(task for holder in holders for task in _tasks_in(holder))}
+    if takes == "task" or (takes == "hook" and (call.version, call.binding) == (V03, Binding.JSONRPC)):
+        named.add(identifier(params.get("id"), "id"))
+    call.task = _agreed("task", named)
+    if not call.task:
+        raise malformed(f"{call.operation.name} needs the id of a task")
+    if takes == "new hook":
+        call.webhooks = _urls(holders)
+
+
+def _read_message(call: Call, params: dict[str, Any]) -> None:
+    key = _one_of(params, "message", "request")
+    message = known(params.get(key), "message")
+    call.task = identifier(message.get("taskId"), "taskId")
+    call.context = identifier(message.get("contextId"), "contextId")
+    references = message.get("referenceTaskIds") or []
+    if not isinstance(references, list):
+        raise malformed("referenceTaskIds must be a list")
+    if len(references) > MAX_NAMED:
+        raise Refusal(Reason.TOO_LARGE, f"a message may refer to at most {MAX_NAMED} tasks")
+    others = [identifier(task, "each of referenceTaskIds") for task in references]
+    others += _tasks_in(params)  # agents of early versions take these from beside the message
+    if params.get("configuration"):
+        holders = list(_holders(known(params["configuration"], "configuration")))
+        call.webhooks = _urls(holders)
+        others += [task for holder in holders for task in _tasks_in(holder)]
+    if others:
+        call.references = tuple(task for task in dict.fromkeys(others) if task and task != call.task)
+
+    metadata = {} if message.get("metadata") is None else message["metadata"]
+    if not isinstance(metadata, dict):
+        raise malformed("message.metadata must be an object")
+    for name in metadata:
+        if name != "skillId" and name.casefold() == "skillid":
+            raise malformed(f"{quoted(name)} is a case variant of a protocol field; write skillId")
+    parts = message.get(_one_of(message, "parts", "content"))
+    if call.version != V10 and "content" in message and isinstance(parts, list):
+        parts = [_as_jsonrpc_part(part) for part in parts]
+    message_id = identifier(message.get("messageId"), "messageId")
+    call.message = Message(message_id, parts, metadata, identifier(metadata.get("skillId"), "skillId"), key)
+
+
+def _as_jsonrpc_part(part: Any) -> Any:
+    """A 0.3 protobuf part as an agent rebuilds it, which is the form that an envelope covers."""
+    match part:
+        case {"text": text}:
+            rebuilt = {"kind": "text", "text": text}
+        case {"file": dict(file)}:
+            names = {"fileWithUri": "uri", "fileWithBytes": "bytes", "mimeType": "mimeType"}
+            ordered = {names[name]: file[name] for name in names if name in file}
+            rebuilt = {"kind": "file", "file": ordered | {k: v for k, v in file.items() if k not in names}}
+        case {"data": {"data": data}}:
+            rebuilt = {"kind": "data", "data": data}
+        case _:
+            return part
+    return rebuilt | {key: value for key, value in part.items() if key != rebuilt["kind"]}
+
+
+def _holders(members: dict[str, Any], depth: int = 3) -> Iterator[dict[str, Any]]:
+    """The object, and those inside it that any version keeps a push notification config in."""
+    yield members
+    for name in _HOOK_HOLDERS:
+        if members.get(name) is not None:
+            if not depth:
+                raise malformed(f"{name} is nested deeper than any version of A2A nests it")
+            yield from _holders(known(members[name], name), depth - 1)
+
+
+def _urls(holders: list[dict[str, Any]]) -> tuple[str, ...]:
+    urls = tuple(holder["url"] for holder in holders if holder.get("url") not in (None, ""))
+    if not all(isinstance(url, str) for url in urls):
+        raise malformed("a push notification url must be text")
+    return urls
+
+
+def _tasks_in(members: dict[str, Any]) -> Iterator[str]:
+    if "taskId" in members:
+        yield identifier(members["taskId"], "taskId")
+    for name in ("name", "parent"):
+        if resource := name in members and identifier(members[name], name):
+            if not (match := _RESOURCE.fullmatch(resource)):
+                raise malformed(f"{name} must be tasks/ID or tasks/ID/pushNotificationConfigs/ID")
+            yield match[1]
+
+
+def _one_of(members: dict[str, Any], usual: str, other: str) -> str:
+    if usual in members and other in members:
+        raise malformed(f"{usual} and {other} are two spellings of one field; send one")
+    return other if other in members else usual
+
+
+def _agreed(what: str, named: set[str]) -> str:
+    named.discard("")
+    if len(named) > 1:
+        raise malformed(f"the request names more than one {what}; name the same one everywhere")
+    return named.pop() if named else ""

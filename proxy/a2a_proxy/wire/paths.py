@@ -1,0 +1,53 @@
+"""Reads an HTTP+JSON path as an operation."""
+
+import re
+from urllib.parse import unquote
+
+from a2a_proxy.wire.operations import OPERATIONS, V03, V10, Operation
+from a2a_proxy.wire.refusal import INVALID_REQUEST, Reason, Refusal, malformed, quoted
+
+# Servers decode, split and tidy paths in different orders, so nothing may pass that one of them acts on.
+_AMBIGUOUS = re.compile(r"[/\\%;\x00-\x1f\x7f\ufffd]|^\.\.?$|:(cancel|subscribe|send|stream)$", re.IGNORECASE)
+_ESCAPING = re.compile(r"(^|[/\\])\.\.?([/\\;]|$)")
+
+
+def _routes(operation: Operation) -> list[tuple[str, re.Pattern[str], Operation, str]]:
+    methods, path = operation.routes.split()
+    path = re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", path)
+    patterns = {
+        V03: "/v1" + path.replace("extendedAgentCard", "card"),
+        V10: "(?:/(?!(?:v1|tasks)/)(?P<tenant>[^/]+))?" + path,
+    }
+    return [(m, re.compile(p), operation, v) for m in methods.split(",") for v, p in patterns.items()]
+
+
+_ROUTES = [route for operation in OPERATIONS for route in _routes(operation)]
+
+
+def match(method: str, path: str) -> tuple[Operation, str, dict[str, str]]:
+    """The operation, its version, and the decoded `tenant`, `task` and `hook` of the path."""
+    for wanted, pattern, operation, version in _ROUTES:
+        if wanted == method and (found := pattern.fullmatch(path)):
+            return operation, version, {name: _segment(raw) for name, raw in found.groupdict().items() if raw}
+    if "%" in path and any(pattern.fullmatch(unquote(path)) for _, pattern, _, _ in _ROUTES):
+        raise malformed("the path has a percent-encoded : or /; write it plainly", INVALID_REQUEST)
+    raise Refusal(
+        Reason.AGENT_NOT_FOUND, f"{method} {quoted(path)} is not an A2A operation; call a URL of the agent's card"
+    )
+
+
+def check_contained(path: str) -> None:
+    """For a path that is passed on whole: it must not climb out of the service's own."""
+    if _ESCAPING.search(unquote(unquote(path))):
+        raise malformed("the path has a dot segment; send it normalised", INVALID_REQUEST)
+
+
+def _segment(raw: str) -> str:
+    text = unquote(raw)
+    if _AMBIGUOUS.search(text):
+        raise malformed(
+            f"servers read the path segment {quoted(raw)} differently (an encoded slash, a dot segment or a "
+            "verb); use JSON-RPC for such an id",
+            INVALID_REQUEST,
+        )
+    return text

@@ -1,0 +1,83 @@
+"""gRPC messages as JSON values, through a2a-sdk's types. They come with the `grpc` extra, so load on first use."""
+
+import json
+from functools import cache
+from typing import Any
+
+from a2a_proxy.wire.refusal import PARSE_ERROR, malformed
+from a2a_proxy.wire.splice import Patch
+
+
+@cache
+def types() -> dict[str, tuple[Any, Any]]:
+    """The request and response classes of each method, by its full name."""
+    from a2a.compat.v0_3 import a2a_v0_3_pb2
+    from a2a.types import a2a_pb2
+    from google.protobuf.message_factory import GetMessageClass
+
+    services = [module.DESCRIPTOR.services_by_name["A2AService"] for module in (a2a_pb2, a2a_v0_3_pb2)]
+    return {
+        f"/{service.full_name}/{m.name}": (GetMessageClass(m.input_type), GetMessageClass(m.output_type))
+        for service in services
+        for m in service.methods
+    }
+
+
+def read_request(method: str, body: bytes) -> dict[str, Any]:
+    try:
+        return _read(types()[method][0], body)
+    except ValueError:
+        raise malformed("the message is not valid protobuf for this method", PARSE_ERROR) from None
+
+
+def read_response(method: str, body: bytes) -> dict[str, Any]:
+    """Raises ValueError."""
+    return _read(types()[method][1], body)
+
+
+def write_response(method: str, value: dict[str, Any]) -> bytes:
+    from google.protobuf.json_format import ParseDict
+
+    return bytes(ParseDict(value, types()[method][1](), ignore_unknown_fields=True).SerializeToString())
+
+
+def write_status(code: int, message: str, details: list[dict[str, Any]]) -> bytes:
+    """A `google.rpc.Status` of `ErrorInfo`s."""
+    from google.rpc import error_details_pb2, status_pb2
+
+    status = status_pb2.Status(code=code, message=message)
+    for info in details:
+        status.details.add().Pack(error_details_pb2.ErrorInfo(reason=info["reason"], domain=info["domain"]))
+    return bytes(status.SerializeToString())
+
+
+def edit_request(method: str, body: bytes, patch: Patch) -> bytes:
+    """Keeps every field that the patch does not name, unknown ones too."""
+    message = types()[method][0].FromString(body)
+    _apply(message, patch)
+    return bytes(message.SerializeToString())
+
+
+def _read(kind: Any, body: bytes) -> dict[str, Any]:
+    from google.protobuf import json_format, message
+
+    try:
+        return json_format.MessageToDict(kind.FromString(body))
+    except (message.DecodeError, json_format.Error) as error:
+        raise ValueError("not valid protobuf") from error
+
+
+def _apply(message: Any, patch: Patch) -> None:
+    for key, change in patch.items():
+        if message.DESCRIPTOR.name == "Struct":
+            message.fields.pop(key, None)
+            if isinstance(change, bytes):
+                message[key] = json.loads(change)
+            continue
+        name = next(field.name for field in message.DESCRIPTOR.fields if field.json_name == key)
+        if change is None:
+            message.ClearField(name)
+        elif isinstance(change, bytes):
+            setattr(message, name, json.loads(change))
+        else:
+            _apply(getattr(message, name), change)

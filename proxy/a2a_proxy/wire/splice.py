@@ -1,0 +1,56 @@
+"""Changes members of a JSON object and leaves every other byte as it was.
+
+Parsing and writing again would respell numbers and strings, which signatures and agents can notice.
+"""
+
+import json
+import re
+
+from a2a_proxy.wire.strict_json import DECODER
+
+Patch = dict[str, "Patch | bytes | None"]  # for each key: a patch of that member, its new JSON, or removal
+
+_KEY = re.compile(r'[\s,]*("(?:[^"\\]++|\\.)*+")\s*:\s*', re.ASCII)
+_Pieces = list[bytes | memoryview]
+
+
+def apply(body: bytes, patch: Patch) -> bytes:
+    """`body` is a valid JSON object, and the patch's keys are ASCII."""
+    text = body.decode("latin-1")  # so that an index in the text is an index in the bytes
+    start = text.index("{")
+    pieces: _Pieces = [body[:start]]
+    end = _patch_object(text, memoryview(body), start, patch, pieces)
+    del text
+    return b"".join([*pieces, body[end:]])
+
+
+def _patch_object(text: str, body: memoryview, start: int, patch: Patch, out: _Pieces) -> int:
+    """Writes the object that starts at `start`, and returns where it ended."""
+    left = dict(patch)
+    out.append(b"{")
+    at, empty = start + 1, True
+    while member := _KEY.match(text, at):
+        key = json.loads(member[1]) if "\\" in member[1] else member[1][1:-1]
+        named, change, value_at = key in left, left.pop(key, None), member.end()
+        head = body[member.start(1) if empty and at > start + 1 else at : value_at]
+        if isinstance(change, dict) and text[value_at] == "{":
+            out.append(head)
+            at = _patch_object(text, body, value_at, change, out)
+        else:
+            at = DECODER.raw_decode(text, value_at)[1]
+            if named and change is None:
+                continue
+            out += head, body[value_at:at] if change is None else _written(change)
+        empty = False
+    if added := _written(left)[1:-1]:
+        out.append(added if empty else b"," + added)
+    end = text.index("}", at) + 1
+    out.append(body[at:end])
+    return end
+
+
+def _written(change: Patch | bytes) -> bytes:
+    if isinstance(change, bytes):
+        return change
+    members = [b'"%b":%b' % (key.encode(), _written(new)) for key, new in change.items() if new is not None]
+    return b"{%b}" % b",".join(members)

@@ -1,0 +1,90 @@
+"""Server-sent events, cut into blocks. Joined again they are the input, however it was chunked."""
+
+import re
+from codecs import BOM_UTF8
+
+from a2a_proxy.wire.refusal import Reason, Refusal
+from a2a_proxy.wire.traffic import Event
+
+_SEAL = b": trust-seal "
+_BLANK_LINE = re.compile(rb"\n\n|\n\r\n?|\r\r\n?")
+_NEWLINES = re.compile(rb"[\r\n]+")
+
+
+class Splitter:
+    __slots__ = ("_buffer", "_fresh", "_limit", "_pinged")
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._buffer = bytearray()
+        self._fresh = True
+        self._pinged = False
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        buffer, events = self._buffer, []
+        searched = max(len(buffer) - 1, 0)
+        buffer += chunk
+        start = 0
+        if self._fresh:
+            if len(buffer) < len(BOM_UTF8) and BOM_UTF8.startswith(buffer):
+                return []
+            self._fresh = False
+            if buffer.startswith(BOM_UTF8):
+                start = len(BOM_UTF8)
+                events += [] if self._pinged else [Event(BOM_UTF8, None)]
+        while start < len(buffer):
+            # A block ends at a CR without waiting for its LF, which then passes as a blank line.
+            if found := _NEWLINES.match(buffer, start):
+                events.append(Event(found[0], None))
+            elif found := _BLANK_LINE.search(buffer, max(start, searched)):
+                self._check(found.start() - start)
+                events.append(_event(bytes(memoryview(buffer)[start : found.end()])))
+            else:
+                break
+            start = found.end()
+        del buffer[:start]
+        self._check(len(buffer) - 1)
+        return events
+
+    def finish(self) -> list[Event]:
+        """Some clients take an unterminated tail for an event, so it counts as one."""
+        if not self._buffer:
+            return []
+        event = _event(bytes(self._buffer))
+        event.unterminated = True
+        self._buffer.clear()
+        return [event]
+
+    def keepalive(self) -> Event:
+        self._pinged = True  # a byte order mark after this would be read as text
+        return Event(b": keep-alive\n\n", None)
+
+    def _check(self, size: int) -> None:
+        if size > self._limit:
+            raise Refusal(
+                Reason.INVALID_AGENT_RESPONSE, f"an event is larger than limits.reply, {self._limit} bytes"
+            )
+
+
+def event(data: bytes, name: bytes = b"") -> Event:
+    """`data` is one line."""
+    return Event(b"%bdata: %b\n\n" % (name and b"event: %b\n" % name, data), data)
+
+
+def written(block: Event) -> bytes:
+    return b"%b%b\n%b" % (_SEAL, block.seal.encode(), block.raw or b"\n") if block.seal else block.raw
+
+
+def _event(block: bytes) -> Event:
+    data, seal = [], ""
+    for line in block.splitlines():
+        if line.startswith(b"data:"):
+            data.append(line[6:] if line.startswith(b"data: ") else line[5:])
+        elif line == b"data":
+            data.append(b"")
+        elif line.startswith(_SEAL):
+            seal = line[len(_SEAL) :].decode(errors="replace") or "?"
+    if seal:
+        lines = [line for line in block.splitlines(keepends=True) if not line.startswith(_SEAL)]
+        block = b"".join(lines).lstrip(b"\r\n")
+    return Event(block, b"\n".join(data) if data else None, seal)

@@ -1,0 +1,52 @@
+"""Reads only JSON that every parser reads alike. Lone surrogates and big numbers are kept."""
+
+import json
+from itertools import accumulate
+from typing import Any, NoReturn
+
+from a2a_proxy.wire.refusal import INVALID_REQUEST, PARSE_ERROR, Reason, Refusal, malformed, quoted
+
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+
+
+def parse(body: bytes, max_depth: int, max_values: int) -> Any:
+    _check_size(body, max_depth, max_values)
+    try:
+        return DECODER.decode(body.decode().removeprefix("\ufeff"))
+    except UnicodeDecodeError:
+        raise malformed("the body is not UTF-8; send UTF-8 JSON", PARSE_ERROR) from None
+    except json.JSONDecodeError as error:
+        raise malformed(f"the body is not UTF-8 JSON: {error}", PARSE_ERROR) from None
+
+
+def _check_size(body: bytes, max_depth: int, max_values: int) -> None:
+    """Counts before anything is built. Most bodies pass on a count that includes the text of strings."""
+    if body.count(b"{") + body.count(b"[") <= max_depth and body.count(b",") + max_depth < max_values:
+        return
+    pieces = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * max_values)
+    skeleton = b"".join(pieces[::2])
+    brackets = skeleton.translate(None, _NOT_BRACKETS)
+    if max(accumulate(map(_STEP.__getitem__, brackets[: 2 * max_values])), default=0) > max_depth:
+        raise Refusal(Reason.TOO_LARGE, f"the JSON nests deeper than limits.depth, {max_depth}; flatten it")
+    if skeleton.count(b",") + len(brackets) // 2 > max_values:
+        raise Refusal(Reason.TOO_LARGE, f"the JSON has more than limits.values, {max_values}; send fewer")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) == len(pairs):
+        return members
+    repeated = next(key for key, _ in pairs if members.pop(key, members) is members)
+    raise malformed(f"duplicate key {quoted(repeated)}; send each key once", INVALID_REQUEST)
+
+
+def _integer(digits: str) -> float:
+    return int(digits) if len(digits) < 100 else float(digits)  # int() takes quadratic time
+
+
+def _constant(name: str) -> NoReturn:
+    raise malformed(f"{name} is not JSON; send a number or null", PARSE_ERROR)
+
+
+DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integer, parse_constant=_constant)

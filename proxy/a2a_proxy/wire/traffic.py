@@ -1,0 +1,126 @@
+"""Requests, replies and events as they travel, in one shape for HTTP and gRPC."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Protocol
+
+from multidict import CIMultiDict
+
+Headers = CIMultiDict[str]
+Trust = dict[str, str]  # the `Trust-` headers, by their title-case names
+
+PROOF = "Trust-Proof"
+SEAL = "Trust-Seal"
+REFUSAL = "Trust-Refusal"
+
+_PER_HOP = frozenset(
+    {
+        "accept-encoding",
+        "connection",
+        "content-length",
+        "expect",
+        "host",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    }
+)
+
+
+class Binding(StrEnum):
+    JSONRPC = "JSONRPC"
+    REST = "HTTP+JSON"
+    GRPC = "GRPC"
+    HTTP = "HTTP"  # a service that is not A2A
+
+
+@dataclass(slots=True)
+class Request:
+    method: str
+    path: str  # still percent-encoded. Once routed, only what follows the interface's URL
+    query: str
+    headers: Headers
+    trust: Trust
+    body: bytes
+    timeout: float | None = None  # the seconds left to a gRPC deadline
+
+
+@dataclass(slots=True)
+class Event:
+    """A block of an SSE stream or a message of a gRPC stream."""
+
+    raw: bytes
+    data: bytes | None  # None in a block that has only comments or blank lines
+    seal: str = ""  # not part of `raw`
+    unterminated: bool = False  # the stream ended inside it, so nothing may follow
+
+
+@dataclass(slots=True)
+class Reply:
+    """On gRPC, `status` is the gRPC code, and an error's `body` is its status details or else its message."""
+
+    status: int
+    headers: Headers = field(default_factory=Headers)
+    body: bytes = b""
+    trust: Trust = field(default_factory=dict)
+    phrase: str | None = None  # of the HTTP status line, or the gRPC status message
+    trailers: tuple[tuple[str, str | bytes], ...] = ()
+    source: "Source | None" = None  # in place of `body`
+
+
+class Source(Protocol):
+    """The events of a reply that streams."""
+
+    ending: Reply  # the gRPC status and trailers, once `read` has returned nothing
+
+    async def read(self) -> list[Event]:
+        """The next events, or none at the end. Raises Refusal if the stream breaks."""
+
+    def close(self) -> None: ...
+
+
+class Replayed:
+    """A source whose events are already at hand."""
+
+    def __init__(self, *events: Event) -> None:
+        self._events = list(events)
+        self.ending = Reply(0)
+
+    async def read(self) -> list[Event]:
+        events, self._events = self._events, []
+        return events
+
+    def close(self) -> None:
+        self._events = []
+
+
+def sort_headers(received: Iterable[tuple[str, str]]) -> tuple[Headers, Trust]:
+    """Drops what belongs to one hop, and sets the `Trust-` headers apart so that none is passed on."""
+    kept = []
+    trust: Trust = {}
+    named: list[str] = []
+    for name, value in received:
+        lower = name.lower()
+        if lower in _PER_HOP:
+            if lower == "connection":
+                named += value.split(",")
+        elif not lower.startswith(("trust-", "trust_")):
+            kept.append((name, value))
+        elif (title := lower.title()) in trust:
+            trust[title] += "," + value
+        else:
+            trust[title] = value
+    headers = Headers(kept)
+    for name in named:
+        headers.popall(name.strip(), None)
+    return headers, trust
+
+
+def json_reply(body: bytes, status: int = 200) -> Reply:
+    return Reply(status, Headers({"Content-Type": "application/json"}), body)
