@@ -1,0 +1,136 @@
+"""Who may call an agent: ordered rules over facts. The server, audit mode and `explain` all run this table."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from a2a_proxy.config.models import Agent
+from a2a_proxy.policy import skills, standing, webhooks
+from a2a_proxy.policy.facts import ANONYMOUS, SIGNED, Facts
+from a2a_proxy.wire.refusal import Reason, Refusal
+
+_HOW = {
+    "proof": "a Trust-Proof, which an a2a-proxy outbound listener adds",
+    "aletheia": "an Aletheia sender envelope",
+    "jwt": "a bearer JWT",
+    "api_key": "an API key",
+}
+_UNSIGNED_HINT = " An Aletheia SDK client signs only messages: see callers.allow_unsigned_task_access."
+
+
+class Rule(NamedTuple):
+    name: str  # its key under the agent, where it has one
+    check: Callable[[Agent, Facts], Refusal | None]
+    audited: bool = True  # whether audit mode lets through what it refuses
+
+
+def accepted(agent: Agent, facts: Facts) -> Refusal | None:
+    accept = agent.callers.accept
+    if facts.caller.method in accept or _waved_through(agent, facts):
+        return None
+    ways = ", or ".join(_HOW[method] for method in accept) or "nothing: callers.accept is empty"
+    return Refusal(Reason.SIGNATURE_REQUIRED, f"this agent needs {ways}.{_hint(agent, facts)}")
+
+
+def _active(_: Agent, facts: Facts) -> Refusal | None:
+    return standing.active(facts.record)
+
+
+def _not_denied(agent: Agent, facts: Facts) -> Refusal | None:
+    if facts.caller.name not in agent.callers.deny or _waved_through(agent, facts):
+        return None
+    return Refusal(Reason.CALLER_DENIED, f"{_who(facts)} is in callers.deny; ask the agent's operator")
+
+
+def _allowed(agent: Agent, facts: Facts) -> Refusal | None:
+    if facts.caller.name in agent.callers.allow or _waved_through(agent, facts):
+        return None
+    return Refusal(Reason.CALLER_DENIED, f"{_who(facts)} is not in callers.allow; ask the agent's operator")
+
+
+def _registered(agent: Agent, facts: Facts) -> Refusal | None:
+    if facts.record or not agent.callers.require_registered or _waved_through(agent, facts):
+        return None
+    advice = f"{_who(facts)} is not in the registry, and callers.require_registered is on; register it"
+    return Refusal(Reason.CALLER_DENIED, advice)
+
+
+def _trusted(agent: Agent, facts: Facts) -> Refusal | None:
+    if _waved_through(agent, facts):
+        return None
+    return standing.trusted(_who(facts), facts.record, agent.callers.min_trust, "callers.min_trust")
+
+
+def _delegate_verified(_: Agent, facts: Facts) -> Refusal | None:
+    if not facts.has_delegation or facts.caller.method in SIGNED:
+        return None
+    advice = "a delegation counts only from the DID that it names; sign the call, or leave the delegation out"
+    return Refusal(Reason.DELEGATION_INVALID, advice)
+
+
+def _own_ids(agent: Agent, facts: Facts) -> Refusal | None:
+    if not facts.names_foreign_id:
+        return None
+    advice = "Task not found. The call names a task or context that this caller did not start here."
+    return Refusal(Reason.TASK_NOT_FOUND, advice + _hint(agent, facts))
+
+
+def user_allowed(agent: Agent, facts: Facts) -> Refusal | None:
+    if not facts.grant:
+        return None
+    user = facts.grant.user
+    if user.lower() in agent.users.allow and user.lower() not in agent.users.deny:
+        return None
+    advice = f"delegations by {user} do not count here, by the `users` lists; ask the agent's operator"
+    return Refusal(Reason.DELEGATION_INVALID, advice)
+
+
+def _delegated(agent: Agent, facts: Facts) -> Refusal | None:
+    if facts.grant or not (facts.is_message and agent.callers.require_delegation):
+        return None
+    advice = "callers.require_delegation is on; attach a user's delegation, as with Trust-Delegation"
+    return Refusal(Reason.DELEGATION_REQUIRED, advice)
+
+
+RULES = (
+    Rule("callers.accept", accepted),
+    Rule("registry status", _active),
+    Rule("callers.deny", _not_denied),
+    Rule("callers.allow", _allowed),
+    Rule("callers.require_registered", _registered),
+    Rule("callers.min_trust", _trusted),
+    Rule("delegate is the caller", _delegate_verified, audited=False),
+    Rule("callers.isolate_tasks", _own_ids, audited=False),
+    Rule("users", user_allowed),
+    Rule("webhooks.allow", webhooks.allowed),
+    Rule("skills", skills.listed),
+    Rule("skills.SKILL.min_trust", skills.trusted),
+    Rule("skills.SKILL.delegation", skills.consented),
+    Rule("callers.require_delegation", _delegated),
+)
+
+
+def decide(agent: Agent, facts: Facts) -> Refusal | None:
+    """Raises the first refusal. In audit mode, returns the one that enforcing would raise."""
+    first = None
+    for rule in RULES:
+        if refusal := rule.check(agent, facts):
+            if agent.mode == "enforce" or not rule.audited:
+                raise refusal
+            first = first or refusal
+    return first
+
+
+def _waved_through(agent: Agent, facts: Facts) -> bool:
+    """The task's starter passed the rules on callers, and ownership still applies."""
+    callers = agent.callers
+    return facts.unsigned_task_access and callers.allow_unsigned_task_access and ANONYMOUS not in callers.accept
+
+
+def _hint(agent: Agent, facts: Facts) -> str:
+    callers = agent.callers
+    helps = facts.unsigned_task_access and "aletheia" in callers.accept and not callers.allow_unsigned_task_access
+    return _UNSIGNED_HINT if helps else ""
+
+
+def _who(facts: Facts) -> str:
+    return facts.caller.name or "an anonymous caller"

@@ -1,0 +1,23 @@
+"""Rules on a registry record, which hold alike for callers and targets."""
+
+from a2a_proxy.wire.refusal import Reason, Refusal, quoted
+from a2a_proxy.wire.registry import Record
+
+
+def active(record: Record | None) -> Refusal | None:
+    if record is None or record.status == "active":
+        return None
+    advice = f"the registry lists {record.did} as {quoted(record.status)}; have it made active"
+    return Refusal(Reason.AGENT_NOT_ACTIVE, advice)
+
+
+def trusted(who: str, record: Record | None, minimum: float, setting: str) -> Refusal | None:
+    """No score fails any minimum above 0."""
+    score = record.trust_score if record else None
+    if (score or 0) >= minimum:
+        return None
+    has = "has no trust score" if score is None else f"has trust score {score:g}"
+    return Refusal(
+        Reason.TRUST_SCORE_BELOW_THRESHOLD,
+        f"{who} {has}, and {setting} is {minimum:g}; raise the score in the registry or lower the minimum",
+    )
