@@ -1,0 +1,118 @@
+"""The HTTP client, without those defaults of aiohttp's that are wrong for a proxy."""
+
+import asyncio
+import os
+import ssl
+from collections.abc import Mapping
+from typing import Any
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from a2a_proxy.config.models import Network
+from a2a_proxy.directory.guard import FORBIDDEN, Guard, forbidden
+
+IDLE_SECONDS = 1.5  # servers close idle connections after 2 s or more, and a POST that races that is lost
+MAX_HEADER = 32 * 1024
+MAX_DOCUMENT = 1 << 20
+
+
+class FetchError(Exception):
+    """Its text is the cause, and names no address."""
+
+    def __init__(self, cause: str, status: int = 0) -> None:
+        super().__init__(cause)
+        self.status = status  # 0 if there was no answer
+
+
+class Client:
+    def __init__(self, network: Network, connect_timeout: float) -> None:
+        self.guard = Guard(network.allow)
+        self.ca_file = network.ca_file
+        self._timeout = aiohttp.ClientTimeout(total=None, connect=connect_timeout, ceil_threshold=1e9)
+        self._sessions = {
+            True: self._session(),
+            False: self._session(resolver=self.guard, socket_factory=self.guard.open_socket),
+        }
+
+    def session(self, trusted: bool) -> aiohttp.ClientSession:
+        """Pass `allow_redirects=False` with each request."""
+        return self._sessions[trusted]
+
+    async def json(
+        self,
+        url: URL,
+        *,
+        trusted: bool,
+        timeout: float,
+        method: str = "GET",
+        headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        limit: int = MAX_DOCUMENT,
+    ) -> Any:
+        """Fetches a small document. Raises FetchError, or Refusal for an address that is not allowed."""
+        sent = {"Accept": "application/json", "Accept-Encoding": "identity", **(headers or {})}
+        try:
+            async with (
+                asyncio.timeout(timeout),
+                self.session(trusted).request(method, url, headers=sent, data=body, allow_redirects=False) as reply,
+            ):
+                if not 200 <= reply.status < 300:
+                    raise FetchError(f"it answered HTTP {reply.status}", reply.status)
+                content = await read(reply.content, limit)
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            if getattr(error, "errno", None) == FORBIDDEN:
+                raise forbidden(url.host) from None
+            raise FetchError(cause(error)) from None
+        if content is None:
+            raise FetchError(f"its answer is larger than {limit} bytes", reply.status)
+        try:
+            return orjson.loads(content.removeprefix(b"\xef\xbb\xbf"))
+        except orjson.JSONDecodeError:
+            raise FetchError("its answer is not JSON", reply.status) from None
+
+    async def close(self) -> None:
+        for session in self._sessions.values():
+            await session.close()
+        await self.guard.close()
+
+    def _session(self, **options: Any) -> aiohttp.ClientSession:
+        if self.ca_file:
+            options["ssl"] = context = ssl.create_default_context()
+            context.load_verify_locations(self.ca_file)
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS, **options),
+            timeout=self._timeout,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent", "Content-Type"),
+            auto_decompress=False,
+            max_field_size=MAX_HEADER,
+            read_bufsize=1 << 16,
+        )
+
+
+async def read(content: aiohttp.StreamReader, limit: int) -> bytes | None:
+    """The whole body, or None as soon as it passes the limit."""
+    chunks, size = [], 0
+    while not content.at_eof():
+        chunks.append(await content.readany())
+        size += len(chunks[-1])
+        if size > limit:
+            return None
+    return b"".join(chunks)
+
+
+def cause(error: BaseException) -> str:
+    """Why a request failed, without the address, which may be internal."""
+    if isinstance(error, TimeoutError):
+        return "it timed out"
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return "its TLS certificate does not verify (see network.ca_file)"
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "the TLS handshake failed"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "its name does not resolve"
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return os.strerror(error.errno).lower() if error.errno else "it cannot be connected to"
+    return "its URL is malformed" if isinstance(error, ValueError) else "the connection broke"

@@ -1,0 +1,46 @@
+"""Finds a DID's keys. A stranger's did:web causes a fetch before any authentication, so all of it is capped."""
+
+from yarl import URL
+
+from a2a_proxy.config.models import Registry
+from a2a_proxy.crypto import did as dids
+from a2a_proxy.directory.cache import Cache
+from a2a_proxy.directory.client import Client, FetchError
+from a2a_proxy.wire.refusal import Reason, Refusal
+
+MAX_DOCUMENT = 64 * 1024
+MAX_FETCHES = 64
+RETRY_SECONDS = 10
+
+
+class Resolver:
+    def __init__(self, client: Client, settings: Registry) -> None:
+        self._client = client
+        self._timeout = settings.timeout
+        self.cache = Cache(
+            self._fetch, fresh=settings.cache, retry=min(settings.cache, RETRY_SECONDS), concurrency=MAX_FETCHES
+        )
+
+    async def keys(self, did: str) -> tuple[bytes, ...]:
+        if did.startswith("did:web:"):
+            return await self.cache.get(did)
+        if not did.startswith("did:key:"):
+            raise _failed(did, "only did:key and did:web have keys")
+        try:
+            return (dids.key_of(did),)
+        except ValueError as error:
+            raise _failed(did, str(error)) from None
+
+    async def _fetch(self, did: str) -> tuple[bytes, ...]:
+        try:
+            url = URL(dids.web_url(did))
+            document = await self._client.json(url, trusted=False, timeout=self._timeout, limit=MAX_DOCUMENT)
+            return dids.document_keys(did, document)
+        except (ValueError, FetchError) as error:
+            raise _failed(did, str(error)) from None
+        except Refusal:
+            raise _failed(did, "its host has a private address that is not in network.allow") from None
+
+
+def _failed(did: str, cause: str) -> Refusal:
+    return Refusal(Reason.DID_RESOLUTION_FAILED, f"{did} does not resolve: {cause}; check the DID and its document")

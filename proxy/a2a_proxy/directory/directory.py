@@ -1,0 +1,37 @@
+"""Everything that is looked up over the network, with its caches. It outlives reloads that leave it unchanged."""
+
+from a2a_proxy.config.models import Config
+from a2a_proxy.directory.cards import Cards
+from a2a_proxy.directory.client import Client
+from a2a_proxy.directory.dids import Resolver
+from a2a_proxy.directory.http_registry import HttpRegistry
+from a2a_proxy.directory.issuers import Issuers
+from a2a_proxy.directory.oauth import Tokens
+
+
+class Directory:
+    def __init__(self, config: Config) -> None:
+        self.made_from = settings(config)
+        registry, timeout = config.registry, config.limits.connect
+        self.client = client = Client(config.network, timeout)
+        self.registry = HttpRegistry(client, registry) if registry.url else None
+        self.dids = Resolver(client, registry)
+        self.cards = Cards(client, registry, timeout)
+        self.issuers = Issuers(client, timeout)
+        self.tokens = Tokens(client, timeout)
+
+    def forget(self, did: str | None = None) -> None:
+        """Drops what is cached of one agent, or of all."""
+        self.dids.cache.forget(lambda key: did in (None, key))
+        self.cards.peers.forget(lambda key: did in (None, key.did))
+        if self.registry:
+            self.registry.agents.forget(lambda key: did in (None, key))
+            self.registry.searches.forget()
+        if did is None:
+            self.cards.own.forget()
+            self.issuers.cache.forget()
+
+
+def settings(config: Config) -> object:
+    ca_file = config.network.ca_file
+    return config.registry, config.network, config.limits.connect, ca_file and ca_file.read_bytes()

@@ -1,0 +1,65 @@
+"""Keeps URLs that others supply away from private addresses. It checks the address that is connected to."""
+
+import asyncio
+import socket
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
+
+from aiohttp import AddrInfoType
+from aiohttp.abc import AbstractResolver, ResolveResult
+
+from a2a_proxy.wire.refusal import Reason, Refusal, quoted
+
+FORBIDDEN = 100_403  # an errno of our own, which is all of an error that survives aiohttp's connector
+
+_NAT64 = IPv6Network("64:ff9b::/96")
+
+
+class Guard(AbstractResolver):
+    """Strangers' names resolve in threads of their own, so that slow ones hold up nothing else."""
+
+    def __init__(self, allow: Sequence[IPv4Network | IPv6Network]) -> None:
+        self._allow = allow
+        self._threads = ThreadPoolExecutor(32, thread_name_prefix="resolve")
+
+    def permits(self, host: str) -> bool:
+        address = ip_address(host.partition("%")[0])
+        if isinstance(address, IPv6Address):
+            carried = IPv4Address(int(address) & 0xFFFFFFFF) if address in _NAT64 else None
+            address = address.ipv4_mapped or address.sixtofour or carried or address
+        if any(address in network for network in self._allow):
+            return True
+        site_local = isinstance(address, IPv6Address) and address.is_site_local
+        return address.is_global and not (address.is_multicast or address.is_reserved or site_local)
+
+    def open_socket(self, info: AddrInfoType) -> socket.socket:
+        family, kind, protocol, _, address = info
+        try:
+            permitted = self.permits(str(address[0]))
+        except ValueError:  # a spelling such as 127.1, which only the system would make sense of
+            permitted = False
+        if not permitted:
+            raise OSError(FORBIDDEN, "address not allowed")
+        return socket.socket(family, kind, protocol)
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
+    ) -> list[ResolveResult]:
+        loop = asyncio.get_running_loop()
+        found = await loop.run_in_executor(self._threads, socket.getaddrinfo, host, port, family, socket.SOCK_STREAM)
+        flags = socket.AI_NUMERICHOST | socket.AI_NUMERICSERV
+        return [
+            ResolveResult(hostname=host, host=str(at[0]), port=int(at[1]), family=kind, proto=proto, flags=flags)
+            for kind, _, proto, _, at in found
+        ]
+
+    async def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+def forbidden(host: object) -> Refusal:
+    return Refusal(
+        Reason.ADDRESS_NOT_ALLOWED,
+        f"{quoted(host)} is a private, loopback or link-local address; add its range to network.allow",
+    )

@@ -1,0 +1,97 @@
+"""A registry's HTTP API. Whatever it returns is checked against what was asked for."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlencode
+
+from yarl import URL
+
+from a2a_proxy.config.models import Registry
+from a2a_proxy.crypto.did import is_did
+from a2a_proxy.directory.cache import Cache
+from a2a_proxy.directory.client import Client, FetchError
+from a2a_proxy.wire.refusal import Reason, Refusal
+from a2a_proxy.wire.registry import Record
+
+PAGE = 100
+MAX_PAGES = 200
+PAGES_AT_ONCE = 8
+RETRY_SECONDS = 1
+
+
+class Search(NamedTuple):
+    capability: str = ""
+    query: str = ""
+    url: str = ""
+
+
+class HttpRegistry:
+    def __init__(self, client: Client, settings: Registry) -> None:
+        self._client = client
+        self._settings = settings
+        self._headers = {"Authorization": f"Bearer {settings.token_file.text}"} if settings.token_file else {}
+        fresh, stale, retry = settings.cache, settings.max_stale, min(settings.cache, RETRY_SECONDS)
+        self.agents = Cache(self._agent, fresh=fresh, stale=stale, retry=retry)
+        self.searches = Cache(self._search, fresh=fresh, stale=stale, retry=retry, size=256, concurrency=32)
+
+    async def check_live(self, did: str) -> bool:
+        answer = await self._ask(f"/api/agents/{quote(did, safe='')}/liveness", "POST")
+        return isinstance(answer, dict) and answer.get("isLive") is True
+
+    async def _agent(self, did: str) -> Record | None:
+        if (answer := await self._ask(f"/api/agents/{quote(did, safe='')}")) is _NOT_FOUND:
+            return None
+        try:
+            record = Record.from_json(answer)
+        except ValueError as error:
+            raise _unavailable(str(error)) from None
+        if record.did != did:
+            raise _unavailable("it answered with another agent than the one asked for")
+        return record
+
+    async def _search(self, search: Search) -> tuple[Record, ...]:
+        items, pages = await self._page(search, 1)
+        for first in range(2, pages + 1, PAGES_AT_ONCE):
+            numbers = range(first, min(first + PAGES_AT_ONCE, pages + 1))
+            for more, _ in await asyncio.gather(*(self._page(search, number) for number in numbers)):
+                items += more
+        found: dict[str, Record] = {}
+        for item in items:
+            with suppress(ValueError):  # one bad record does not hide the good ones
+                if _matches(record := Record.from_json(item), search):
+                    found.setdefault(record.did, record)
+        return tuple(found.values())
+
+    async def _page(self, search: Search, number: int) -> tuple[list[Any], int]:
+        query = {**search._asdict(), "limit": PAGE, "page": number if number > 1 else ""}
+        answer = await self._ask("/api/discover?" + urlencode({k: v for k, v in query.items() if v}, quote_via=quote))
+        if not isinstance(answer, dict) or not isinstance(answer.get("items"), list):
+            raise _unavailable("its answer is not a page of agents")
+        pages = answer.get("totalPages")
+        return answer["items"], min(pages, MAX_PAGES) if type(pages) is int else 1
+
+    async def _ask(self, path: str, method: str = "GET") -> Any:
+        url = URL(f"{URL(self._settings.url or '')}".rstrip("/") + path, encoded=True)
+        try:
+            return await self._client.json(
+                url, trusted=True, timeout=self._settings.timeout, method=method, headers=self._headers
+            )
+        except FetchError as error:
+            if error.status == 404:
+                return _NOT_FOUND
+            raise _unavailable(str(error)) from None
+
+
+_NOT_FOUND = object()
+
+
+def _matches(record: Record, search: Search) -> bool:
+    if search.url and (record.url or "").rstrip("/") != search.url:
+        return False
+    lacks = search.capability and record.capabilities and search.capability not in record.capabilities
+    return is_did(record.did) and not lacks
+
+
+def _unavailable(cause: str) -> Refusal:
+    return Refusal(Reason.REGISTRY_UNAVAILABLE, f"the registry failed: {cause}. Nothing was sent; retry shortly")
