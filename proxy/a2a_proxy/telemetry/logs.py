@@ -1,0 +1,116 @@
+"""One line an event, on standard error. A thread writes them, so a blocked pipe never stalls a call."""
+
+import json
+import logging
+import sys
+import threading
+import time
+import traceback
+from collections import deque
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+MAX_QUEUED = 50_000
+FLUSH_SECONDS = 0.05
+
+logger = logging.getLogger("a2a_proxy")
+
+
+def log(level: int, event: str, /, **fields: Any) -> None:
+    emit(level, event, fields)
+
+
+def emit(level: int, event: str, fields: dict[str, Any]) -> None:
+    if logger.isEnabledFor(level):
+        record = logging.LogRecord(logger.name, level, "", 0, event, None, None)
+        record.fields = fields
+        logger.handle(record)
+
+
+def where(error: BaseException) -> str:
+    """An error's type and place. Its text is left out, since it may quote a body or a secret."""
+    frames = traceback.extract_tb(error.__traceback__)[-4:]
+    return type(error).__name__ + "".join(f" < {frame.name}:{frame.lineno}" for frame in reversed(frames))
+
+
+class Writer(logging.Handler):
+    dropped = 0
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.as_json = True
+        self._queue: deque[logging.LogRecord] = deque()
+        self._writing = threading.Lock()
+        threading.Thread(target=self._run, name="log", daemon=True).start()
+
+    def handle(self, record: logging.LogRecord) -> bool:
+        if len(self._queue) < MAX_QUEUED:
+            self._queue.append(record)
+        else:
+            Writer.dropped += 1
+        return True
+
+    def flush(self) -> None:
+        if not self._writing.acquire(timeout=1):
+            return
+        try:
+            line = _json if self.as_json else _text
+            if lines := [line(self._queue.popleft()) for _ in range(len(self._queue))]:
+                sys.stderr.buffer.write(b"".join(lines))
+                sys.stderr.buffer.flush()
+        except OSError:
+            Writer.dropped += len(lines)
+        finally:
+            self._writing.release()
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(FLUSH_SECONDS)
+            self.flush()
+
+
+def install() -> None:
+    """Takes over the process's logging, libraries' warnings included."""
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging.basicConfig(handlers=[Writer()], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+
+
+def configure(level: str, style: str) -> None:
+    logger.setLevel(level.upper())
+    for handler in logging.root.handlers:
+        if isinstance(handler, Writer):
+            handler.as_json = style == "json" or (style == "auto" and not sys.stderr.isatty())
+
+
+def _fields(record: logging.LogRecord) -> tuple[str, dict[str, Any]]:
+    if (fields := getattr(record, "fields", None)) is not None:
+        return record.msg, fields
+    error = record.exc_info[1] if record.exc_info else None
+    message = str(record.args[0] if record.name == "py.warnings" and isinstance(record.args, tuple) else record.msg)
+    return "library", {"logger": record.name, "message": message.partition("\n")[0]} | (
+        {"error": where(error)} if error else {}
+    )
+
+
+def _json(record: logging.LogRecord) -> bytes:
+    event, fields = _fields(record)
+    line = {"time": datetime.fromtimestamp(record.created, UTC), "level": record.levelname.lower(), "event": event}
+    try:
+        return orjson.dumps(line | fields, default=str, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
+    except TypeError:  # a lone surrogate
+        return json.dumps(line | fields, default=str).encode() + b"\n"
+
+
+def _text(record: logging.LogRecord) -> bytes:
+    event, fields = _fields(record)
+    clock = time.strftime("%H:%M:%S", time.localtime(record.created))
+    pairs = "".join(f" {name}={_word(value)}" for name, value in fields.items())
+    return f"{clock} {record.levelname:7} {event}{pairs}\n".encode()
+
+
+def _word(value: object) -> str:
+    text = str(value)
+    return text if text.isprintable() and text and not set(text) & set(' "=') else json.dumps(text)
