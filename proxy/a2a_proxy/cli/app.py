@@ -12,8 +12,12 @@ from a2a_proxy.wire.refusal import Refusal
 
 # Modules of this package. Each has a function `command`, or a typer `app` with subcommands.
 COMMANDS = [
+    "init",
     "check",
     "keygen",
+    "apikey",
+    "delegate",
+    "schema",
     "receipts",
 ]
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from a2a_proxy.config.errors import ConfigError
+from a2a_proxy.config.errors import ConfigError, Fault
 
 if TYPE_CHECKING:
     from a2a_proxy.config.loader import Loaded
@@ -30,9 +30,22 @@ def loaded(path: Path) -> "Loaded":
             2,
         )
     try:
-        return load(path)
+        result = load(path)
+        _check_store(result)
     except ConfigError as error:
         fail(str(error), 2)
+    return result
+
+
+def _check_store(result: "Loaded") -> None:
+    """The config knows a Redis URL's scheme, and only the store knows the rest."""
+    if result.config.store.startswith("redis"):
+        from a2a_proxy.store.redis.url import parse
+
+        try:
+            parse(result.config.store)
+        except ValueError as error:
+            raise result.document.error([Fault(("store",), str(error))]) from None
 
 
 def create(path: Path, text: str, mode: int = 0o666) -> None:

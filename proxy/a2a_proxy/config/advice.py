@@ -168,6 +168,8 @@ def _never_matches(pattern: str, prefixes: list[str]) -> str | None:
         try:
             if pattern.startswith("did:web:"):
                 did.web_url(pattern)
+            elif pattern.startswith("did:key:"):
+                did.key_of(pattern)
             elif not did.is_did(pattern):
                 return "it is not a DID"
         except ValueError as error:

@@ -149,6 +149,8 @@ class _Reader:
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise _stop(event, "a key must be plain text")
+            if event.value.startswith("\u00a0"):  # as pasted from a web page
+                raise _stop(event, "this line is indented with a no-break space; retype the indent")
             key, line = event.value.strip(), _line(event)
             value = self._value(next(self._events), (*keys, key))
             if key == "<<":

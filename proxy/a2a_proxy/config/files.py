@@ -57,6 +57,8 @@ class Folder:
         return path
 
     def store(self, text: str) -> str:
+        if text.lower() == f"{_SQLITE}:memory:":
+            raise ValueError("the store must be a file, or a restart would forget replays and owners")
         if text.lower().startswith(_SQLITE) and text[len(_SQLITE) :]:
             return f"{_SQLITE}{self._absolute(text[len(_SQLITE) :])}"
         try:

@@ -1,0 +1,17 @@
+"""`a2a-proxy schema`"""
+
+import json
+from typing import Annotated
+
+import typer
+
+
+def command(
+    registry: Annotated[bool, typer.Option("--registry", help="Of the registry file instead.")] = False,
+) -> None:
+    """Print the config's JSON Schema, for editors."""
+    from a2a_proxy.config.models import Config
+    from a2a_proxy.config.registry_file import RegistryFile
+    from a2a_proxy.config.schema import json_schema
+
+    typer.echo(json.dumps(json_schema(RegistryFile if registry else Config), indent=2))

@@ -1,0 +1,97 @@
+"""The text of a first config and registry file. A card's text is a stranger's, so it is quoted or escaped."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from a2a_proxy.config.errors import printable
+
+MAX_SKILLS = 30
+
+_CONFIG = """\
+# `a2a-proxy check` validates this file, and `a2a-proxy schema` describes every key.
+
+inbound:                      # callers come here, and the agent itself should take no other traffic
+  listen: 127.0.0.1:{inbound}      # for other machines, use 0.0.0.0 and set public_url
+outbound:                     # the agent calls a peer at http://127.0.0.1:{outbound}/did/PEER_DID/
+  listen: 127.0.0.1:{outbound}
+admin:                        # console, health and metrics
+  listen: 127.0.0.1:{admin}
+
+registry:
+  file: {registry}
+
+agents:
+  {name}:
+    url: {url}
+    key_file: {name}.key
+    path: /
+
+    # Every call must be signed, but anybody can make a did:key: a signature says who calls,
+    # not that they can be trusted. Either of these keys shuts strangers out.
+    callers:
+      require_registered: false   # true: only callers that the registry lists
+      min_trust: 0                # above 0: only callers with at least this trust_score there
+
+    targets:                      # whom the agent may call, of those in the registry
+      min_trust: 0
+"""
+
+_SKILLS = """
+    # The skills in the agent's card. With `skills`, a message must name one in metadata.skillId.
+    # A skill takes rules such as {min_trust: 80, delegation: {scope: booking, price: 25.00 USD}}.
+    # skills:
+"""
+
+_REGISTRY = """\
+# The agents that this proxy knows, as callers and as peers. Changes apply without a restart.
+agents:
+  - did: {did}
+    name: {name}
+    url: http://127.0.0.1:{inbound}   # its proxy; leave out for an agent that only calls
+    trust_score: 50              # yours to give, from 0 to 100
+    capabilities: [{capabilities}]
+"""
+
+
+def agent_name(card: dict[str, Any]) -> str:
+    words = re.findall(r"[a-z0-9]+", card["name"].lower()) if isinstance(card.get("name"), str) else []
+    name = "-".join(words)[:40].rstrip("-")
+    return name if name not in ("", "null") else "agent"
+
+
+def config(card: dict[str, Any], url: str, ports: Sequence[int], registry: str) -> str:
+    inbound, outbound, admin = ports
+    text = _CONFIG.format(
+        name=agent_name(card),
+        url=_scalar(url.replace("${", "$${")),
+        registry=registry,
+        inbound=inbound,
+        outbound=outbound,
+        admin=admin,
+    )
+    lines = [f"    #   {_scalar(skill)}: {{}}{note}\n" for skill, note in _skills(card).items()]
+    if len(lines) > MAX_SKILLS:
+        lines[MAX_SKILLS:] = [f"    #   # and {len(lines) - MAX_SKILLS} more\n"]
+    return text + (_SKILLS + "".join(lines) if lines else "")
+
+
+def registry(card: dict[str, Any], did: str, inbound: int) -> str:
+    capabilities = ", ".join(map(_scalar, list(_skills(card))[:MAX_SKILLS]))
+    return _REGISTRY.format(did=did, name=agent_name(card), inbound=inbound, capabilities=capabilities)
+
+
+def _skills(card: dict[str, Any]) -> dict[str, str]:
+    """Each skill's id, with its name as a comment."""
+    skills = {}
+    for skill in card["skills"] if isinstance(card.get("skills"), list) else ():
+        skill_id, name = (skill.get("id"), skill.get("name")) if isinstance(skill, dict) else (None, None)
+        if isinstance(skill_id, str) and skill_id.strip() and len(skill_id) <= 200 and skill_id.isprintable():
+            skills[skill_id] = f"   # {printable(name[:60])}" if isinstance(name, str) and name else ""
+    return skills
+
+
+def _scalar(text: str) -> str:
+    plain = re.fullmatch(r"\w([\w.:/-]*[\w/])?", text, re.ASCII) and text.lower() != "null"
+    return text if plain else json.dumps(text, ensure_ascii=False)

@@ -1,0 +1,76 @@
+import pytest
+
+from a2a_proxy.config.advice import warnings
+from tests.config.folder import DID, HASH, config, loads
+
+REGISTRY = "registry: {file: registry.yaml}\n"
+OUTBOUND = "outbound: {listen: 127.0.0.1:81}\n"
+SAFE = "callers: {min_trust: 1}\n"
+
+
+def callers(text):
+    return config(f"callers: {{require_registered: true, {text}}}", REGISTRY)
+
+
+def agent(text):
+    return config(SAFE + text, REGISTRY + (OUTBOUND if "targets" in text else ""))
+
+
+def top(text):
+    return config(SAFE, REGISTRY + text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        agent("targets: {allow: ['did:web:*'], deny: [did:web:x.example]}"),
+        callers("allow: ['d*', '*:x', 'did:?eb:*']"),
+        config(f"callers: {{allow: {DID}}}"),
+        config(SAFE, "registry: {url: 'http://localhost:1'}"),
+    ],
+)
+def test_a_sound_config_has_no_warning(tmp_path, text):
+    assert warnings(loads(tmp_path, text)) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (config(), ":3: agents.a.callers: admits anybody who makes a key"),
+        (config("callers: {accept: anonymous}"), "admits callers with no credential"),
+        (config(SAFE), ":6: agents.a.callers.min_trust: can never be met"),
+        (config(SAFE, "registry: {url: http://r.example}"), "registry.url: is plain http"),
+        (config(SAFE, REGISTRY).replace("127.0.0.1:8080", "0.0.0.0:8080"), "inbound.public_url: is not set"),
+        (config(SAFE + "targets:", REGISTRY), "there is no `outbound`"),
+        (top(OUTBOUND), "no agent has `targets`"),
+        (top("admin: {listen: 0.0.0.0:9090}"), "serves only health and metrics"),
+        (top("network: {allow: 0.0.0.0/0}"), "metadata"),
+        (top("limits: {buffered: 1MiB}"), "below `body`"),
+        (callers("accept: []"), "every call is refused"),
+        (callers("allow: []"), "nobody is allowed"),
+        (callers("deny: '*'"), "refuses everybody"),
+        (callers("deny: [planner]"), "deny[0]: can never match: here a name starts with did:"),
+        (callers("allow: ['key:*']"), "allow[0]: can never match"),
+        (callers("deny: [did:web:Evil.example]"), "lower-case host"),
+        (callers(f"deny: [{DID[:-1]}]"), "not an Ed25519 key"),
+        (callers(f"allow: {DID}, deny: 'did:key:*'"), "also in `deny`"),
+        (callers("isolate_tasks: false"), "tasks of others"),
+        (callers("allow_unsigned_task_access: true"), "whoever learns"),
+        (callers("require_delegation: true"), "any wallet"),
+        (callers("accept: [proof, anonymous], min_trust: 1"), "refuses every `anonymous` caller"),
+        (callers(f"accept: api_key, api_key: {{in: query, keys: {{x: {HASH}}}}}"), "keys in URLs"),
+        (callers("accept: jwt, jwt: {issuer: http://i.example, audience: a}"), "forge tokens"),
+        (agent("mode: audit"), "logged and forwarded"),
+        (agent("webhooks: {allow: '*'}"), "any host"),
+        (agent("webhooks: {allow: https://a.example}"), "a host, not a URL"),
+        (agent("targets: {require_proof: true, sign: aletheia}"), "needs `proof` in `sign`"),
+        (
+            agent("targets: {deny: 'did:web:*', credentials: {did:web:p: {bearer_file: a.token}}}"),
+            "never used",
+        ),
+    ],
+    ids=lambda value: "config" if "\n" in value else value,
+)
+def test_one_warning(tmp_path, text, expected):
+    [warning] = warnings(loads(tmp_path, text))
+    assert expected in warning
