@@ -8,7 +8,6 @@ Each is a context manager with a `url` for the proxy's `store`, and keeps its fi
 """
 
 import signal
-import socket
 import subprocess
 import time
 from contextlib import ExitStack, suppress
@@ -17,13 +16,9 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from tests.support.ports import free_port
+
 HOST = "127.0.0.1"
-
-
-def free_port():
-    with socket.socket() as listener:
-        listener.bind((HOST, 0))
-        return listener.getsockname()[1]
 
 
 def wait_until(condition, what, timeout=60):

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import hiredis
 from redis.asyncio.connection import Connection, SSLConnection
 from redis.exceptions import ConnectionError, ResponseError
 
 from a2a_proxy.store.redis.url import Address, RedisUrl
 
-Command = Sequence[str | bytes | int]
+Command = tuple[str | bytes | int, ...]
 
 IDLE = 1.0
 
@@ -36,10 +37,10 @@ class Node:
 
     async def send(self, commands: Sequence[Command]) -> list[Any]:
         """Sends each command once, in one pipeline. An error reply is returned as a `ResponseError`."""
-        connection = self._connection
+        packed = [hiredis.pack_command(command) for command in commands]  # redis-py's packing is far slower
         try:
             await self._drop_if_dead()
-            await connection.send_packed_command(connection.pack_commands(commands))
+            await self._connection.send_packed_command(packed)
             replies = [await self._reply() for _ in commands]
         except BaseException:
             await self.close()  # a late reply must not be taken for that of the next command

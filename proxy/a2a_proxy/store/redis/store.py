@@ -114,7 +114,7 @@ class RedisStore(Store):
         lines: list[str] = []
         with suppress(RedisError, TimeoutError):
             async with asyncio.timeout(TIMEOUT):
-                lines = (await self._runner.topology.ask(master, ["INFO"])).decode(errors="replace").split()
+                lines = (await self._runner.topology.ask(master, ("INFO",))).decode(errors="replace").split()
         info = dict(line.partition(":")[::2] for line in lines)
         warnings = []
         if info.get("maxmemory_policy", "noeviction") != "noeviction":
