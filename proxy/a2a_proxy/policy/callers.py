@@ -68,8 +68,10 @@ def _delegate_verified(_: Agent, facts: Facts) -> Refusal | None:
 
 
 def _own_ids(agent: Agent, facts: Facts) -> Refusal | None:
-    if not facts.names_foreign_id:
-        return None
+    return not_yours(agent, facts) if facts.names_foreign_id else None
+
+
+def not_yours(agent: Agent, facts: Facts) -> Refusal:
     advice = "Task not found. The call names a task or context that this caller did not start here."
     return Refusal(Reason.TASK_NOT_FOUND, advice + _hint(agent, facts))
 

@@ -8,7 +8,7 @@ from hashlib import blake2b
 import orjson
 
 from a2a_proxy.crypto.encoding import b64
-from a2a_proxy.store.base import Key
+from a2a_proxy.store.base import Key, Put
 
 
 def fingerprint(*names: str, size: int = 18) -> str:
@@ -63,6 +63,7 @@ def lease(job: str) -> Key:
 
 
 PING = _key("ping")  # written to learn whether the store takes writes
+PROBE = Put(PING, "1", 60)  # the same, as a step for a call that has nothing else to claim
 
 
 def label(kind: str, identifier: str) -> str:

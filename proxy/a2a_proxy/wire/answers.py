@@ -47,6 +47,13 @@ def of_reply(call: Call, reply: Reply) -> Outcome:
     return _outcome(call, _document(call, reply.body))
 
 
+def is_error(call: Call, reply: Reply) -> bool:
+    try:
+        return not call.succeeded(reply.status) or of_reply(call, reply).is_error
+    except Refusal:
+        return False
+
+
 def of_event(call: Call, data: bytes) -> Outcome:
     """An event that cannot be read passes, and teaches nothing."""
     try:

@@ -33,7 +33,7 @@ def tidied(value: Any) -> Card:
     card = _camel(value)
     for name in ("supportedInterfaces", "additionalInterfaces"):
         if name in card:
-            card[name] = [_camel(entry) for entry in _objects(card[name])]
+            card[name] = [_camel(entry) for entry in objects(card[name])]
     if not isinstance(card.get("capabilities", {}), dict):
         card["capabilities"] = {}
     return card
@@ -87,7 +87,7 @@ def without_hosts(card: Card, hosts: Collection[str], public: str) -> Card:
 
 
 def extensions(card: Card) -> list[Card]:
-    return _objects(card.get("capabilities", {}).get("extensions"))
+    return objects(card.get("capabilities", {}).get("extensions"))
 
 
 def proof_did(card: Card) -> Any:
@@ -130,7 +130,7 @@ def _camel(members: Card) -> Card:
     }
 
 
-def _objects(value: Any) -> list[Card]:
+def objects(value: Any) -> list[Card]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 

@@ -20,6 +20,7 @@ from a2a_proxy.wire.refusal import (
 from a2a_proxy.wire.traffic import Binding, Request
 
 _JSON = re.compile(r'application/(a2a\+)?json\s*(;\s*charset=("?)utf-?8\3\s*)?;?', re.IGNORECASE)
+_REST_ENDINGS = (":send", ":stream", ":cancel", ":subscribe", "/pushNotificationConfigs")
 _SINGLE = ("A2A-Version", "Content-Type", "Authorization")
 _MISLEADING = frozenset(
     {
@@ -62,13 +63,17 @@ def extensions(request: Request) -> str:
     return ",".join(headers.getall("A2A-Extensions", None) or headers.getall("X-A2A-Extensions", ()))
 
 
-def target(call: Call) -> str:
+def likely_binding(method: str, path: str) -> Binding:
+    """For the refusal of a request that matched no interface."""
+    return Binding.JSONRPC if method == "POST" and not path.endswith(_REST_ENDINGS) else Binding.REST
+
+
+def target(request: Request, binding: Binding) -> str:
     """A proof's `target`."""
-    request = call.request
-    if call.binding is Binding.GRPC:
+    if binding is Binding.GRPC:
         return request.path
     query = f"?{request.query}" if request.query else ""
-    return query if call.binding is Binding.JSONRPC else f"{request.method} {request.path or '/'}{query}"
+    return query if binding is Binding.JSONRPC else f"{request.method} {request.path or '/'}{query}"
 
 
 def _document(request: Request, max_depth: int, max_values: int) -> Any:

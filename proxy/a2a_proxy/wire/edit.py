@@ -7,6 +7,7 @@ from urllib.parse import quote, unquote_plus
 
 from a2a_proxy.wire import fields, protobuf, splice
 from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.splice import Patch
 from a2a_proxy.wire.traffic import Binding, Request
 
@@ -31,6 +32,16 @@ def with_params(call: Call, values: dict[str, Any]) -> Request:
     if call.request.method == "GET":
         return replace(call.request, query=with_query(call.request.query, values))
     return _patched(call, {name: None if value is None else literal(value) for name, value in values.items()})
+
+
+def for_tenant(call: Call, tenant: str) -> Request:
+    """The request with the tenant of the interface that it goes to, where the proxy's card gave another."""
+    ours = call.binding is Binding.GRPC and call.tenant.startswith("/")
+    if call.version != V10 or not (ours or (tenant and not call.tenant)):
+        return call.request
+    if call.binding is Binding.REST:
+        return replace(call.request, path=f"/{quote(tenant, safe='')}{call.request.path}")
+    return with_params(call, {"tenant": tenant or None})
 
 
 def with_query(query: str, values: dict[str, Any]) -> str:

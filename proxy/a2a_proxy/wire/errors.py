@@ -37,6 +37,13 @@ _A2A_REASONS = {
     codes.INVALID_AGENT_RESPONSE: "INVALID_AGENT_RESPONSE",
     codes.VERSION_NOT_SUPPORTED: "VERSION_NOT_SUPPORTED",
 }
+_AFTER_FORWARDING = (
+    Reason.INVALID_AGENT_RESPONSE,
+    Reason.RESPONSE_NOT_VERIFIED,
+    Reason.OUTCOME_UNKNOWN,
+    Reason.AGENT_TIMEOUT,
+    Reason.INTERNAL_ERROR,
+)
 _AS_AN_AGENT_WOULD = (Reason.MALFORMED_REQUEST, Reason.TASK_NOT_FOUND)
 
 
@@ -56,6 +63,10 @@ def reply(call: Call, refusal: Refusal) -> Reply:
     if refusal.retry_after:
         written.headers["Retry-After"] = str(refusal.retry_after)
     return written
+
+
+def nothing_reached_the_agent(reason: Reason) -> bool:
+    return reason not in _AFTER_FORWARDING
 
 
 def event(call: Call, refusal: Refusal) -> Event:

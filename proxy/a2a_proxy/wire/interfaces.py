@@ -21,6 +21,15 @@ class Interface:
     query: str = ""  # of the card's URL, which clients send back
 
 
+# The suffixes that stand for any peer's, where the peer is yet to be chosen.
+PLAIN = (Interface(Binding.JSONRPC, "", "/", URL(), False), Interface(Binding.REST, "", "/rest", URL(), False))
+
+
+def of_service(url: URL, trusted: bool) -> Interface:
+    """Of a service that is not A2A."""
+    return Interface(Binding.HTTP, "", "", url, trusted)
+
+
 def of_own_agent(listed: list[Listed], agent_url: URL, public: str) -> dict[Listed, Interface]:
     """The host in an agent's own card is ignored, since agents advertise `localhost` or `0.0.0.0`."""
     urls = _parsed(listed)
@@ -69,6 +78,15 @@ def locate(interfaces: Iterable[Interface], method: str, path: str, version: str
         if fits and (best_rank is None or rank > best_rank):
             best, best_rank = interface, rank
     return best
+
+
+def remainder(interface: Interface, path: str) -> str:
+    """What follows the interface's URL in a path that belongs to it."""
+    return "" if interface.binding is Binding.JSONRPC else path[len(interface.suffix.rstrip("/")) :]
+
+
+def public_url(interface: Interface, base: str) -> str:
+    return base + interface.suffix + (interface.query and f"?{interface.query}")
 
 
 def speaking(interfaces: Iterable[Interface], binding: Binding, version: str) -> Interface | None:

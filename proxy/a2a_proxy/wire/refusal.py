@@ -1,5 +1,6 @@
 """Every way in which the proxy says no."""
 
+import reprlib
 from enum import StrEnum, auto
 
 
@@ -113,4 +114,6 @@ def malformed(advice: str, code: int = INVALID_PARAMS) -> Refusal:
 
 def quoted(text: object) -> str:
     """Somebody else's text, short and printable, for use in a message."""
-    return ascii(text[:120] + "..." if isinstance(text, str) and len(text) > 120 else text)[:400]
+    if not isinstance(text, str):
+        return ascii(reprlib.repr(text))[1:-1]
+    return ascii(text[:120] + "..." if len(text) > 120 else text)[:400]

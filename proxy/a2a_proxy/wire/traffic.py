@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol
+from urllib.parse import quote
 
 from multidict import CIMultiDict
 
@@ -13,6 +14,9 @@ Trust = dict[str, str]  # the `Trust-` headers, by their title-case names
 PROOF = "Trust-Proof"
 SEAL = "Trust-Seal"
 REFUSAL = "Trust-Refusal"
+TARGET = "Trust-Target"  # on gRPC, in place of a path
+
+_PLAIN = "".join(map(chr, range(0x20, 0x7F))).replace("%", "")
 
 _PER_HOP = frozenset(
     {
@@ -124,3 +128,9 @@ def sort_headers(received: Iterable[tuple[str, str]]) -> tuple[Headers, Trust]:
 
 def json_reply(body: bytes, status: int = 200) -> Reply:
     return Reply(status, Headers({"Content-Type": "application/json"}), body)
+
+
+def header_text(text: str) -> str:
+    """Percent-encodes `%`, what is not printable ASCII, and spaces at the ends, which HTTP would strip."""
+    encoded = quote(text, safe=_PLAIN, errors="surrogatepass")
+    return encoded if encoded == encoded.strip() else encoded.replace(" ", "%20")

@@ -1,0 +1,36 @@
+"""Keeps web pages away from a listener that signs or administers for whoever reaches it."""
+
+from functools import lru_cache
+from ipaddress import ip_address
+
+from yarl import URL
+
+from a2a_proxy.config.values import Address
+from a2a_proxy.wire.refusal import Reason, Refusal
+from a2a_proxy.wire.traffic import Headers
+
+
+def check(host: str, headers: Headers, listen: Address, public_url: str) -> None:
+    """A page can send a request across origins, or point a name of its own at this address."""
+    if not _is_ours(host, listen, public_url):
+        advice = "the Host header is not this listener's; use its address, or set its public_url"
+        raise Refusal(Reason.CALLER_DENIED, advice)
+    origin = headers.get("Origin")
+    foreign = origin is not None and origin.partition("://")[2].lower() != host.lower()
+    if foreign or headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
+        raise Refusal(Reason.CALLER_DENIED, "this listener takes no request from another origin's page")
+
+
+@lru_cache(maxsize=256)
+def _is_ours(host: str, listen: Address, public_url: str) -> bool:
+    """Any port passes, since ports are forwarded. No page can own an IP address as a name, or `localhost`."""
+    try:
+        name = URL(f"//{host}").host
+    except (ValueError, IndexError):
+        return False
+    if name in ("localhost", listen.host, URL(public_url).host):
+        return True
+    try:
+        return ip_address(name or "").is_loopback or listen.wildcard
+    except ValueError:
+        return False

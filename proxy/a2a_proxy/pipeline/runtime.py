@@ -1,0 +1,94 @@
+"""What a call works with. A reload makes a new Runtime, and calls under way keep the old one."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any, Protocol
+
+from cachetools import LRUCache
+from yarl import URL
+
+from a2a_proxy.config.models import Agent, Config
+from a2a_proxy.directory.directory import Directory
+from a2a_proxy.directory.registry import Registry
+from a2a_proxy.receipts.recorder import Recorder
+from a2a_proxy.store.base import Store
+from a2a_proxy.telemetry.metrics import Metrics
+from a2a_proxy.telemetry.stats import Stats
+from a2a_proxy.wire.interfaces import Interface, below
+from a2a_proxy.wire.traffic import Reply, Request, Trust
+
+if TYPE_CHECKING:
+    from a2a_proxy.telemetry.traces import Tracer
+
+MIN_ENVELOPE_MEMORY = 3600
+
+
+class Transport(Protocol):
+    async def send(self, to: Interface, request: Request, trust: Trust, timeout: float) -> Reply:
+        """Sends once, with `trust` as the only `Trust-` headers. Raises NotSent if no byte left."""
+
+
+@dataclass(slots=True)
+class Services:
+    """These last as long as the process."""
+
+    store: Store
+    recorder: Recorder
+    metrics: Metrics
+    stats: Stats
+    tracer: "Tracer | None" = None
+    # Opens a gRPC address that stands for one outbound base URL, where it can.
+    grpc_door: Callable[[str], Awaitable[str | None]] | None = None
+    passed_over: LRUCache[str, float] = field(default_factory=lambda: LRUCache(16_384))  # until when, by DID
+
+
+class Runtime:
+    def __init__(
+        self,
+        config: Config,
+        services: Services,
+        directory: Directory,
+        registry: Registry,
+        transport: Transport,
+    ) -> None:
+        self.config = config
+        self.services = services
+        self.store = services.store
+        self.directory = directory
+        self.registry = registry
+        self.transport = transport
+        self.candidates: LRUCache[tuple[str, str], Any] = LRUCache(256)
+
+        agents = config.agents.values()
+        self.served = {agent.name: agent for agent in agents if agent.served}
+        self.public_urls = {name: _public_url(config, agent) for name, agent in self.served.items()}
+        self._by_place = {(agent.host, agent.path): agent for agent in self.served.values()}
+        self._path_lengths = sorted({len(path) for _, path in self._by_place}, reverse=True)
+
+        self.senders = [agent for agent in agents if agent.targets and not agent.gateway]
+        self.senders_by_token = {
+            sha256(agent.targets.token_file.text.encode()).digest(): agent
+            for agent in self.senders
+            if agent.targets and agent.targets.token_file
+        }
+        # An envelope names no receiver, so it is remembered for as long as any agent would accept it.
+        self.envelope_memory = max([MIN_ENVELOPE_MEMORY, *(a.callers.max_message_age for a in agents)])
+
+    def agent_at(self, host: str, path: str) -> tuple[Agent, str] | None:
+        """The agent that serves a path, and what follows its own. A `host` wins, then the longest path."""
+        host = host.lower()
+        for name in (host, host.rpartition(":")[0].removesuffix("."), host.removesuffix("."), None):
+            for length in self._path_lengths:
+                agent = self._by_place.get((name, path[:length]))
+                if agent and (rest := below(path, agent.path)) is not None:
+                    return agent, rest
+        return None
+
+
+def _public_url(config: Config, agent: Agent) -> str:
+    base = config.inbound.public_url if config.inbound else ""
+    if agent.host and base:
+        url, named = URL(base), URL(f"//{agent.host}")
+        base = str(url.with_host(named.host or "").with_port(named.explicit_port or url.explicit_port))
+    return base.rstrip("/") + agent.path

@@ -1,0 +1,37 @@
+"""The three places where an API key travels: a header, the query and a cookie."""
+
+from typing import Literal
+from urllib.parse import parse_qsl
+
+from a2a_proxy.wire.edit import with_query
+from a2a_proxy.wire.traffic import Request
+
+Place = Literal["header", "query", "cookie"]
+
+
+def take(request: Request, place: Place, name: str) -> list[str]:
+    """Removes every value of that name, and returns them."""
+    if place == "header":
+        return request.headers.popall(name, [])
+    if place == "query":
+        values = [value for key, value in parse_qsl(request.query, keep_blank_values=True) if key == name]
+        if values:
+            request.query = with_query(request.query, {name: None})
+        return values
+    pairs = [pair.strip() for line in request.headers.getall("Cookie", ()) for pair in line.split(";")]
+    others = [pair for pair in pairs if pair.partition("=")[0].strip() != name]
+    if len(others) < len(pairs):
+        del request.headers["Cookie"]
+        if others:
+            request.headers["Cookie"] = "; ".join(others)
+    return [pair.partition("=")[2].strip(' "') for pair in pairs if pair not in others]
+
+
+def put(request: Request, place: Place, name: str, value: str) -> None:
+    take(request, place, name)
+    if place == "header":
+        request.headers[name] = value
+    elif place == "query":
+        request.query = with_query(request.query, {name: value})
+    else:
+        request.headers["Cookie"] = "; ".join([*request.headers.getall("Cookie", ()), f"{name}={value}"])
