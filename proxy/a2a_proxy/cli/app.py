@@ -14,6 +14,7 @@ from a2a_proxy.wire.refusal import Refusal
 COMMANDS = [
     "init",
     "check",
+    "serve",
     "keygen",
     "apikey",
     "delegate",

@@ -73,7 +73,9 @@ class Cards:
         if peer.protocol == "http":
             await self._check_health(url, peer.trusted)
             return Described({}, {}, signs=True)
-        card = await self._find([card_url, *_places(url)] if card_url else _places(url), peer.version, peer.trusted)
+        card = await self._find(
+            [card_url, *_places(url)] if card_url else _places(url), peer.version, peer.trusted
+        )
         for named in cards.named_dids(card):
             if named != peer.did:
                 raise Refusal(
@@ -87,7 +89,9 @@ class Cards:
         headers, faults = {"A2A-Version": version} if version else {}, []
         for url in dict.fromkeys(places):
             try:
-                card = cards.tidied(await self._client.json(url, trusted=trusted, timeout=self._timeout, headers=headers))
+                card = cards.tidied(
+                    await self._client.json(url, trusted=trusted, timeout=self._timeout, headers=headers)
+                )
             except FetchError as error:
                 if not 0 < error.status < 500:
                     raise _unreachable(str(error)) from None
@@ -125,4 +129,6 @@ def _places(url: URL) -> list[URL]:
 
 
 def _unreachable(why: str) -> Refusal:
-    return Refusal(Reason.AGENT_UNREACHABLE, f"the agent's card cannot be read ({why}); check that it is running")
+    return Refusal(
+        Reason.AGENT_UNREACHABLE, f"the agent's card cannot be read ({why}); check that it is running"
+    )

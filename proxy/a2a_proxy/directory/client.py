@@ -56,7 +56,9 @@ class Client:
         try:
             async with (
                 asyncio.timeout(timeout),
-                self.session(trusted).request(method, url, headers=sent, data=body, allow_redirects=False) as reply,
+                self.session(trusted).request(
+                    method, url, headers=sent, data=body, allow_redirects=False
+                ) as reply,
             ):
                 if not 200 <= reply.status < 300:
                     raise FetchError(f"it answered HTTP {reply.status}", reply.status)

@@ -18,7 +18,10 @@ class Resolver:
         self._client = client
         self._timeout = settings.timeout
         self.cache = Cache(
-            self._fetch, fresh=settings.cache, retry=min(settings.cache, RETRY_SECONDS), concurrency=MAX_FETCHES
+            self._fetch,
+            fresh=settings.cache,
+            retry=min(settings.cache, RETRY_SECONDS),
+            concurrency=MAX_FETCHES,
         )
 
     async def keys(self, did: str) -> tuple[bytes, ...]:
@@ -43,4 +46,6 @@ class Resolver:
 
 
 def _failed(did: str, cause: str) -> Refusal:
-    return Refusal(Reason.DID_RESOLUTION_FAILED, f"{did} does not resolve: {cause}; check the DID and its document")
+    return Refusal(
+        Reason.DID_RESOLUTION_FAILED, f"{did} does not resolve: {cause}; check the DID and its document"
+    )

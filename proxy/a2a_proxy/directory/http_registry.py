@@ -65,7 +65,9 @@ class HttpRegistry:
 
     async def _page(self, search: Search, number: int) -> tuple[list[Any], int]:
         query = {**search._asdict(), "limit": PAGE, "page": number if number > 1 else ""}
-        answer = await self._ask("/api/discover?" + urlencode({k: v for k, v in query.items() if v}, quote_via=quote))
+        answer = await self._ask(
+            "/api/discover?" + urlencode({k: v for k, v in query.items() if v}, quote_via=quote)
+        )
         if not isinstance(answer, dict) or not isinstance(answer.get("items"), list):
             raise _unavailable("its answer is not a page of agents")
         pages = answer.get("totalPages")
@@ -94,4 +96,6 @@ def _matches(record: Record, search: Search) -> bool:
 
 
 def _unavailable(cause: str) -> Refusal:
-    return Refusal(Reason.REGISTRY_UNAVAILABLE, f"the registry failed: {cause}. Nothing was sent; retry shortly")
+    return Refusal(
+        Reason.REGISTRY_UNAVAILABLE, f"the registry failed: {cause}. Nothing was sent; retry shortly"
+    )

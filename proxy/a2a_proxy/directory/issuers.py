@@ -76,5 +76,6 @@ def _named(keys: list[Any], kid: object) -> list[Any]:
 
 def _unavailable(cause: str) -> Refusal:
     return Refusal(
-        Reason.REGISTRY_UNAVAILABLE, f"the JWT issuer's keys cannot be read: {cause}. Nothing was sent; retry shortly"
+        Reason.REGISTRY_UNAVAILABLE,
+        f"the JWT issuer's keys cannot be read: {cause}. Nothing was sent; retry shortly",
     )

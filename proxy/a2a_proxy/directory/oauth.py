@@ -36,7 +36,11 @@ class Tokens:
         return token.text
 
     async def _fetch(self, settings: OAuth2) -> _Token:
-        form = {"grant_type": "client_credentials", "scope": " ".join(settings.scopes), "audience": settings.audience}
+        form = {
+            "grant_type": "client_credentials",
+            "scope": " ".join(settings.scopes),
+            "audience": settings.audience,
+        }
         login = f"{quote_plus(settings.client_id)}:{quote_plus(settings.client_secret_file.text)}"
         try:
             answer = await self._client.json(

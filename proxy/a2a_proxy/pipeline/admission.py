@@ -65,7 +65,9 @@ class Admission:
         new_context = await self.owners.look_up(exchange.call, facts)
         skill = skills.name(agent, facts)
         self.owners.skill = skill = skill if skill in agent.skills else ""
-        exchange.note(skill=skill, user=facts.grant and facts.grant.user, grant=facts.grant and facts.grant.nonce)
+        exchange.note(
+            skill=skill, user=facts.grant and facts.grant.user, grant=facts.grant and facts.grant.nonce
+        )
 
         would_refuse = await self._claim(new_context, callers.decide(agent, facts))
         if would_refuse:
@@ -93,14 +95,19 @@ class Admission:
         message = self._exchange.call.message
         assert message
         terms, signature = delegation.read(message.metadata[delegation.KEY], caller, time.time())
-        return delegation.known(terms, signature) or await asyncio.to_thread(delegation.recover, terms, signature)
+        return delegation.known(terms, signature) or await asyncio.to_thread(
+            delegation.recover, terms, signature
+        )
 
     async def _claim(self, new_context: Own | None, would_refuse: Refusal | None) -> Refusal | None:
         """One transaction. In audit mode the limits are a second, whose refusal is only returned."""
         store, grant = self._exchange.runtime.store, self.facts.grant
         always: list[Step] = [*self._identified.nonces]
         if grant:
-            always += Absent(keys.revocation(grant.user, None)), Absent(keys.revocation(grant.user, grant.nonce))
+            always += (
+                Absent(keys.revocation(grant.user, None)),
+                Absent(keys.revocation(grant.user, grant.nonce)),
+            )
         if new_context:
             always.append(new_context)
         limits = [] if would_refuse else self._limits()
@@ -121,7 +128,11 @@ class Admission:
             steps.append(Rate(keys.rate(agent.did, facts.caller.name), rate.calls, rate.period))
         if grant and grant.limit and (price := skills.price(agent, facts)):
             life = grant.expires - int(time.time()) + SPEND_MEMORY
-            steps.append(Spend(keys.spend(grant.user, grant.nonce, price.currency), price.units, grant.limit.units, life))
+            steps.append(
+                Spend(
+                    keys.spend(grant.user, grant.nonce, price.currency), price.units, grant.limit.units, life
+                )
+            )
         return steps
 
     def _refusal(self, denied: Denied) -> Refusal:
@@ -129,7 +140,9 @@ class Admission:
             case Once():
                 return Refusal(Reason.REPLAYED, "this signed request was already used; sign each one afresh")
             case Absent():
-                return Refusal(Reason.DELEGATION_REVOKED, "the delegation was revoked; ask the user for a new one")
+                return Refusal(
+                    Reason.DELEGATION_REVOKED, "the delegation was revoked; ask the user for a new one"
+                )
             case Rate():
                 seconds = max(1, math.ceil(denied.retry_after))
                 advice = f"this caller is past callers.rate; retry in {seconds} s"

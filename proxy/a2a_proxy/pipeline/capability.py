@@ -60,18 +60,26 @@ class CapabilityRoute(Route):
             return
         known = (await self.any_peer()).described.interfaces.values()
         if not (found := interfaces.locate(known, call.request.method, path, call.version)):
-            raise Refusal(Reason.AGENT_NOT_FOUND, "there is no such interface; call a URL of this base's card")
+            raise Refusal(
+                Reason.AGENT_NOT_FOUND, "there is no such interface; call a URL of this base's card"
+            )
         await self.exchange.decode(found.binding, interfaces.remainder(found, path))
 
     async def choose(self, remembered: str = "") -> tuple[Peer, Interface]:
         call, runtime = self.exchange.call, self.exchange.runtime
-        named = [("task", call.task), ("context", call.context), *(("task", task) for task in call.references)]
+        named = [
+            ("task", call.task),
+            ("context", call.context),
+            *(("task", task) for task in call.references),
+        ]
         pins = [self._pin(kind, identifier) for kind, identifier in named if identifier]
         found = await runtime.store.get(pins) if pins else ()
         if did := next((did for did in found if did), remembered):
             self._left = None
             if not (record := await runtime.registry.agent(did)):
-                raise Refusal(Reason.AGENT_NOT_FOUND, f"{did} has left the registry; start a new conversation")
+                raise Refusal(
+                    Reason.AGENT_NOT_FOUND, f"{did} has left the registry; start a new conversation"
+                )
             peer = await self.vet(record)
         else:
             await self._start()
@@ -147,12 +155,16 @@ class CapabilityRoute(Route):
             if len(dropped) == MAX_TRIED or monotonic() > deadline:
                 break
         self.note(None, None)
-        raise _none_fits(self.base.name, len(self._candidates.found), self._candidates.dropped + Counter(dropped))
+        raise _none_fits(
+            self.base.name, len(self._candidates.found), self._candidates.dropped + Counter(dropped)
+        )
 
 
 def _none_fits(capability: str, count: int, dropped: Counter[str]) -> Refusal:
     if not count:
-        advice = f"no agent in the registry has the capability {quoted(capability)}: 0 candidates; check the name"
+        advice = (
+            f"no agent in the registry has the capability {quoted(capability)}: 0 candidates; check the name"
+        )
         return Refusal(Reason.AGENT_NOT_FOUND, advice)
     causes = [f"{number} dropped by {rule}" for rule, number in dropped.most_common()]
     if left := count - dropped.total():

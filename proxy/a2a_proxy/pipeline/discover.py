@@ -32,14 +32,19 @@ async def reply(exchange: Exchange, agent: Agent, gateway_url: str = "") -> Repl
     exchange.document = "discover"
     asked = _parameters(exchange.call.request.query)
     minimum = _number(asked, "min_trust", 0, 0, 100)
-    limit, page = int(_number(asked, "limit", DEFAULT_LIMIT, 1, MAX_LIMIT)), int(_number(asked, "page", 1, 1, 10**4))
+    limit, page = (
+        int(_number(asked, "limit", DEFAULT_LIMIT, 1, MAX_LIMIT)),
+        int(_number(asked, "page", 1, 1, 10**4)),
+    )
     only_live = _FLAGS.get(asked["live"].lower()) if "live" in asked else agent.targets.require_live
     if only_live is None:
         raise malformed("live must be true or false")
 
     found = await exchange.runtime.registry.search(asked.get("capability", ""), asked.get("query", ""))
     allowed = [r for r in found if (r.trust_score or 0) >= minimum and not rules.objection(agent.targets, r)]
-    listed = await with_liveness(exchange.runtime, selectors.ranked(allowed, "highest_trust"), only_live, page * limit + 1)
+    listed = await with_liveness(
+        exchange.runtime, selectors.ranked(allowed, "highest_trust"), only_live, page * limit + 1
+    )
     items = [_shown(record, live, gateway_url) for record, live in listed[(page - 1) * limit : page * limit]]
     body = {"items": items, "page": page, "limit": limit, "more": len(listed) > page * limit}
     return json_reply(json.dumps(body).encode())
@@ -82,6 +87,15 @@ def _shown(record: Record, live: bool, gateway_url: str) -> dict[str, Any]:
     fields = record.to_json(live)
     if not gateway_url:
         return fields
-    public = ("did", "name", "description", "status", "trustScore", "isLive", "isBattleTested", "capabilities")
+    public = (
+        "did",
+        "name",
+        "description",
+        "status",
+        "trustScore",
+        "isLive",
+        "isBattleTested",
+        "capabilities",
+    )
     url = gateway_url + bases.Base("did", record.did).path
     return {name: fields[name] for name in public if name in fields} | {"url": url}

@@ -46,7 +46,9 @@ async def run(exchange: Exchange, path: Path) -> Reply:
         raise
     finally:
         _report(exchange, fields, span)
-        exchange.witness = exchange.decorate = exchange.refusal = None  # frees the bodies without the collector
+        exchange.witness = exchange.decorate = exchange.refusal = (
+            None  # frees the bodies without the collector
+        )
 
 
 async def _refuse(exchange: Exchange, refusal: Refusal) -> Reply:

@@ -40,7 +40,9 @@ async def handle(exchange: Exchange, agent: Agent, path: str) -> Reply:
         try:
             request = edit.for_tenant(call, interface.tenant)
             send = partial(forwarding.to_agent, exchange, agent, owners, interface, trust)
-            reply = await credentials.send(exchange, route.targets.credentials.get(peer.record.did), request, send)
+            reply = await credentials.send(
+                exchange, route.targets.credentials.get(peer.record.did), request, send
+            )
             break
         except NotSent:
             # Ids were checked against this agent's, so only a call that names none can go to another.

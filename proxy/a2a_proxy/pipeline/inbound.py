@@ -87,7 +87,9 @@ async def _document(exchange: Exchange, agent: Agent, path: str) -> Reply | None
     if path in cards.PATHS and agent.url and agent.protocol == "a2a":
         exchange.document = "card"
         version = decode.stated_version(exchange.call.request)
-        described = await _described(runtime, agent, version if version.isascii() and len(version) < 32 else "", 0)
+        described = await _described(
+            runtime, agent, version if version.isascii() and len(version) < 32 else "", 0
+        )
         return own_card.reply(await _served(runtime, agent, described.card))
     return None
 
@@ -127,6 +129,8 @@ async def _served(runtime: Runtime, agent: Agent, card: Card) -> Card:
         if not (listener and listener.grpc_public_address):
             return None
         shared = len(runtime.served) > 1 and listed.version == V10
-        return listed._replace(url=listener.grpc_public_address, tenant=f"/{agent.name}" if shared else listed.tenant)
+        return listed._replace(
+            url=listener.grpc_public_address, tenant=f"/{agent.name}" if shared else listed.tenant
+        )
 
     return own_card.served(own_card.relocated(card, move), card, agent, agent.url or "", public)

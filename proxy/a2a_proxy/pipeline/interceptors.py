@@ -46,7 +46,9 @@ async def run(exchange: Exchange, agent: Agent, facts: Facts, skill: str) -> Non
                 added = await asyncio.wait_for(added, TIMEOUT_SECONDS)
             call.request.headers.update(_checked(added or {}))
         except Refuse as refused:
-            raise Refusal(Reason.CALLER_DENIED, ascii(str(refused)[:500])[1:-1] or "an interceptor said no") from None
+            raise Refusal(
+                Reason.CALLER_DENIED, ascii(str(refused)[:500])[1:-1] or "an interceptor said no"
+            ) from None
         except Exception as error:
             logs.log(logging.ERROR, "interceptor failed", interceptor=plugin.name, error=logs.where(error))
             advice = f"the interceptor {plugin.name} failed; tell the agent's operator"
@@ -56,6 +58,8 @@ async def run(exchange: Exchange, agent: Agent, facts: Facts, skill: str) -> Non
 def _checked(added: Mapping[str, str]) -> Mapping[str, str]:
     """It may not set what says who called, how the call is read, or how it is framed."""
     passing, _ = sort_headers(added.items())
-    if len(passing) < len(added) or not all(_NAME.fullmatch(n) and _VALUE.fullmatch(v) for n, v in added.items()):
+    if len(passing) < len(added) or not all(
+        _NAME.fullmatch(n) and _VALUE.fullmatch(v) for n, v in added.items()
+    ):
         raise ValueError("a header that an interceptor may not set")
     return passing

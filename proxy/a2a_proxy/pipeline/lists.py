@@ -51,13 +51,17 @@ class Lister:
         call, params = self._call, fields.known(self._call.params, "the parameters")
         start = self._opened(params["pageToken"]) if params.get("pageToken") else _Cursor()
         # First as it was asked, so that the agent judges the parameters.
-        reply = await self._send(edit.with_params(call, {"pageToken": start.token}) if start.token else call.request)
+        reply = await self._send(
+            edit.with_params(call, {"pageToken": start.token}) if start.token else call.request
+        )
         if (result := await work(len(reply.body), answers.result, call, reply)) is None:
             return reply
         page, size = await self._own(result), _size(params.get("pageSize"))
         if isinstance(result, list):
             return answers.with_result(call, reply, page.tasks)
-        tasks, found, resume = await self._scan(start, size) if page.next else (page.tasks, len(page.tasks), "")
+        tasks, found, resume = (
+            await self._scan(start, size) if page.next else (page.tasks, len(page.tasks), "")
+        )
         total = max(start.total, start.given + found) if resume else start.given + len(tasks)
         token = self._sealed(_Cursor(resume, start.given + len(tasks), total)) if resume else ""
         # Some agents give the size that was asked for, and others the count of what they return.
@@ -99,7 +103,9 @@ class Lister:
             raise answers.invalid("its answer is not a list of tasks")
         ids = [task["id"] if fields.is_identifier(task.get("id")) else "" for task in listed]
         places = [place for place, own in enumerate(await self._owners.listable(ids)) if own]
-        following = isinstance(result, dict) and (result.get("nextPageToken") or result.get("next_page_token"))
+        following = isinstance(result, dict) and (
+            result.get("nextPageToken") or result.get("next_page_token")
+        )
         return _Page([listed[place] for place in places], places, str(following or ""))
 
     def _sealed(self, cursor: _Cursor) -> str:

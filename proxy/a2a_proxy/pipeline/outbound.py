@@ -7,8 +7,17 @@ from hashlib import sha256
 from urllib.parse import unquote
 
 from a2a_proxy.config.models import Agent
-from a2a_proxy.pipeline import capability, credentials, discover, forwarding, origin, own_card, peer_card
-from a2a_proxy.pipeline import relay, scopes
+from a2a_proxy.pipeline import (
+    capability,
+    credentials,
+    discover,
+    forwarding,
+    origin,
+    own_card,
+    peer_card,
+    relay,
+    scopes,
+)
 from a2a_proxy.pipeline.exchange import Exchange
 from a2a_proxy.pipeline.routes import Route
 from a2a_proxy.pipeline.sending import Sender
@@ -46,7 +55,10 @@ async def handle(exchange: Exchange) -> Reply:
         return own_card.reply(await relocate(await peer_card.of(route)))
 
     exchange.witness = witness
-    exchange.note(caller=agent.did, method=next((m for m in ("proof", "aletheia") if m in route.targets.sign), "anonymous"))
+    exchange.note(
+        caller=agent.did,
+        method=next((m for m in ("proof", "aletheia") if m in route.targets.sign), "anonymous"),
+    )
     await route.understand(path)
     reply = await _call(exchange, route, witness)
     if exchange.call.operation.gives == "card" and not exchange.opened:
@@ -68,8 +80,15 @@ async def _call(exchange: Exchange, route: Route, witness: Verifier) -> Reply:
 
     peer, interface = await route.choose(scope.remembered_peer() if scope else "")
     while True:
-        request = edit.for_tenant(call, interface.tenant) if by_capability or call.binding is Binding.GRPC else call.request
-        credential, send = route.targets.credentials.get(peer.record.did), partial(sender.send, peer, interface)
+        request = (
+            edit.for_tenant(call, interface.tenant)
+            if by_capability or call.binding is Binding.GRPC
+            else call.request
+        )
+        credential, send = (
+            route.targets.credentials.get(peer.record.did),
+            partial(sender.send, peer, interface),
+        )
         try:
             reply = await relay.deliver(exchange, await credentials.send(exchange, credential, request, send))
         except NotSent:
@@ -78,7 +97,9 @@ async def _call(exchange: Exchange, route: Route, witness: Verifier) -> Reply:
                 raise
         else:
             # The peer's own proxy may sign that it could not connect to its agent.
-            unreached = witness.verified and exchange.outcome == Reason.AGENT_UNREACHABLE and not exchange.opened
+            unreached = (
+                witness.verified and exchange.outcome == Reason.AGENT_UNREACHABLE and not exchange.opened
+            )
             if not (unreached and (following := await route.another())):
                 return reply
         peer, interface = following
@@ -98,7 +119,9 @@ def _sender(exchange: Exchange, path: str) -> tuple[Agent, str]:
         return agent, prefix
     if not runtime.senders:
         raise Refusal(Reason.CALLER_DENIED, "no agent here has `targets`; add them to the one that calls")
-    advice = "send the content of the agent's targets.token_file as Trust-Token, or start the path with /t/TOKEN"
+    advice = (
+        "send the content of the agent's targets.token_file as Trust-Token, or start the path with /t/TOKEN"
+    )
     raise Refusal(Reason.CREDENTIAL_INVALID, advice)
 
 

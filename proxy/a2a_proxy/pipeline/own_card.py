@@ -75,7 +75,10 @@ def _declare_schemes(card: Card, agent: Agent) -> None:
         schemes["trustProxyJwt"] = {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"}
         ways.append({"trustProxyJwt": list(jwt.scopes)})
         if not jwt.jwks_url:
-            schemes["trustProxyOidc"] = {"type": "openIdConnect", "openIdConnectUrl": discovery_url(jwt.issuer)}
+            schemes["trustProxyOidc"] = {
+                "type": "openIdConnect",
+                "openIdConnectUrl": discovery_url(jwt.issuer),
+            }
             ways.append({"trustProxyOidc": list(jwt.scopes)})
     if "api_key" in callers.accept and (key := callers.api_key):
         schemes["trustProxyApiKey"] = {"type": "apiKey", "in": key.location, "name": key.name}
@@ -100,7 +103,9 @@ def _declare_schemes(card: Card, agent: Agent) -> None:
 
 
 def _as_new(scheme: dict[str, str]) -> dict[str, Any]:
-    members = {"location" if name == "in" else name: value for name, value in scheme.items() if name != "type"}
+    members = {
+        "location" if name == "in" else name: value for name, value in scheme.items() if name != "type"
+    }
     return {SCHEMES[scheme["type"]][0]: members}
 
 

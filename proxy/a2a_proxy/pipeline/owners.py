@@ -20,7 +20,17 @@ _ENVELOPE, _OTHER = "e", "p"
 class Owners:
     """One caller's view, for one call."""
 
-    __slots__ = ("_agent", "_anonymous", "_kept", "_named", "_reach", "_runtime", "mark", "namespace", "skill")
+    __slots__ = (
+        "_agent",
+        "_anonymous",
+        "_kept",
+        "_named",
+        "_reach",
+        "_runtime",
+        "mark",
+        "namespace",
+        "skill",
+    )
 
     def __init__(self, runtime: Runtime, agent: Agent, caller: Caller, namespace: str) -> None:
         self._runtime = runtime

@@ -23,7 +23,11 @@ async def relocated(route: Route, listener: Listener, public: str, prefix: str, 
     peer_url, listed = interfaces.web_url(route.record.url), cards.interfaces(card)
     behind = interfaces.of_peer(listed, peer_url, route.record.trusted) if peer_url else {}
     tenant, open_door, door = prefix + route.base.path, route.exchange.runtime.services.grpc_door, None
-    if open_door and not route.agent.gateway and any((i.binding, i.version) == (Binding.GRPC, V03) for i in listed):
+    if (
+        open_door
+        and not route.agent.gateway
+        and any((i.binding, i.version) == (Binding.GRPC, V03) for i in listed)
+    ):
         door = await open_door(tenant)  # 0.3 has no tenant either
 
     def move(entry: Listed) -> Listed | None:
@@ -31,7 +35,11 @@ async def relocated(route: Route, listener: Listener, public: str, prefix: str, 
             return None
         if entry.binding is Binding.GRPC:
             address = listener.grpc_public_address if entry.version == V10 else door
-            return entry._replace(url=address, tenant=tenant if entry.version == V10 else "") if address else None
+            return (
+                entry._replace(url=address, tenant=tenant if entry.version == V10 else "")
+                if address
+                else None
+            )
         if route.base.kind == "capability":  # the card of one must serve for all
             interface = next(plain for plain in interfaces.PLAIN if plain.binding is entry.binding)
             entry = entry._replace(tenant="")

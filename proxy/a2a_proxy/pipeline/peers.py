@@ -43,13 +43,17 @@ async def vet(runtime: Runtime, targets: Targets, record: Record, version: str) 
         return Peer(record, described, keys, True, False, True)
     card_signed = bool(keys) and described.is_signed_by(keys)
     if targets.require_proof and not (card_signed and described.signs):
-        raise _mismatch(f"targets.require_proof is on, and the card of {record.did} is not signed by that DID")
+        raise _mismatch(
+            f"targets.require_proof is on, and the card of {record.did} is not signed by that DID"
+        )
     if described.signs and not card_signed and (keys or targets.verify_identity):
         raise _mismatch(f"the card of {record.did} says that it signs, and is not signed by that DID")
     return Peer(record, described, keys, described.signs and card_signed, card_signed, is_live is not False)
 
 
-async def describe(runtime: Runtime, record: Record, version: str, max_age: float | None = None) -> cards.Described:
+async def describe(
+    runtime: Runtime, record: Record, version: str, max_age: float | None = None
+) -> cards.Described:
     asked = V10 if version == V10 and record.protocol == "a2a" else ""
     peer = cards.Peer(record.did, record.url or "", record.card_url, record.trusted, record.protocol, asked)
     return await runtime.directory.cards.peers.get(peer, max_age)

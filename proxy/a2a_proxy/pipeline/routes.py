@@ -62,12 +62,16 @@ class Route:
         elif call.binding is not Binding.GRPC:
             for version in (call.version, V03 if call.version == V10 else V10):  # cards can vary by version
                 known = (await self.vet(peer.record, version) if version != call.version else peer).described
-                if found := interfaces.locate(known.interfaces.values(), call.request.method, path, call.version):
+                if found := interfaces.locate(
+                    known.interfaces.values(), call.request.method, path, call.version
+                ):
                     self.interface = found
                     await exchange.decode(found.binding, interfaces.remainder(found, path))
                     return
             if not await self.understand_plainly(path):
-                raise Refusal(Reason.AGENT_NOT_FOUND, "the peer has no such interface; call a URL of its card")
+                raise Refusal(
+                    Reason.AGENT_NOT_FOUND, "the peer has no such interface; call a URL of its card"
+                )
 
     async def understand_plainly(self, path: str) -> bool:
         """At the suffixes that stand for any peer's."""

@@ -98,7 +98,9 @@ async def manage(exchange: Exchange, sender: Agent, path: str) -> Reply:
     match request.method, path.strip("/").split("/"):
         case "DELETE", [raw]:
             name = bases.name(raw, "a scope", MAX_NAME)
-            steps = [Delete(key(sender.did, name)) for key in (keys.scope_conversations, keys.scope_delegations)]
+            steps = [
+                Delete(key(sender.did, name)) for key in (keys.scope_conversations, keys.scope_delegations)
+            ]
         case "PUT" | "DELETE", [raw, "delegations", raw_peer]:
             key = keys.scope_delegations(sender.did, bases.name(raw, "a scope", MAX_NAME))
             if not is_did(peer := bases.split(f"/did/{raw_peer}")[0].name):

@@ -47,14 +47,18 @@ class Sender:
         trust: Trust = {}
         if "proof" in agent.targets.sign:
             claims = await covered(request, call.binding)
-            trust[PROOF] = token = proof.sign_call(agent.identity, did, claims, now, scope.sub if scope else "")
+            trust[PROOF] = token = proof.sign_call(
+                agent.identity, did, claims, now, scope.sub if scope else ""
+            )
             evidence = {"call": digest(token.encode()), "request_hash": claims["body"], "call_proof": token}
         if peer.signs:  # so that both proxies log one id
             request.headers.setdefault(REQUEST_ID, exchange.id)
         witness.sending(peer, evidence.get("call", ""), evidence)
         return await exchange.runtime.transport.send(to, request, trust, self._timeout)
 
-    def _injected(self, call: Call, ids: dict[str, str], peer: str, now: float, evidence: dict[str, str]) -> Request:
+    def _injected(
+        self, call: Call, ids: dict[str, str], peer: str, now: float, evidence: dict[str, str]
+    ) -> Request:
         """Fills in `evidence` if the envelope is the call's only signature."""
         agent, message = self._witness.agent, call.message
         assert agent.targets and message
@@ -66,7 +70,11 @@ class Sender:
             metadata[envelope.KEY] = edit.literal(envelope.to_json(signed))
             if alone:
                 text = signed.signed_text(parts)
-                evidence |= {"call": digest(text), "envelope_text": text.decode(), "envelope_signature": signed.signature}
+                evidence |= {
+                    "call": digest(text),
+                    "envelope_text": text.decode(),
+                    "envelope_signature": signed.signature,
+                }
         elif envelope.KEY in message.metadata:
             metadata[envelope.KEY] = None
         stored = self._scope and delegation.KEY not in message.metadata and self._scope.delegation_for(peer)

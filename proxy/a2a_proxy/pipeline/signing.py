@@ -28,7 +28,9 @@ class Signer(Witness):
     def seal(self, carrier: Event, claims: Fields) -> Fields:
         if not self.call_id:
             return {}
-        carrier.seal = self._last_seal = proof.sign_reply(self.agent.identity, proof.SEAL, claims, time.time())
+        carrier.seal = self._last_seal = proof.sign_reply(
+            self.agent.identity, proof.SEAL, claims, time.time()
+        )
         return {"seal_proof": carrier.seal}
 
     async def event(self, event: Event) -> list[Event]:

@@ -125,12 +125,16 @@ def decide(agent: Agent, facts: Facts) -> Refusal | None:
 def _waved_through(agent: Agent, facts: Facts) -> bool:
     """The task's starter passed the rules on callers, and ownership still applies."""
     callers = agent.callers
-    return facts.unsigned_task_access and callers.allow_unsigned_task_access and ANONYMOUS not in callers.accept
+    return (
+        facts.unsigned_task_access and callers.allow_unsigned_task_access and ANONYMOUS not in callers.accept
+    )
 
 
 def _hint(agent: Agent, facts: Facts) -> str:
     callers = agent.callers
-    helps = facts.unsigned_task_access and "aletheia" in callers.accept and not callers.allow_unsigned_task_access
+    helps = (
+        facts.unsigned_task_access and "aletheia" in callers.accept and not callers.allow_unsigned_task_access
+    )
     return _UNSIGNED_HINT if helps else ""
 
 

@@ -17,10 +17,14 @@ MAX_LENGTH = 8192
 def allowed(agent: Agent, facts: Facts) -> Refusal | None:
     for url in facts.webhooks:
         if not (plain := len(url) <= MAX_LENGTH and _PLAIN.fullmatch(url)):
-            advice = "the push notification URL is malformed; send http(s)://HOST/PATH, with no user or spaces"
+            advice = (
+                "the push notification URL is malformed; send http(s)://HOST/PATH, with no user or spaces"
+            )
             return Refusal(Reason.WEBHOOK_NOT_ALLOWED, advice)
         host = plain["host"].lower()
-        if not any(form in agent.webhooks.allow for form in (host.strip("[]"), host, host + (plain["port"] or ""))):
+        if not any(
+            form in agent.webhooks.allow for form in (host.strip("[]"), host, host + (plain["port"] or ""))
+        ):
             advice = f"the host {quoted(host)} is not in webhooks.allow; use one that is, or poll the task"
             return Refusal(Reason.WEBHOOK_NOT_ALLOWED, advice)
     return None

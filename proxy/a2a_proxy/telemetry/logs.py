@@ -89,7 +89,9 @@ def _fields(record: logging.LogRecord) -> tuple[str, dict[str, Any]]:
     if (fields := getattr(record, "fields", None)) is not None:
         return record.msg, fields
     error = record.exc_info[1] if record.exc_info else None
-    message = str(record.args[0] if record.name == "py.warnings" and isinstance(record.args, tuple) else record.msg)
+    message = str(
+        record.args[0] if record.name == "py.warnings" and isinstance(record.args, tuple) else record.msg
+    )
     return "library", {"logger": record.name, "message": message.partition("\n")[0]} | (
         {"error": where(error)} if error else {}
     )
@@ -97,7 +99,11 @@ def _fields(record: logging.LogRecord) -> tuple[str, dict[str, Any]]:
 
 def _json(record: logging.LogRecord) -> bytes:
     event, fields = _fields(record)
-    line = {"time": datetime.fromtimestamp(record.created, UTC), "level": record.levelname.lower(), "event": event}
+    line = {
+        "time": datetime.fromtimestamp(record.created, UTC),
+        "level": record.levelname.lower(),
+        "event": event,
+    }
     try:
         return orjson.dumps(line | fields, default=str, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
     except TypeError:  # a lone surrogate

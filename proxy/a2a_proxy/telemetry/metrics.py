@@ -50,7 +50,9 @@ class Metrics:
         self.streams = gauge("streams_open", "Streams under way.")
         self.buffered = gauge("buffered_bytes", "Bytes of request bodies in memory.")
         self.pruned = counter("receipts_pruned", "Receipts removed by retention.")
-        gauge("log_lines_dropped", "Log lines that could not be written.").set_function(lambda: Writer.dropped)
+        gauge("log_lines_dropped", "Log lines that could not be written.").set_function(
+            lambda: Writer.dropped
+        )
         gauge("build_info", "The running version.", "version").labels(__version__).set(1)
         for result in ("ok", "failed"):
             self.reloads.labels(result)

@@ -93,7 +93,9 @@ def _summed(buckets: dict[int, dict[str, str]]) -> dict[str, Any]:
     return {
         "minutes": len(buckets),
         **total.to_json(),
-        "series": [{"side": s, "agent": a, "peer": p or None, **tally.to_json()} for (s, a, p), tally in busiest],
+        "series": [
+            {"side": s, "agent": a, "peer": p or None, **tally.to_json()} for (s, a, p), tally in busiest
+        ],
         "timeline": [{"at": minute * 60_000, **tally.to_json()} for minute, tally in timeline.items()],
     }
 

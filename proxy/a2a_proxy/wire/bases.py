@@ -23,7 +23,9 @@ def split(path: str) -> tuple[Base, str]:
     kind, _, tail = path.removeprefix("/").partition("/")
     raw, slash, rest = tail.partition("/")
     if kind not in MAX_LENGTHS or not raw:
-        raise Refusal(Reason.AGENT_NOT_FOUND, "the path must start with /did/DID/, /url/URL/ or /capability/NAME/")
+        raise Refusal(
+            Reason.AGENT_NOT_FOUND, "the path must start with /did/DID/, /url/URL/ or /capability/NAME/"
+        )
     # A did:web with a port holds `%3A` itself, and people paste it as it is.
     pasted = kind == "did" and raw.startswith("did:") and "%25" not in raw
     return Base(kind, raw if pasted else name(raw, f"the {kind}", MAX_LENGTHS[kind])), slash + rest

@@ -46,7 +46,11 @@ def interfaces(card: Card) -> list[Listed]:
 
 def relocated(card: Card, move: Callable[[Listed], Listed | None], prefer: tuple[str, ...] = ()) -> Card:
     """A copy without signatures, in which each interface is moved or, if `move` gives None, dropped."""
-    kept: dict[str, list[tuple[Listed, Card]]] = {"url": [], "supportedInterfaces": [], "additionalInterfaces": []}
+    kept: dict[str, list[tuple[Listed, Card]]] = {
+        "url": [],
+        "supportedInterfaces": [],
+        "additionalInterfaces": [],
+    }
     for place, entry, listed in _entries(card):
         if listed and (moved := move(listed)) and moved not in (seen for seen, _ in kept[place]):
             tenant = {"tenant": moved.tenant} if moved.tenant != listed.tenant else {}
@@ -58,7 +62,9 @@ def relocated(card: Card, move: Callable[[Listed], Listed | None], prefer: tuple
         return [entry for _, entry in sorted(pairs, key=lambda pair: rank.get(pair[0].binding, len(rank)))]
 
     new = {name: value for name, value in card.items() if name != "signatures"}
-    new |= {place: ordered(place) for place in ("supportedInterfaces", "additionalInterfaces") if place in card}
+    new |= {
+        place: ordered(place) for place in ("supportedInterfaces", "additionalInterfaces") if place in card
+    }
     if "url" in card and (legacy := ordered("url", "additionalInterfaces")):
         new["url"] = legacy[0]["url"]
         if not kept["url"] or legacy[0] is not kept["url"][0][1]:
@@ -80,10 +86,16 @@ def without_hosts(card: Card, hosts: Collection[str], public: str) -> Card:
             return {key: clean(member) for key, member in value.items()}
         if isinstance(value, list):
             return [clean(item) for item in value]
-        return _URL.sub(lambda url: public if internal(url) else url[0], value) if isinstance(value, str) else value
+        return (
+            _URL.sub(lambda url: public if internal(url) else url[0], value)
+            if isinstance(value, str)
+            else value
+        )
 
     links = {name: _URL.match(str(card.get(name))) for name in ("documentationUrl", "iconUrl")}
-    return {name: clean(value) for name, value in card.items() if not ((url := links.get(name)) and internal(url))}
+    return {
+        name: clean(value) for name, value in card.items() if not ((url := links.get(name)) and internal(url))
+    }
 
 
 def extensions(card: Card) -> list[Card]:
@@ -99,7 +111,9 @@ def proof_did(card: Card) -> Any:
 
 
 def named_dids(card: Card) -> list[Any]:
-    return [did for did in (_member(card.get("aletheiaExtensions"), "did"), proof_did(card)) if did is not None]
+    return [
+        did for did in (_member(card.get("aletheiaExtensions"), "did"), proof_did(card)) if did is not None
+    ]
 
 
 def _entries(card: Card) -> Iterator[tuple[str, Card, Listed | None]]:

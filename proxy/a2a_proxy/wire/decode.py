@@ -85,7 +85,8 @@ def _document(request: Request, max_depth: int, max_values: int) -> Any:
     for encoding in request.headers.getall("Content-Encoding", ()):
         if encoding.lower() != "identity":
             raise Refusal(
-                Reason.UNSUPPORTED_CONTENT, f"Content-Encoding is {quoted(encoding)}; send the body uncompressed"
+                Reason.UNSUPPORTED_CONTENT,
+                f"Content-Encoding is {quoted(encoding)}; send the body uncompressed",
             )
     return strict_json.parse(request.body, max_depth, max_values)
 
@@ -95,7 +96,9 @@ def _jsonrpc(call: Call, document: Any) -> None:
         raise malformed("A2A has no batches; send one request object", INVALID_REQUEST)
     members = fields.known(document, "a JSON-RPC request", INVALID_REQUEST)
     rpc_id, method = members.get("id"), members.get("method")
-    if not (rpc_id is None or type(rpc_id) in (str, int) or (type(rpc_id) is float and math.isfinite(rpc_id))):
+    if not (
+        rpc_id is None or type(rpc_id) in (str, int) or (type(rpc_id) is float and math.isfinite(rpc_id))
+    ):
         raise malformed("id must be text, a number or null", INVALID_REQUEST)
     call.rpc_id = rpc_id
     if members.get("jsonrpc") != "2.0" or not isinstance(method, str) or not method:

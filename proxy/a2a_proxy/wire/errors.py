@@ -102,6 +102,11 @@ def _flow_request(call: Call, needed: ConsentNeeded) -> dict[str, Any]:
     message: dict[str, Any] = {"messageId": str(uuid.uuid4()), "metadata": {FLOW_REQUEST: flow}}
     message |= {name: value for name, value in (("contextId", call.context), ("taskId", call.task)) if value}
     if call.version != V10 and call.binding is Binding.JSONRPC:
-        return {"kind": "message", "role": "agent", "parts": [{"kind": "text", "text": needed.advice}], **message}
+        return {
+            "kind": "message",
+            "role": "agent",
+            "parts": [{"kind": "text", "text": needed.advice}],
+            **message,
+        }
     parts = "parts" if call.version == V10 else "content"
     return {"message": {"role": "ROLE_AGENT", parts: [{"text": needed.advice}], **message}}

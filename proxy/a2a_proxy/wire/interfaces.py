@@ -22,7 +22,10 @@ class Interface:
 
 
 # The suffixes that stand for any peer's, where the peer is yet to be chosen.
-PLAIN = (Interface(Binding.JSONRPC, "", "/", URL(), False), Interface(Binding.REST, "", "/rest", URL(), False))
+PLAIN = (
+    Interface(Binding.JSONRPC, "", "/", URL(), False),
+    Interface(Binding.REST, "", "/rest", URL(), False),
+)
 
 
 def of_service(url: URL, trusted: bool) -> Interface:
@@ -132,4 +135,6 @@ def _suffix(entry: Listed, url: URL, base: str) -> str:
 
 
 def _interface(entry: Listed, url: URL, suffix: str, upstream: URL, trusted: bool) -> Interface:
-    return Interface(entry.binding, entry.version, suffix, upstream, trusted, entry.tenant, url.raw_query_string)
+    return Interface(
+        entry.binding, entry.version, suffix, upstream, trusted, entry.tenant, url.raw_query_string
+    )

@@ -32,7 +32,8 @@ def match(method: str, path: str) -> tuple[Operation, str, dict[str, str]]:
     if "%" in path and any(pattern.fullmatch(unquote(path)) for _, pattern, _, _ in _ROUTES):
         raise malformed("the path has a percent-encoded : or /; write it plainly", INVALID_REQUEST)
     raise Refusal(
-        Reason.AGENT_NOT_FOUND, f"{method} {quoted(path)} is not an A2A operation; call a URL of the agent's card"
+        Reason.AGENT_NOT_FOUND,
+        f"{method} {quoted(path)} is not an A2A operation; call a URL of the agent's card",
     )
 
 

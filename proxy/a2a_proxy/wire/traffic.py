@@ -134,3 +134,9 @@ def header_text(text: str) -> str:
     """Percent-encodes `%`, what is not printable ASCII, and spaces at the ends, which HTTP would strip."""
     encoded = quote(text, safe=_PLAIN, errors="surrogatepass")
     return encoded if encoded == encoded.strip() else encoded.replace(" ", "%20")
+
+
+def is_writable(headers: Headers) -> bool:
+    """False if a value came as bytes that are not UTF-8, which could not be passed on as they came."""
+    text = "".join(headers.values())
+    return text.isascii() or text.encode(errors="ignore").decode() == text

@@ -12,4 +12,6 @@ class Credential:
 
     caller: Caller
     once: Once | None = None  # to claim, so that it is not used again
-    evidence: dict[str, str] = field(default_factory=dict)  # for the receipt, with `call` if it is a signature
+    evidence: dict[str, str] = field(
+        default_factory=dict
+    )  # for the receipt, with `call` if it is a signature

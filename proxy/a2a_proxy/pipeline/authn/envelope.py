@@ -18,9 +18,13 @@ async def authenticate(exchange: Exchange, agent: Agent, by_proof: Credential | 
     call, runtime = exchange.call, exchange.runtime
     if not (message := call.message) or envelope.KEY not in message.metadata:
         return None
-    sent = envelope.read(message.metadata[envelope.KEY], message.id, time.time(), agent.callers.max_message_age)
+    sent = envelope.read(
+        message.metadata[envelope.KEY], message.id, time.time(), agent.callers.max_message_age
+    )
     if by_proof and by_proof.caller.name != sent.did:
-        raise Refusal(Reason.SIGNATURE_INVALID, "the proof and the envelope name different DIDs; sign with one")
+        raise Refusal(
+            Reason.SIGNATURE_INVALID, "the proof and the envelope name different DIDs; sign with one"
+        )
     if call.binding is Binding.GRPC:  # key order is lost, so its digest cannot be checked
         if by_proof:
             return None

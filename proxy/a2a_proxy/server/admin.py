@@ -1,0 +1,107 @@
+"""The admin listener: health, metrics, the console, and the door to its API."""
+
+import hmac
+import logging
+from base64 import b64decode
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
+from secrets import token_hex
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from a2a_proxy.pipeline import origin
+from a2a_proxy.server import api
+from a2a_proxy.server.front import Front
+from a2a_proxy.telemetry import logs
+from a2a_proxy.wire import errors
+from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.operations import V10
+from a2a_proxy.wire.refusal import Reason, Refusal
+from a2a_proxy.wire.traffic import Binding, Headers, Reply, Request, json_reply
+
+_CONSOLE = {
+    "/": ("index.html", "text/html"),
+    "/console.css": ("console.css", "text/css"),
+    "/console.js": ("console.js", "text/javascript"),
+    "/icon.svg": ("icon.svg", "image/svg+xml"),
+}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+
+
+async def handle(front: Front, incoming: web.BaseRequest) -> web.StreamResponse:
+    path, request_id = incoming.raw_path.partition("?")[0], token_hex(12)
+    try:
+        reply = await _route(front, incoming, path)
+    except Refusal as refusal:
+        request = Request(incoming.method, path, "", Headers(), {}, b"")
+        reply = errors.reply(Call(request, Binding.REST, V10), refusal)
+        if refusal.status == 401:
+            reply.headers["WWW-Authenticate"] = 'Basic realm="a2a-proxy: any name, and the admin token"'
+    level = (
+        logging.DEBUG
+        if incoming.method in ("GET", "HEAD") and reply.status not in (401, 403)
+        else logging.INFO
+    )
+    logs.log(
+        level, "admin", method=incoming.method, path=path[:200], status=reply.status, request_id=request_id
+    )
+    reply.headers.update(_HEADERS | reply.trust | {"X-Request-Id": request_id})
+    return web.Response(body=reply.body, status=reply.status, reason=reply.phrase, headers=reply.headers)
+
+
+async def _route(front: Front, incoming: web.BaseRequest, path: str) -> Reply:
+    runtime = front.runtime
+    if path == "/healthz":
+        return json_reply(b'{"status":"ok"}')
+    if path == "/readyz":
+        if front.draining:
+            return json_reply(b'{"status":"draining"}', 503)
+        await runtime.store.ping()
+        return json_reply(b'{"status":"ready"}')
+    if path == "/metrics":
+        return Reply(
+            200, Headers({"Content-Type": CONTENT_TYPE_LATEST}), runtime.services.metrics.exposition()
+        )
+    _guard(front, incoming)
+    if path in _CONSOLE and incoming.method in ("GET", "HEAD"):
+        name, kind = _CONSOLE[path]
+        return Reply(200, Headers({"Content-Type": f"{kind}; charset=utf-8"}), _console_file(name))
+    return await api.answer(runtime, incoming, path)
+
+
+def _guard(front: Front, incoming: web.BaseRequest) -> None:
+    settings = front.runtime.config.admin
+    assert settings
+    origin.check(
+        incoming.headers.get("Host", ""), Headers(incoming.headers), settings.listen, settings.public_url
+    )
+    if settings.token_file:
+        if not hmac.compare_digest(_token(incoming), settings.token_file.text.encode()):
+            raise Refusal(Reason.CREDENTIAL_INVALID, "send the content of admin.token_file as a bearer token")
+    elif not settings.listen.loopback:
+        raise Refusal(
+            Reason.CALLER_DENIED, "off loopback this serves only health and metrics; set admin.token_file"
+        )
+
+
+def _token(incoming: web.BaseRequest) -> bytes:
+    """A browser sends it as the password of Basic authentication."""
+    scheme, _, value = incoming.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return b64decode(value).partition(b":")[2]
+    given = value.strip() if scheme.lower() == "bearer" else incoming.headers.get("Trust-Token", "")
+    return given.encode(errors="replace")
+
+
+@cache
+def _console_file(name: str) -> bytes:
+    return (files("a2a_proxy.server") / "console" / name).read_bytes()

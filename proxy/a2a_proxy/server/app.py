@@ -1,0 +1,174 @@
+"""One proxy: its start, its reloads and its end."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from a2a_proxy import __version__
+from a2a_proxy.config.advice import warnings
+from a2a_proxy.config.loader import ConfigError, Loaded, load
+from a2a_proxy.config.models import Config
+from a2a_proxy.config.registry_file import load_registry
+from a2a_proxy.directory.directory import Directory, settings
+from a2a_proxy.directory.file_registry import FileRegistry
+from a2a_proxy.directory.registry import Registry
+from a2a_proxy.pipeline.runtime import Runtime, Services
+from a2a_proxy.receipts.recorder import Recorder
+from a2a_proxy.server import chores, watch
+from a2a_proxy.server.front import Front
+from a2a_proxy.server.listeners import SIDES, Listeners, StartError, fixed
+from a2a_proxy.server.upstream import Upstream
+from a2a_proxy.store.connect import open_store
+from a2a_proxy.telemetry import logs
+from a2a_proxy.telemetry.metrics import Metrics
+from a2a_proxy.telemetry.stats import Stats
+from a2a_proxy.wire import protobuf
+from a2a_proxy.wire.refusal import Refusal
+
+if TYPE_CHECKING:
+    from a2a_proxy.server.grpc_upstream import Channels
+
+
+class Server:
+    def __init__(self, loaded: Loaded) -> None:
+        """Raises ConfigError for a bad registry file. Needs a running event loop."""
+        self._loaded, config = loaded, loaded.config
+        self._watch = watch.Watch(loaded.files)
+        file = _registry_file(config)
+        store = open_store(config.store, config.store_prefix)
+        self._services = Services(store, Recorder(store), Metrics(), Stats(store))
+        # Calls under way may still use an older pair, so all are kept until the end.
+        self._networks: list[tuple[Directory, Channels | None]] = []
+        self.front = Front(self._runtime(config, file))
+        self._listeners = Listeners(self.front)
+        self._chores: list[asyncio.Task[None]] = []
+        self._reloading = asyncio.Lock()
+
+    async def start(self) -> None:
+        """Raises StartError. Redis may be down: the proxy then starts unready."""
+        config, front, metrics = self._loaded.config, self.front, self._services.metrics
+        logs.configure(config.log.level, config.log.format)
+        if config.traces:
+            from a2a_proxy.telemetry.traces import Tracer
+
+            self._services.tracer = Tracer(config.traces)
+        metrics.config_ok.set(1)
+        metrics.in_flight.set_function(lambda: front.calls)
+        metrics.buffered.set_function(lambda: front.buffered)
+        store = chores.StoreWatch(front)
+        await store.check()
+        if store.failure and config.store.startswith("sqlite"):
+            raise StartError(f"store: {store.failure.advice}")
+        await self._listeners.open()
+        for seconds, chore in (
+            (chores.CHECK_SECONDS, store.check),
+            (chores.STATS_SECONDS, self._services.stats.flush),
+            (chores.PRUNE_SECONDS, partial(chores.prune, front)),
+            (watch.POLL_SECONDS, self._reload_if_changed),
+        ):
+            self._chores.append(asyncio.create_task(chores.every(seconds, chore)))
+        self._chores.append(asyncio.create_task(asyncio.to_thread(_import_ahead, config)))
+        for warning in warnings(self._loaded):
+            logs.log(logging.WARNING, "config warning", detail=warning)
+        urls = {name: each.public_url for name in (*SIDES, "admin") if (each := getattr(config, name))}
+        logs.log(logging.INFO, "serving", version=__version__, agents=len(config.agents), **urls)
+
+    async def reload(self) -> bool:
+        """All or nothing. Calls under way, and open streams, keep the config that they began with."""
+        metrics = self._services.metrics
+        async with self._reloading:
+            self._watch.reading()
+            try:
+                loaded, file = await asyncio.to_thread(self._read)
+                self._listeners.renew_certificates(loaded.config)
+                self.front.runtime = self._runtime(loaded.config, file)
+            except (ConfigError, OSError) as error:
+                metrics.reloads.labels("failed").inc()
+                metrics.config_ok.set(0)
+                logs.log(logging.ERROR, "reload failed", detail=f"{error} (the old config stays)")
+                return False
+            self._loaded = loaded
+            self._watch.follow(loaded.files)
+        metrics.reloads.labels("ok").inc()
+        metrics.config_ok.set(1)
+        logs.log(logging.INFO, "reloaded", agents=len(loaded.config.agents), registered=len(file.records))
+        logs.configure(loaded.config.log.level, loaded.config.log.format)
+        return True
+
+    async def drain(self, hurry: bool = False) -> None:
+        """Turns readiness off, gives load balancers time to see that, and waits for the calls under way."""
+        front, limits = self.front, self.front.runtime.config.limits
+        front.draining = True
+        logs.log(logging.INFO, "draining", calls=front.calls)
+        await asyncio.sleep(0 if hurry else limits.unready)
+        self._listeners.refuse_new_callers()
+        await self._calls_ended(limits.drain)
+
+    async def stop(self) -> None:
+        self.front.draining = True
+        for chore in self._chores:
+            chore.cancel()
+        for directory, channels in self._networks:  # which ends each call that is left with an error
+            await directory.client.close()
+            if channels:
+                await channels.close()
+        await self._calls_ended(1)
+        await self._listeners.close()
+        await asyncio.gather(*self._chores, return_exceptions=True)
+        await self._services.recorder.drain()
+        with suppress(Refusal):
+            await self._services.stats.flush()
+        await self._services.store.close()
+        if tracer := self._services.tracer:
+            await asyncio.to_thread(tracer.close)
+
+    async def _calls_ended(self, patience: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                while self.front.calls or self.front.buffered:
+                    await asyncio.sleep(0.02)
+
+    async def _reload_if_changed(self) -> None:
+        if not self._reloading.locked() and self._watch.changed():
+            await self.reload()
+
+    def _read(self) -> tuple[Loaded, FileRegistry]:
+        loaded = load(self._loaded.path)
+        old, new = fixed(self._loaded.config), fixed(loaded.config)
+        if changed := [key for key in old if old[key] != new[key]]:
+            raise ConfigError(f"{', '.join(changed)} can change only with a restart")
+        _import_ahead(loaded.config)
+        return loaded, _registry_file(loaded.config)
+
+    def _runtime(self, config: Config, file: FileRegistry) -> Runtime:
+        if not self._networks or self._networks[-1][0].made_from != settings(config):
+            directory = Directory(config)
+            self._networks.append((directory, _channels(config, directory)))
+        directory, channels = self._networks[-1]
+        upstream = Upstream(directory.client, channels, config.limits)
+        return Runtime(config, self._services, directory, Registry(file, directory.registry), upstream)
+
+
+def _registry_file(config: Config) -> FileRegistry:
+    return FileRegistry(load_registry(config.registry.file) if config.registry.file else ())
+
+
+def _channels(config: Config, directory: Directory) -> "Channels | None":
+    if not any(listener and listener.grpc_listen for listener in (config.inbound, config.outbound)):
+        return None
+    from a2a_proxy.server.grpc_upstream import Channels
+
+    protobuf.types()
+    return Channels(directory.client)
+
+
+def _import_ahead(config: Config) -> None:
+    """The slow imports that this config is sure to need, so that no call waits for them."""
+    for agent in config.agents.values():
+        if agent.callers.require_delegation or any(skill.delegation for skill in agent.skills.values()):
+            import_module("eth_account")
+        if agent.callers.jwt:
+            import_module("joserfc.jwt")

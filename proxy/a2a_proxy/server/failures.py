@@ -1,0 +1,30 @@
+"""How a connection to an agent fails, in the same words for HTTP and gRPC."""
+
+from a2a_proxy.wire.refusal import NotSent, Reason, Refusal
+
+_CHECK = "check the task before you retry"
+
+
+def unreachable(cause: str) -> NotSent:
+    return NotSent(
+        Reason.AGENT_UNREACHABLE, f"the agent cannot be reached: {cause}. Nothing was sent; retry later"
+    )
+
+
+def broke() -> Refusal:
+    return Refusal(
+        Reason.OUTCOME_UNKNOWN, f"the connection to the agent broke after the call was sent; {_CHECK}"
+    )
+
+
+def timed_out(seconds: float) -> Refusal:
+    return Refusal(
+        Reason.AGENT_TIMEOUT, f"the agent gave no answer in {seconds:g} s, and may have acted; {_CHECK}"
+    )
+
+
+def fell_silent(seconds: float) -> Refusal:
+    advice = (
+        f"the agent's stream was silent for limits.stream_idle, {seconds:g} s; subscribe to the task again"
+    )
+    return Refusal(Reason.AGENT_TIMEOUT, advice)

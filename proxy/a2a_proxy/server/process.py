@@ -1,0 +1,52 @@
+"""A proxy as a process: its event loop and its signals."""
+
+import asyncio
+import gc
+import logging
+import resource
+import signal
+from contextlib import suppress
+
+import uvloop
+
+from a2a_proxy.config.loader import Loaded
+from a2a_proxy.server.app import Server
+from a2a_proxy.telemetry import logs
+
+
+def run(loaded: Loaded) -> None:
+    logs.install()
+    with suppress(ValueError, OSError):  # each stream takes two descriptors
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    try:
+        uvloop.run(_serve(loaded))
+    finally:
+        logging.shutdown()
+
+
+async def _serve(loaded: Loaded) -> None:
+    signals: asyncio.Queue[int] = asyncio.Queue()
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    server = Server(loaded)
+    try:
+        await server.start()
+        gc.freeze()
+        gc.set_threshold(
+            20_000, 20, 20
+        )  # a call leaves almost no cycles, so most collections would find nothing
+        while (received := await signals.get()) == signal.SIGHUP:
+            await server.reload()
+        draining = asyncio.create_task(server.drain(hurry=received == signal.SIGINT))
+        interrupted = asyncio.create_task(_next_interrupt(signals))
+        await asyncio.wait([draining, interrupted], return_when=asyncio.FIRST_COMPLETED)
+        draining.cancel()
+        interrupted.cancel()
+    finally:
+        await server.stop()
+    logs.log(logging.INFO, "stopped")
+
+
+async def _next_interrupt(signals: asyncio.Queue[int]) -> None:
+    while await signals.get() != signal.SIGINT:
+        pass

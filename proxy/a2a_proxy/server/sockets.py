@@ -1,0 +1,53 @@
+"""Listening sockets for HTTP, with TLS where the config asks for it."""
+
+import asyncio
+import ssl
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+
+from a2a_proxy.config.models import Limits, Tls
+from a2a_proxy.config.values import Address
+from a2a_proxy.directory.client import MAX_HEADER
+
+BACKLOG = 4096
+# An idle connection, or one that dawdles over its headers, lasts this many times limits.request. By default
+# that outlasts the 60 s for which load balancers keep theirs.
+IDLE_FACTOR = 1.25
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+
+class HttpSocket:
+    def __init__(self, handler: Handler, limits: Limits, tls: Tls | None) -> None:
+        self._protocol = web.Server(
+            handler,
+            handler_cancellation=True,
+            auto_decompress=False,
+            access_log=None,
+            max_line_size=MAX_HEADER,
+            max_field_size=MAX_HEADER,
+            keepalive_timeout=IDLE_FACTOR * limits.request,
+            read_bufsize=1 << 16,
+        )
+        self._context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH) if tls else None
+        self._server: asyncio.Server | None = None
+        self.use(tls)
+
+    def use(self, tls: Tls | None) -> None:
+        """New connections get this certificate."""
+        if self._context and tls:
+            self._context.load_cert_chain(tls.cert_file, tls.key_file)
+
+    async def listen(self, address: Address) -> None:
+        loop = asyncio.get_running_loop()
+        self._server = await loop.create_server(self._protocol, *address, backlog=BACKLOG, ssl=self._context)
+
+    def refuse_new(self) -> None:
+        if self._server:
+            self._server.close()
+
+    async def close(self) -> None:
+        self.refuse_new()
+        self._protocol.pre_shutdown()
+        await self._protocol.shutdown(0.5)
