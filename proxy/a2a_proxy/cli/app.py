@@ -12,6 +12,7 @@ from a2a_proxy.wire.refusal import Refusal
 
 # Modules of this package. Each has a function `command`, or a typer `app` with subcommands.
 COMMANDS = [
+    "demo",
     "init",
     "check",
     "serve",

@@ -80,7 +80,7 @@ class Cards:
             if named != peer.did:
                 raise Refusal(
                     Reason.IDENTITY_MISMATCH,
-                    f"the card of {peer.did} names {quoted(named)}. Nothing was sent; correct the registry's url",
+                    f"the card of {peer.did} names {quoted(named)}. Nothing was sent; correct its url",
                 )
         listed = interfaces.of_peer(cards.interfaces(card), url, peer.trusted)
         return Described(card, listed, signs=cards.proof_did(card) is not None)

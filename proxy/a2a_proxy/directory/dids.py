@@ -1,4 +1,4 @@
-"""Finds a DID's keys. A stranger's did:web causes a fetch before any authentication, so all of it is capped."""
+"""Finds a DID's keys. A stranger's did:web causes a fetch before any authentication, so it is capped."""
 
 from yarl import URL
 

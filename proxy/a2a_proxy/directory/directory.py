@@ -1,4 +1,4 @@
-"""Everything that is looked up over the network, with its caches. It outlives reloads that leave it unchanged."""
+"""All that is looked up over the network, with its caches. It outlives reloads that leave it unchanged."""
 
 from a2a_proxy.config.models import Config
 from a2a_proxy.directory.cards import Cards

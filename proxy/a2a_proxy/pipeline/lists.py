@@ -70,7 +70,7 @@ class Lister:
         return answers.with_result(call, reply, own | {"totalSize": total})
 
     async def _scan(self, start: _Cursor, size: int) -> tuple[list[Any], int, str]:
-        """A page of tasks, how many were seen from `start` on, and the agent's token for those that follow."""
+        """A page of tasks, how many were seen from `start` on, and the agent's token for the rest."""
         tasks: list[Any] = []
         token, found, last = start.token, 0, None
         for _ in range(MAX_SCANS):

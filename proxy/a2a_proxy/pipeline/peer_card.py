@@ -18,7 +18,7 @@ async def of(route: Route) -> Card:
 
 
 async def relocated(route: Route, listener: Listener, public: str, prefix: str, card: Card) -> Card:
-    """`public` is the URL that bases follow. gRPC has no path, so there `prefix` and the base are the tenant."""
+    """Bases follow the URL `public`. gRPC has no path, so there `prefix` and the base are the tenant."""
     assert route.record
     peer_url, listed = interfaces.web_url(route.record.url), cards.interfaces(card)
     behind = interfaces.of_peer(listed, peer_url, route.record.trusted) if peer_url else {}

@@ -106,6 +106,6 @@ def _given_delegation(trust: Trust) -> bytes | None:
     except (ValueError, Refusal):
         value = None
     if not (isinstance(value, dict) and isinstance(value.get("delegation"), dict) and "signature" in value):
-        advice = "Trust-Delegation must be base64url JSON with `delegation` and `signature`; see a2a-proxy delegate"
+        advice = "Trust-Delegation must be base64url JSON with `delegation` and `signature`"
         raise Refusal(Reason.DELEGATION_INVALID, advice)
     return edit.literal(value)

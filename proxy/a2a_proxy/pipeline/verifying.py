@@ -81,7 +81,7 @@ class Verifier(Witness):
             return [event]
         # On gRPC the one seal is a trailer, so only an event that ends the stream can wait for it.
         await self.counted(event, outcome, sealed=False)
-        if not (self._held or outcome.state in TERMINAL or (outcome.is_message and self.is_first)):
+        if not (self._held or outcome.state in TERMINAL or (outcome.is_message and self.count == 1)):
             return [event]
         self._held.append(event)
         if len(self._held) > MAX_HELD:

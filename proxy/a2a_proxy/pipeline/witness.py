@@ -103,8 +103,12 @@ class Witness(ABC):
         self._sealed = self._chain.count
 
     @property
+    def count(self) -> int:
+        return self._chain.count if self._chain else 0
+
+    @property
     def unsealed(self) -> bool:
-        return self._chain is not None and self._sealed != self._chain.count
+        return self._sealed != self.count
 
     def caller_left(self) -> None:
         """Clients close a stream as soon as its turn ends, which is no event worth a receipt."""

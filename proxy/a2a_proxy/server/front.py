@@ -42,7 +42,7 @@ class Share:
             raise Refusal(Reason.OVERLOADED, "limits.calls is reached. Nothing was sent; retry shortly")
         front.calls += 1
         self._counted = True
-        return await (inbound if exchange.side == "inbound" else outbound).handle(exchange)
+        return await (inbound.handle if exchange.side == "inbound" else outbound.handle)(exchange)
 
     def release(self) -> None:
         self._front.calls -= self._counted

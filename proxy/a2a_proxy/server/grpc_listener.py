@@ -38,7 +38,7 @@ class GrpcSocket(grpc.GenericRpcHandler):
 
     def use(self, tls: Tls | None) -> None:
         pair = (tls.key_file.read_bytes(), tls.cert_file.read_bytes()) if tls else None
-        self._certificate = grpc.ssl_server_certificate_configuration([pair]) if pair else None
+        self._certificate: Any = grpc.ssl_server_certificate_configuration([pair]) if pair else None
 
     async def listen(self, address: Address) -> int:
         try:

@@ -35,7 +35,8 @@ class Channels:
     ) -> Reply:
         channel = await self._connected(to, limits)
         metadata = grpc_metadata.written(request.headers, trust)
-        call: Any = channel.unary_stream(request.path)(
+        method: Any = channel.unary_stream(request.path)
+        call = method(
             request.body, timeout=request.timeout, metadata=metadata
         )
         messages = _Messages(channel, call, limits)

@@ -13,7 +13,7 @@ class Watch:
         self._taken = self._seen = _marks(files)
 
     def changed(self) -> bool:
-        """True once for each change, when it has lasted from one poll to the next: a file may be half written."""
+        """True when a change has lasted from one poll to the next, since a file may be half written."""
         before, self._seen = self._seen, _marks(self._taken)
         return self._seen == before and self._seen != self._taken
 

@@ -1,4 +1,4 @@
-"""Fleet statistics: counted in memory, added to the store off the call's path, and summed over all replicas."""
+"""Fleet statistics: counted in memory, added to the store off the call's path, and summed over replicas."""
 
 import asyncio
 import time

@@ -1,4 +1,4 @@
-"""OpenTelemetry traces, with the `otel` extra: one span a call. Without them `traceparent` passes unchanged."""
+"""OpenTelemetry traces (the `otel` extra): one span a call. Without them `traceparent` passes unchanged."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Reads what an agent's answer says about tasks, and writes the few answers that the proxy changes or makes."""
+"""Reads what an answer says about tasks, and writes the few answers that the proxy changes or makes."""
 
 import json
 from dataclasses import dataclass

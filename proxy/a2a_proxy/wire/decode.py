@@ -60,7 +60,7 @@ def stated_version(request: Request) -> str:
 
 def extensions(request: Request) -> str:
     headers = request.headers
-    return ",".join(headers.getall("A2A-Extensions", None) or headers.getall("X-A2A-Extensions", ()))
+    return ",".join(headers.getall("A2A-Extensions", ()) or headers.getall("X-A2A-Extensions", ()))
 
 
 def likely_binding(method: str, path: str) -> Binding:

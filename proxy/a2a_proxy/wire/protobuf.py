@@ -1,4 +1,4 @@
-"""gRPC messages as JSON values, through a2a-sdk's types. They come with the `grpc` extra, so load on first use."""
+"""gRPC messages as JSON values, through a2a-sdk's types. They are an extra, so they load on first use."""
 
 import json
 from functools import cache
@@ -43,7 +43,7 @@ def write_response(method: str, value: dict[str, Any]) -> bytes:
 
 def write_status(code: int, message: str, details: list[dict[str, Any]]) -> bytes:
     """A `google.rpc.Status` of `ErrorInfo`s."""
-    from google.rpc import error_details_pb2, status_pb2
+    from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
 
     status = status_pb2.Status(code=code, message=message)
     for info in details:

@@ -101,7 +101,7 @@ class NotSent(Refusal):
 
 
 class ConsentNeeded(Refusal):
-    """Answered with a delegation flow request rather than an error. `payload` is what the user should sign."""
+    """Answered with a delegation flow request, not an error. `payload` is what the user should sign."""
 
     def __init__(self, reason: Reason, advice: str, payload: dict[str, object]) -> None:
         super().__init__(reason, advice)

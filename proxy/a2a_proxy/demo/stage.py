@@ -1,0 +1,115 @@
+"""The demo's processes: the agents `planner` and `hotels`, each with a proxy as its sidecar."""
+
+import asyncio
+import secrets
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import aiohttp
+
+from a2a_proxy.crypto.keys import Identity, Key
+
+SCORES = {"planner": 92, "hotels": 95, "rival": 80, "newcomer": 12}
+AGENTS = ("planner", "hotels")
+START_SECONDS = 60
+
+_CONFIG = """\
+inbound: {{listen: "{inbound}"}}
+outbound: {{listen: "{outbound}"}}
+admin: {{listen: "{admin}"}}
+store: sqlite:///{name}.db
+registry: {{file: registry.yaml}}
+limits: {{unready: 0s}}
+
+agents:
+  {name}:
+    url: http://{agent}
+    key_file: {name}.key
+    path: /
+    callers: {{min_trust: 50}}
+    targets: {{min_trust: 50, require_proof: true}}
+"""
+_SKILLS = """\
+    default_skill: search
+    skills:
+      search: {}
+      book:
+        delegation: {scope: hotel-booking, price: 25.00 USD, reason: Booking needs your approval}
+"""
+
+
+class DemoError(Exception):
+    """Its text is the whole message."""
+
+
+class Stage:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.identities: dict[str, Identity] = {}
+        free = iter(_free_addresses(4 * len(AGENTS)))
+        self._addresses = {
+            name: {role: next(free) for role in ("agent", "inbound", "outbound", "admin")} for name in AGENTS
+        }
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    def url(self, name: str, role: str) -> str:
+        return f"http://{self._addresses[name][role]}"
+
+    def config(self, name: str) -> Path:
+        return self.folder / f"{name}.yaml"
+
+    async def start(self, session: aiohttp.ClientSession) -> None:
+        self._write_files()
+        for name in AGENTS:
+            self._spawn(f"{name}-agent", "a2a_proxy.demo.agent", self._addresses[name]["agent"])
+            self._spawn(f"{name}-proxy", "a2a_proxy", "serve", "-c", str(self.config(name)))
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                for name in AGENTS:
+                    await self._until_answered(session, self.url(name, "inbound") + "/health")
+        except TimeoutError:
+            raise DemoError(f"The demo's processes did not start in {START_SECONDS} s.") from None
+
+    def stop(self) -> None:
+        for process in self._processes.values():
+            process.terminate()
+        for process in self._processes.values():
+            process.wait()
+
+    def _write_files(self) -> None:
+        registry = "agents:\n"
+        for name, score in SCORES.items():
+            seed = secrets.token_bytes(32)
+            self.identities[name] = identity = Identity(Key(seed).did, Key(seed))
+            (key_file := self.folder / f"{name}.key").touch(0o600)
+            key_file.write_text(seed.hex())
+            registry += f"  - did: {identity.did}\n    name: {name}\n    trust_score: {score}\n"
+            if name in AGENTS:
+                registry += f"    url: {self.url(name, 'inbound')}\n    capabilities: [{name}]\n"
+                config = _CONFIG.format(name=name, **self._addresses[name])
+                self.config(name).write_text(config + (_SKILLS if name == "hotels" else ""))
+        (self.folder / "registry.yaml").write_text(registry)
+
+    def _spawn(self, name: str, *module: str) -> None:
+        with (self.folder / f"{name}.log").open("wb") as log:
+            self._processes[name] = subprocess.Popen([sys.executable, "-m", *module], stdout=log, stderr=log)
+
+    async def _until_answered(self, session: aiohttp.ClientSession, url: str) -> None:
+        while True:
+            for name, process in self._processes.items():
+                if process.poll() is not None:
+                    raise DemoError(f"{name} did not start:\n{(self.folder / f'{name}.log').read_text()}")
+            try:
+                async with session.get(url, raise_for_status=True):
+                    return
+            except aiohttp.ClientError:
+                await asyncio.sleep(0.05)
+
+
+def _free_addresses(count: int) -> list[str]:
+    with ExitStack() as held:
+        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [f"127.0.0.1:{each.getsockname()[1]}" for each in sockets]
