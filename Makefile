@@ -2,13 +2,30 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint lock redis
+.PHONY: demo test interop test-deploy bench fuzz lint lock redis
 
 demo: $(READY)
 	@$(BIN)/a2a-proxy demo
 
 test: $(READY) redis
 	$(BIN)/pytest -q -n 2
+
+interop: $(READY)
+	@command -v npm >/dev/null || scripts/install-package npm npm
+	npm install --silent --prefix tests/interop
+	$(BIN)/pytest -q -n 2 tests/interop
+
+test-deploy: $(READY) redis
+	scripts/install-deploy-tools
+	$(BIN)/pytest -q tests/deploy
+
+bench: $(READY) redis
+	$(BIN)/pip install -q --disable-pip-version-check matplotlib
+	$(BIN)/python -m bench $(ARGS)
+
+fuzz: $(READY)
+	$(BIN)/pip install -q --disable-pip-version-check atheris
+	$(BIN)/python -m fuzz $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-collect_ignore = ["interop"]  # needs npm; `make interop` names it
+collect_ignore = ["interop", "deploy"]  # each needs more tools, and has a make target that names it
 
 
 @pytest.fixture

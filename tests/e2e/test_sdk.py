@@ -26,7 +26,14 @@ async def test_send_stream_get_and_cancel(stage, each_store, version, binding):
     held = await alice.send("hold", wait=False)
     assert state(await alice.cancel(held.id)) == "canceled"
 
-    assert [seen.operation for seen in scene.agent.seen] == ["send", "get", "send", "stream", "send", "cancel"]
+    assert [seen.operation for seen in scene.agent.seen] == [
+        "send",
+        "get",
+        "send",
+        "stream",
+        "send",
+        "cancel",
+    ]
     assert {seen.headers["Trust-Caller"] for seen in scene.agent.seen} == {did("alice")}
     assert {seen.headers["Trust-Method"] for seen in scene.agent.seen} == {"proof"}
 

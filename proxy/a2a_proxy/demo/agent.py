@@ -56,7 +56,8 @@ def _work(request: web.Request, message: dict[str, Any]) -> dict[str, Any]:
     text = f"Hello, {told.get('Trust-Caller', 'stranger')}"
     text += f" (trust {told['Trust-Score']})." if "Trust-Score" in told else "."
     text += f" Booked for {told['Trust-User']}." if "Trust-User" in told else ""
-    _tasks[task_id := str(uuid4())] = task = {
+    task_id = str(uuid4())
+    _tasks[task_id] = task = {
         "id": task_id,
         "contextId": message.get("contextId") or str(uuid4()),
         "status": {"state": "TASK_STATE_COMPLETED"},

@@ -29,11 +29,15 @@ async def run(keep: bool) -> None:
                 await stage.start(session)
                 await Story(stage, session).tell()
             if not keep:
-                typer.echo("\nNext: `a2a-proxy init AGENT_URL` for your own agent, or `a2a-proxy demo --keep` to look around.")
+                typer.echo(
+                    "\nNext: `a2a-proxy init AGENT_URL` for your own agent, or `a2a-proxy demo --keep` to look around."
+                )
                 return
             typer.echo(f"\nThe console of hotels' proxy:  {stage.url('hotels', 'admin')}/")
             typer.echo(f"Configs, logs and receipts:    {folder}")
-            typer.echo(f"Send a message of your own:    a2a-proxy send -c {stage.config('planner')} hotels Hello")
+            typer.echo(
+                f"Send a message of your own:    a2a-proxy send -c {stage.config('planner')} hotels Hello"
+            )
             typer.echo("Press Ctrl-C to stop.")
             await stopping.wait()
         finally:

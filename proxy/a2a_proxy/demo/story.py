@@ -39,11 +39,17 @@ class Story:
         self._show(await self._through_proxy("hotels", "planner", _message("We have a room.")), None)
 
         self._step("planner tries to book, for 25.00 USD. That needs its user's consent.")
-        self._show(await self._through_proxy("planner", "hotels", _message("Book it.", "book")), "DELEGATION_REQUIRED")
+        self._show(
+            await self._through_proxy("planner", "hotels", _message("Book it.", "book")),
+            "DELEGATION_REQUIRED",
+        )
         self._step("The user's wallet signs a delegation for up to 40.00 USD, and planner books twice.")
         consent = {"Trust-Delegation": _delegation(who["planner"].did)}
         for expected in (None, "SPEND_LIMIT_EXCEEDED"):
-            self._show(await self._through_proxy("planner", "hotels", _message("Book it.", "book"), consent), expected)
+            self._show(
+                await self._through_proxy("planner", "hotels", _message("Book it.", "book"), consent),
+                expected,
+            )
 
         self._step("rival forges a call in planner's name.")
         body = _message("Cancel everything.")
@@ -57,7 +63,9 @@ class Story:
             self._show(await self._direct(body, recorded), expected)
 
         self._step("newcomer signs honestly, but the registry has little trust in it.")
-        self._show(await self._direct(body, self._signed(who["newcomer"], body)), "TRUST_SCORE_BELOW_THRESHOLD")
+        self._show(
+            await self._direct(body, self._signed(who["newcomer"], body)), "TRUST_SCORE_BELOW_THRESHOLD"
+        )
 
         self._step("rival, which is trusted, asks for planner's first task.")
         body = _request("GetTask", {"id": first.body["result"]["task"]["id"]})
@@ -67,7 +75,9 @@ class Story:
         for name in AGENTS:
             self._verify_receipts(name)
 
-    async def _through_proxy(self, name: str, peer: str, body: bytes, headers: dict[str, str] | None = None) -> Answer:
+    async def _through_proxy(
+        self, name: str, peer: str, body: bytes, headers: dict[str, str] | None = None
+    ) -> Answer:
         url = f"{self._stage.url(name, 'outbound')}/did/{self._stage.identities[peer].did}/"
         return await self._post(url, body, headers or {})
 
@@ -103,7 +113,9 @@ class Story:
             self._line("admitted", "green", f'"{result["task"]["artifacts"][0]["parts"][0]["text"]}"{signed}')
         elif result:
             flow = result["message"]["metadata"][FLOW_REQUEST]
-            self._line("asked", "yellow", f"{answer.refusal}: {flow['message']} (scope {flow['payload']['scope']})")
+            self._line(
+                "asked", "yellow", f"{answer.refusal}: {flow['message']} (scope {flow['payload']['scope']})"
+            )
         else:
             self._line("refused", "red", answer.body["error"]["message"].partition(";")[0])
 
@@ -124,7 +136,9 @@ def _message(text: str, skill: str = "search") -> bytes:
 
 def _delegation(delegate: str) -> str:
     wallet, expires = secrets.token_bytes(32), int(time.time()) + 3600
-    terms = delegation.Terms(delegation.address_of(wallet), delegate, "hotel-booking", expires, "1", ("40.00", "USD"))
+    terms = delegation.Terms(
+        delegation.address_of(wallet), delegate, "hotel-booking", expires, "1", ("40.00", "USD")
+    )
     return b64(json.dumps(delegation.sign(terms, wallet)).encode())
 
 

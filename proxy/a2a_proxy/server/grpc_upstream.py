@@ -36,9 +36,7 @@ class Channels:
         channel = await self._connected(to, limits)
         metadata = grpc_metadata.written(request.headers, trust)
         method: Any = channel.unary_stream(request.path)
-        call = method(
-            request.body, timeout=request.timeout, metadata=metadata
-        )
+        call = method(request.body, timeout=request.timeout, metadata=metadata)
         messages = _Messages(channel, call, limits)
         try:
             async with asyncio.timeout(timeout):
