@@ -29,9 +29,7 @@ async def run(keep: bool) -> None:
                 await stage.start(session)
                 await Story(stage, session).tell()
             if not keep:
-                typer.echo(
-                    "\nNext: `a2a-proxy init AGENT_URL` for your own agent, or `a2a-proxy demo --keep` to look around."
-                )
+                typer.echo("\nNext: `a2a-proxy demo --keep` to look around, or `a2a-proxy init AGENT_URL`.")
                 return
             typer.echo(f"\nThe console of hotels' proxy:  {stage.url('hotels', 'admin')}/")
             typer.echo(f"Configs, logs and receipts:    {folder}")

@@ -121,7 +121,7 @@ class Story:
 
     def _line(self, verdict: str, colour: str, text: str) -> None:
         for name, identity in self._stage.identities.items():
-            text = text.replace(identity.did, f"<{name}'s DID>")
+            text = text.replace(identity.did, f"<DID of {name}>")
         typer.echo(f"   {typer.style(f'{verdict:8}', fg=colour)}  {text}")
 
 

@@ -1,0 +1,44 @@
+"""The benchmarks: `make bench`, or `make bench ARGS="calls streams"` for some of them."""
+
+import argparse
+import os
+import platform
+import resource
+from pathlib import Path
+
+import uvloop
+
+from bench import calls, large, scale, streams
+from bench.rig import Rig
+
+USUAL = {
+    "calls": calls.cost,
+    "latency": calls.latency,
+    "idle": calls.idle,
+    "streams": streams.many,
+    "stalled": streams.stalled,
+    "large": large.cost,
+    "beside": large.beside,
+    "routing": scale.routing,
+    "policy": scale.policy,
+    "tenfold": scale.tenfold,
+}
+ALL = USUAL | {"strangers": scale.strangers}
+
+parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+parser.add_argument(
+    "names", nargs="*", help=f"of {', '.join(ALL)}; by default all but the last, which is long"
+)
+parser.add_argument("--rounds", type=int, default=5)
+parser.add_argument("--calls", type=int, default=4000, help="in each round")
+parser.add_argument("--litellm", metavar="COMMAND", help="the `litellm` command, to have it take part")
+parser.add_argument("--plot", type=Path, default=Path("dist/bench.png"))
+options = parser.parse_args()
+if unknown := set(options.names) - ALL.keys():
+    parser.error(f"there is no benchmark {unknown.pop()}")
+
+resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {options.rounds} interleaved rounds")
+for name in options.names or USUAL:
+    with Rig() as rig:
+        uvloop.run(ALL[name](rig, options))

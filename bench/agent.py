@@ -1,0 +1,72 @@
+"""An A2A 1.0 agent that does no work: `python -m bench.agent PORT`.
+
+A message gets a new task of 1 KB. A stream gets an event, and then one more for each `POST /tick`.
+A stream whose text is `flood` gets events as fast as it will take them.
+"""
+
+import asyncio
+import json
+import sys
+from uuid import uuid4
+
+import uvloop
+from aiohttp import web
+
+JSON = {"Content-Type": "application/json"}
+TASK = (
+    '{"jsonrpc":"2.0","id":1,"result":{"task":{"id":"%s","contextId":"%s","status":{"state":'
+    f'"TASK_STATE_COMPLETED"}},"artifacts":[{{"artifactId":"a","parts":[{{"text":"{"x" * 800}"}}]}}]}}}}}}'
+)
+EVENT = (
+    'data: {"jsonrpc":"2.0","id":1,"result":{"artifactUpdate":{"taskId":"%s","contextId":"%s",'
+    '"artifact":{"artifactId":"a","parts":[{"text":"%s"}]},"append":true}}}\n\n'
+)
+streams = {}
+
+
+def card(host):
+    url = f"http://{host}/"
+    return {
+        "name": "bench",
+        "description": "Does no work.",
+        "version": "1",
+        "supportedInterfaces": [{"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}],
+        "capabilities": {"streaming": True},
+        "defaultInputModes": ["text/plain"],
+        "defaultOutputModes": ["text/plain"],
+        "skills": [],
+    }
+
+
+async def handle(request):
+    if request.method == "GET":
+        return web.Response(body=json.dumps(card(request.host)).encode(), headers=JSON)
+    if request.path == "/tick":
+        for response, event in list(streams.items()):
+            await response.write(event)
+        return web.Response()
+    body = await request.content.read()
+    if b"SendStreamingMessage" not in body[:100]:
+        return web.Response(body=(TASK % (uuid4(), uuid4())).encode(), headers=JSON)
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+    flood = b'"flood"' in body
+    event = (EVENT % (uuid4(), uuid4(), "x" * (16_000 if flood else 40))).encode()
+    await response.write(event)
+    while flood:
+        await response.write(event)
+    streams[response] = event
+    try:
+        return await asyncio.Future()
+    finally:
+        del streams[response]
+
+
+async def main(port):
+    server = web.Server(handle, handler_cancellation=True, access_log=None)
+    await asyncio.get_running_loop().create_server(server, "127.0.0.1", port, backlog=4096)
+    await asyncio.Future()
+
+
+if __name__ == "__main__":
+    uvloop.run(main(int(sys.argv[1])))

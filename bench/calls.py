@@ -1,0 +1,68 @@
+"""What one small call costs, beside other proxies."""
+
+import statistics
+from functools import partial
+
+import psutil
+
+from bench import load, others, plot
+from bench.measure import SIGNED, VERIFIED, Contender, bar, cpu_per_call, table
+from bench.rig import CALLER, HOTELS, cpu
+
+
+def ours(rig):
+    inbound, signed = rig.inbound(), partial(load.request, "/", CALLER, HOTELS.did)
+    return [
+        Contender("inbound, proof", inbound, signed, SIGNED),
+        Contender("inbound, proof and envelope", inbound, partial(signed, both=True), SIGNED),
+        Contender("outbound", rig.outbound(inbound), partial(load.request, f"/did/{HOTELS.did}/"), VERIFIED),
+    ]
+
+
+async def cost(rig, options):
+    bare, own = Contender("bare aiohttp", rig.bare(), load.request), ours(rig)
+    heavy = others.litellm(rig, options.litellm)
+    contenders = [*others.nginx(rig), bare, *own, *heavy]
+    await cpu_per_call(contenders, options)
+    rows = []
+    for each in contenders:
+        ratio = each.median / bare.median
+        rows.append([each.name, each.spread, bar(ratio, 2.5) if each in own else f"{ratio:.2f}"])
+    table("CPU for a 1 KB call, at 32 connections", ["Proxy", "µs: median (range)", "Times bare"], rows)
+
+    redis = psutil.Process(rig.redis.process.pid)
+    before = cpu(redis)
+    await own[0].send(options.calls)
+    print(f"\nRedis adds {(cpu(redis) - before) / options.calls * 1e6:.0f} µs to an inbound call.")
+    for each in heavy:
+        print(
+            f"{each.name} takes {each.median / max(o.median for o in own):.0f} times our dearest call's CPU."
+        )
+    plot.draw(contenders, own, options.plot)
+
+
+async def latency(rig, options):
+    direct, bare = (
+        Contender("direct", rig.agent, load.request),
+        Contender("bare aiohttp", rig.bare(), load.request),
+    )
+    proof, both, outbound = ours(rig)
+    contenders = [direct, *others.nginx(rig), bare, proof, both, outbound]
+    for turn in range(options.rounds + 1):
+        for each in contenders:
+            _, seconds = await each.send(options.calls // 5, connections=1)
+            each.samples += [statistics.median(seconds) * 1e6] if turn else []
+    rows = []
+    for each in contenders:
+        added = each.median - (both if each is outbound else direct).median  # outbound calls through inbound
+        ratio = added / (bare.median - direct.median)
+        verdict = bar(ratio, 3) if each in (proof, both, outbound) else f"{ratio:.2f}"
+        rows.append([each.name, each.spread, f"{added:,.0f}", verdict])
+    table("Latency on one connection", ["Proxy", "µs: median (range)", "Added µs", "Times bare's"], rows)
+
+
+async def idle(rig, _):
+    proxy = rig.inbound()
+    await load.send(proxy.port, [load.request("/", CALLER, HOTELS.did)], 1)
+    row = [bar(proxy.memory() / 1e6, 80, " MB", 0), bar(proxy.start_seconds, 1.5, " s")]
+    table("At rest", ["Resident memory after one call", "Start to listening"], [row])

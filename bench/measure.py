@@ -1,0 +1,54 @@
+"""Interleaved rounds, and how their figures are printed."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from bench import load
+from bench.rig import Running
+
+SIGNED, VERIFIED = b"Trust-Proof", b'"responseVerified":true'
+
+
+@dataclass
+class Contender:
+    name: str
+    running: Running
+    request: Callable[[], bytes]
+    expect: bytes = b""
+    share: float = 1  # of a round's calls, for one that is slow
+    samples: list[float] = field(default_factory=list)
+
+    @property
+    def median(self):
+        return statistics.median(self.samples)
+
+    @property
+    def spread(self):
+        return f"{self.median:,.0f} ({min(self.samples):,.0f} to {max(self.samples):,.0f})"
+
+    async def send(self, calls, connections=load.CONNECTIONS):
+        """Returns the process's CPU for each call in µs, and each call's seconds."""
+        requests = [self.request() for _ in range(max(1, int(calls * self.share)))]
+        before = self.running.cpu()
+        seconds = await load.send(self.running.port, requests, connections, self.expect)
+        return (self.running.cpu() - before) / len(requests) * 1e6, seconds
+
+
+async def cpu_per_call(contenders, options):
+    for contender in contenders:
+        await contender.send(options.calls // 4)
+    for _ in range(options.rounds):
+        for contender in contenders:
+            contender.samples.append((await contender.send(options.calls))[0])
+
+
+def table(title, headings, rows):
+    print(f"\n## {title}\n")
+    for cells in (headings, ["---"] * len(headings), *rows):
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def bar(value, most, unit="", digits=2):
+    """A figure beside the most that it should be."""
+    return f"{value:,.{digits}f}{unit} ({'within' if value <= most else 'MISSES'} {most:g}{unit})"

@@ -1,0 +1,112 @@
+"""Whether a call costs more with more callers, agents, history, routing or policy."""
+
+import itertools
+import os
+from functools import partial
+
+from a2a_proxy.crypto import delegation
+from a2a_proxy.crypto.keys import Identity, Key
+from bench import load
+from bench.measure import SIGNED, VERIFIED, Contender, bar, cpu_per_call, table
+from bench.rig import CALLER, HOTELS
+from tests.support import names
+from tests.support.registry import Registry
+from tests.support.wallet import Wallet
+
+HEADINGS = ["Case", "µs: median (range)", "Against the first"]
+HISTORY = 10_000  # calls, each of which leaves a task, a context and a receipt
+STRANGERS = 1_000_000
+BATCH = 5000
+
+
+def _compare(title, pairs, most):
+    rows = []
+    for base, other in pairs:
+        change = bar((other.median / base.median - 1) * 100, most, "%", 0)
+        rows += [[base.name, base.spread, ""], [other.name, other.spread, change]]
+    table(title, HEADINGS, rows)
+
+
+async def tenfold(rig, options):
+    def case(name, callers=100, agents=10):
+        senders = [names.identity(f"caller{n}") for n in range(callers)]
+        places = [(f"/agents/other{n}/", names.did(f"other{n}")) for n in range(agents)]
+        turns = zip(itertools.cycle(senders), itertools.cycle(places))
+
+        def request():
+            sender, (path, audience) = next(turns)
+            return load.request(path, sender, audience)
+
+        return Contender(name, rig.inbound(callers=senders, others=agents), request, SIGNED)
+
+    pairs = [
+        (case("1,000 callers", callers=1000), case("10,000 callers", callers=10_000)),
+        (case("10 agents"), case("100 agents", agents=100)),
+        (case(f"{HISTORY:,} tasks and receipts"), case(f"{10 * HISTORY:,} tasks and receipts")),
+    ]
+    for contender, count in zip(pairs[-1], (HISTORY, 10 * HISTORY), strict=True):
+        for _ in range(count // BATCH):
+            await contender.send(BATCH)
+    await cpu_per_call([each for pair in pairs for each in pair], options)
+    _compare("Ten times as much, inbound", pairs, 15)
+
+
+async def routing(rig, options):
+    peer, pairs, registries = rig.inbound(), [], []
+    for count in (100, 10_000):
+        registries.append(registry := Registry())
+        await registry.start()
+        for n in range(1, count):
+            registry.add(
+                f"other{n}", url=f"{peer.url}/agents/other{n}", trustScore=60, capabilities=["hotels"]
+            )
+        registry.add("hotels", url=peer.url, trustScore=95, capabilities=["hotels"])
+        proxy = rig.outbound(
+            peer, {"url": registry.url, "cache": "1h", "max_stale": "1h"}, network={"allow": ["127.0.0.1/32"]}
+        )
+        ways = {"DID": f"/did/{HOTELS.did}/", "capability": "/capability/hotels/"}
+        pairs.append(
+            [
+                Contender(f"by {way}, {count:,} agents", proxy, partial(load.request, path), VERIFIED)
+                for way, path in ways.items()
+            ]
+        )
+    contenders = [each for pair in pairs for each in pair]
+    for each in contenders:
+        await each.send(1)
+    asked = sum(len(registry.seen) for registry in registries)
+    await cpu_per_call(contenders, options)
+    _compare("Outbound, with an HTTP registry", pairs, 10)
+    print(f"\nRegistry requests during the warm calls: {sum(len(each.seen) for each in registries) - asked}.")
+    for registry in registries:
+        await registry.stop()
+
+
+async def policy(rig, options):
+    skills = {"book": {"delegation": {"scope": "book", "price": "0.01 USD"}}}
+    strict = rig.inbound({"skills": skills, "callers": {"min_trust": 50, "rate": "1000000/s"}})
+    metadata = {
+        "skillId": "book",
+        delegation.KEY: Wallet("user").delegate(CALLER.did, "book", limit="1000000 USD"),
+    }
+    signed = partial(load.request, "/", CALLER, HOTELS.did, both=True)
+    pair = [
+        Contender("plain", rig.inbound(), signed, SIGNED),
+        Contender("known delegation, price and rate", strict, partial(signed, metadata=metadata), SIGNED),
+    ]
+    await cpu_per_call(pair, options)
+    _compare("Consent and limits, inbound", [pair], 25)
+
+
+async def strangers(rig, _):
+    def request():
+        key = Key(os.urandom(32))
+        return load.request("/", Identity(key.did, key), HOTELS.did)
+
+    proxy = rig.inbound({"callers": {"rate": "100/s"}}, retention={"owners": "1m", "max_receipts": 100_000})
+    contender, rows = Contender("", proxy, request, SIGNED), []
+    for sent in range(BATCH, STRANGERS + 1, BATCH):
+        await contender.send(BATCH)
+        if sent == 2 * BATCH or not sent % (STRANGERS // 5):
+            rows.append([f"{sent:,}", f"{proxy.memory() / 1e6:.1f} MB"])
+    table("Each call from a new DID", ["Calls", "Resident memory"], rows)
