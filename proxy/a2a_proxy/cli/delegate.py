@@ -4,14 +4,13 @@ import json
 import re
 import secrets
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from a2a_proxy.cli.common import fail
+from a2a_proxy.cli.options import blame, wallet_address
 from a2a_proxy.wire.refusal import Refusal
 
 _LASTS = "1h"
@@ -71,20 +70,20 @@ def _terms(
     from a2a_proxy.config import parse
     from a2a_proxy.crypto.money import Money
 
-    with _blame("DID"):
+    with blame("DID"):
         did = parse.did(did.strip())
-    with _blame("--scope"):
+    with blame("--scope"):
         words = " ".join(scopes).split()
         if "*" in words and len(words) > 1:
             raise ValueError("* stands alone")
         if any("," in word for word in words):
             raise ValueError("separate scopes with spaces, or repeat the option")
         scope = _text(" ".join(words))
-    with _blame("--for"):
+    with blame("--for"):
         expires = int(time.time() + parse.period((lasts or _LASTS).strip()))
-    with _blame("--nonce"):
+    with blame("--nonce"):
         nonce = secrets.token_hex(16) if nonce is None else _text(nonce)
-    with _blame("--limit"):
+    with blame("--limit"):
         money = None if limit is None else Money.parse(limit)
     return did, scope, expires, nonce, (money.amount, money.currency) if money else None
 
@@ -98,19 +97,13 @@ def _text(text: str) -> str:
 
 
 def _user(user: str | None, wallet_key: bytes | None) -> str:
-    from a2a_proxy.crypto.delegation import address_of, checksummed
+    from a2a_proxy.crypto.delegation import address_of
 
     own = address_of(wallet_key) if wallet_key else None
-    if own and not user:
-        return own
-    with _blame("--user"):
-        user = (user or "").strip()
-        if not re.fullmatch(r"0[xX][0-9a-fA-F]{40}", user):  # not quoted: it may be the wallet's key
-            raise ValueError("expected a wallet's address, 0x and 40 hex digits")
-        user = checksummed("0x" + user[2:])
-        if own and own != user:
-            raise ValueError(f"the key file is that of {own}")
-    return user
+    named = wallet_address(user or own or "")
+    if own and own != named:
+        fail(f"--user: the key file is that of {own}", 2)
+    return named
 
 
 def _wallet_key(path: Path) -> bytes:
@@ -118,7 +111,7 @@ def _wallet_key(path: Path) -> bytes:
 
     from a2a_proxy.config.files import Folder
 
-    with _blame("--key-file"):
+    with blame("--key-file"):
         digits = Folder().token(str(path)).text.lower().removeprefix("0x")
         if not re.fullmatch(r"[0-9a-f]{64}", digits) or not 0 < int(digits, 16) < SECPK1_N:
             raise ValueError("expected a wallet's private key, as 64 hex digits")
@@ -142,11 +135,3 @@ def _verify(envelope: dict[str, Any]) -> None:
         delegation.recover(*delegation.read(envelope, envelope["delegation"].get("delegateDid"), time.time()))
     except Refusal as refusal:
         fail(str(refusal))
-
-
-@contextmanager
-def _blame(option: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        fail(f"{option}: {error}", 2)

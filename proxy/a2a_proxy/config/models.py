@@ -135,8 +135,12 @@ class Limits(Section):
     depth: int = key("The deepest nesting of JSON, at most 400.", 200, ge=1, le=400)
     values: Count = key("The most JSON values in a body.", 1_000_000)
     calls: Count = key("The most calls in flight.", 10_000)
-    buffered: Size = key("The most bytes of bodies held at once.", "512MiB")
-    request: Period = key("The time that a caller has to send its request.", "60s")
+    buffered: Size = key("The most bytes of request bodies held at once. Replies do not count.", "512MiB")
+    request: Period = key(
+        "The time that a caller has to send its body. "
+        "A connection that is idle, or still sending headers, lasts 1.25 times this.",
+        "60s",
+    )
     connect: Period = key("The wait for a connection to an agent.", "5s")
     response: Period = key("The wait for an agent's answer.", "5m")
     stream_idle: Period = key("The longest silence of an agent in a stream.", "1h")

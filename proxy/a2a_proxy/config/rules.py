@@ -76,7 +76,7 @@ class Callers(Section):
     allow: Patterns = key("`Trust-Caller` values or globs that may call.", ["*"])
     deny: Patterns = key("Values or globs that may not. Wins over `allow`.", [])
     require_delegation: bool = key("Every message needs a user's delegation.", False)
-    max_message_age: Period = key("How old a signature may be.", "5m")
+    max_message_age: Period = key("How old an Aletheia envelope may be. A proof lasts 60 s.", "5m")
     rate: CallRate = key("Calls for each caller across replicas, such as `100/s`. Also the burst.", None)
     isolate_tasks: bool = key("A task or context is visible only to the caller that started it.", True)
     new_context_ids: bool = key("A caller may name a context that is new, and then owns it.", True)

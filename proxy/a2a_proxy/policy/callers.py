@@ -22,6 +22,9 @@ class Rule(NamedTuple):
     check: Callable[[Agent, Facts], Refusal | None]
     audited: bool = True  # whether audit mode lets through what it refuses
 
+    def binds(self, agent: Agent) -> bool:
+        return agent.mode == "enforce" or not self.audited
+
 
 def accepted(agent: Agent, facts: Facts) -> Refusal | None:
     accept = agent.callers.accept
@@ -116,7 +119,7 @@ def decide(agent: Agent, facts: Facts) -> Refusal | None:
     first = None
     for rule in RULES:
         if refusal := rule.check(agent, facts):
-            if agent.mode == "enforce" or not rule.audited:
+            if rule.binds(agent):
                 raise refusal
             first = first or refusal
     return first

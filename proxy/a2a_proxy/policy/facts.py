@@ -31,6 +31,4 @@ class Facts:
     grant: Grant | None = None  # that delegation, once verified
     webhooks: tuple[str, ...] = ()
     names_foreign_id: bool = False  # a task or context that is unknown or another caller's
-    unsigned_task_access: bool = (
-        False  # an unsigned call of the kind that allow_unsigned_task_access is about
-    )
+    unsigned_task_access: bool = False  # an anonymous get, cancel or subscribe

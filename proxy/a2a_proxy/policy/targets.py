@@ -1,4 +1,4 @@
-"""Whom an agent may call."""
+"""Whom an agent may call: ordered rules on a DID, then on its record. The server and `explain` run them."""
 
 from a2a_proxy.config.models import Targets
 from a2a_proxy.policy import standing
@@ -6,12 +6,41 @@ from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.registry import Record
 
 
+def _not_denied(targets: Targets, did: str) -> Refusal | None:
+    if did not in targets.deny:
+        return None
+    return Refusal(Reason.TARGET_DENIED, f"{did} is in targets.deny; call another agent")
+
+
+def _allowed(targets: Targets, did: str) -> Refusal | None:
+    if did in targets.allow:
+        return None
+    return Refusal(Reason.TARGET_DENIED, f"{did} is not in targets.allow; add it there")
+
+
+def _active(_: Targets, peer: Record) -> Refusal | None:
+    return standing.active(peer)
+
+
+def _trusted(targets: Targets, peer: Record) -> Refusal | None:
+    return standing.trusted(peer.did, peer, targets.min_trust, "targets.min_trust")
+
+
+def _has_url(_: Targets, peer: Record) -> Refusal | None:
+    if peer.url:
+        return None
+    return Refusal(Reason.AGENT_NOT_FOUND, f"{peer.did} has no url; add one in the registry")
+
+
+LIST_RULES = (("targets.deny", _not_denied), ("targets.allow", _allowed))
+RECORD_RULES = (("status", _active), ("targets.min_trust", _trusted), ("no url", _has_url))
+
+
 def listed(targets: Targets, did: str) -> tuple[str, Refusal] | None:
     """The rules that need no registry."""
-    if did in targets.deny:
-        return "targets.deny", Refusal(Reason.TARGET_DENIED, f"{did} is in targets.deny; call another agent")
-    if did not in targets.allow:
-        return "targets.allow", Refusal(Reason.TARGET_DENIED, f"{did} is not in targets.allow; add it there")
+    for name, check in LIST_RULES:
+        if refusal := check(targets, did):
+            return name, refusal
     return None
 
 
@@ -19,12 +48,9 @@ def objection(targets: Targets, record: Record) -> tuple[str, Refusal] | None:
     """The first rule, other than liveness, that forbids the peer, and its refusal."""
     if found := listed(targets, record.did):
         return found
-    if refusal := standing.active(record):
-        return "status", refusal
-    if refusal := standing.trusted(record.did, record, targets.min_trust, "targets.min_trust"):
-        return "targets.min_trust", refusal
-    if not record.url:
-        return "no url", Refusal(Reason.AGENT_NOT_FOUND, f"{record.did} has no url; add one in the registry")
+    for name, check in RECORD_RULES:
+        if refusal := check(targets, record):
+            return name, refusal
     return None
 
 

@@ -1,0 +1,193 @@
+"""`a2a-proxy explain`"""
+
+import json
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, fail, loaded
+from a2a_proxy.cli.options import blame, wallet_address
+from a2a_proxy.config.errors import ConfigError, did_you_mean
+from a2a_proxy.wire.refusal import Refusal, quoted
+
+if TYPE_CHECKING:
+    from a2a_proxy.config.models import Agent, Config
+    from a2a_proxy.crypto.delegation import Grant
+    from a2a_proxy.policy.facts import Caller
+    from a2a_proxy.wire.operations import Operation
+    from a2a_proxy.wire.registry import Record
+
+MAX_DELEGATION = 64 * 1024
+
+Text = str | None
+Texts = list[str] | None
+
+
+def command(
+    caller: Annotated[Text, Option(help="A DID, jwt:ISSUER#SUBJECT, key:NAME or anonymous.")] = None,
+    target: Annotated[Text, Option(help="In place of --caller: a DID that the agent calls.")] = None,
+    agent: Annotated[Text, Option(help="The local agent's name, if there are several.")] = None,
+    skill: Annotated[Text, Option(help="The message's metadata.skillId.")] = None,
+    method: Annotated[
+        Text, Option(help="How a DID signs: proof or aletheia.  [default: as accepted]")
+    ] = None,
+    operation: Annotated[Text, Option(help="Such as GetTask.  [default: SendMessage]")] = None,
+    delegation: Annotated[Path | None, Option(help="A file that `a2a-proxy delegate` printed.")] = None,
+    user: Annotated[Text, Option(help="In place of --delegation: suppose that this wallet signed.")] = None,
+    scope: Annotated[Texts, Option(help="What --user granted.  [default: *]")] = None,
+    limit: Annotated[Text, Option(help="What --user lets it spend, such as '75.00 USD'.")] = None,
+    webhook: Annotated[Texts, Option(help="A push notification URL in the call.")] = None,
+    continues: Annotated[Text, Option(help="The message continues a task of this skill.")] = None,
+    foreign_task: Annotated[bool, Option("--foreign-task", help="The call names another's task.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    config: ConfigOption = DEFAULT_CONFIG,
+) -> None:
+    """Say what the policy decides for a call, and by which rule.
+
+    Exits with 0 if the call is admitted, and 1 if it is refused. Asks the registry, and nothing else.
+
+    \b
+      a2a-proxy explain --caller DID --agent hotels --skill book
+      a2a-proxy explain --target DID --agent planner
+    """
+    from a2a_proxy.cli import explain_report
+    from a2a_proxy.config import parse
+    from a2a_proxy.policy import explanation
+
+    of_message = any((skill, delegation, user, continues))
+    if bool(caller) == bool(target):
+        fail("Give either --caller or --target. See `a2a-proxy explain --help`.", 2)
+    if target and any((of_message, method, operation, scope, limit, webhook, foreign_task)):
+        fail("--target takes no other option but --agent, --json and -c.", 2)
+    if (delegation and user) or ((scope or limit) and not user):
+        fail("Give either --delegation, or --user with any --scope and --limit.", 2)
+    source = loaded(config)
+    local = _agent(source.config, agent, called=not target)
+
+    if target:
+        with blame("--target"):
+            peer = parse.did(target.strip())
+        subject, record = {"target": peer}, _record(source.config, peer)
+        found = explanation.of_target(local, peer, record)
+    else:
+        who, asked = _caller(local, (caller or "").strip(), method), _operation(local, operation)
+        if of_message and asked.takes != "message":
+            fail(f"--skill, --continues, --delegation and --user need a message. {asked.name} has none.", 2)
+        if webhook and asked.takes not in ("message", "new hook"):
+            fail(f"--webhook: {asked.name} carries no URL.", 2)
+        grant = _signed(delegation, who) if delegation else _supposed(user, scope, limit) if user else None
+        question = explanation.Question(
+            who, asked, skill or "", continues, grant, tuple(webhook or ()), foreign_task
+        )
+        subject = {"caller": who.name, "method": who.method, "operation": asked.name}
+        record = _record(source.config, who.did) if who.did else None
+        found = explanation.of_caller(local, question, record)
+
+    report = explain_report.as_json(source, local, subject, record, found)
+    typer.echo(json.dumps(report, indent=2) if as_json else explain_report.as_text(report))
+    raise typer.Exit(1 if found.refused else 0)
+
+
+def _agent(config: "Config", name: str | None, called: bool) -> "Agent":
+    fitting = [each.name for each in config.agents.values() if (each.served if called else each.targets)]
+    needs = "a `url` or `gateway`" if called else "`targets`"
+    if name is None:
+        if len(fitting) == 1:
+            return config.agents[fitting[0]]
+        fail(f"Give --agent, one of: {', '.join(fitting)}" if fitting else f"No agent has {needs}.", 2)
+    if name not in config.agents:
+        hint = did_you_mean(name, config.agents) if config.agents else "the config has none"
+        fail(f"--agent: there is no agent {quoted(name)}; {hint}", 2)
+    if called and name not in fitting:
+        fail(f"--agent: {name} takes no calls, since it does not have {needs}.", 2)
+    return config.agents[name]
+
+
+def _caller(agent: "Agent", name: str, method: str | None) -> "Caller":
+    from urllib.parse import unquote
+
+    from a2a_proxy.crypto.did import is_did
+    from a2a_proxy.policy.facts import ANONYMOUS, SIGNED, Caller
+    from a2a_proxy.wire.traffic import header_text
+
+    ways: list[str]
+    if is_did(name):
+        ways = sorted(SIGNED, key=lambda way: way not in agent.callers.accept)
+    elif name.startswith("jwt:") and all(name[4:].partition("#")):
+        name, ways = header_text(unquote(name)), ["jwt"]  # typed, or copied from a log line
+    elif name.startswith("key:") and name[4:]:
+        ways = ["api_key"]
+    elif name.lower() == ANONYMOUS:
+        name, ways = "", [ANONYMOUS]
+    else:  # not quoted: it may be a token or a key
+        fail("--caller: expected a DID, jwt:ISSUER#SUBJECT, key:NAME or anonymous", 2)
+    if method and method.lower() not in ways:
+        fail(f"--method: this caller's is {' or '.join(ways)}", 2)
+    return Caller(name, method.lower() if method else ways[0])
+
+
+def _operation(agent: "Agent", name: str | None) -> "Operation":
+    from a2a_proxy.wire.operations import BY_JSONRPC_METHOD, HTTP_REQUEST
+
+    known = {method: operation for method, (operation, _) in BY_JSONRPC_METHOD.items()}
+    if agent.protocol == "http":
+        known = {HTTP_REQUEST.name: HTTP_REQUEST}
+    if name and name not in known:
+        fail(f"--operation: {did_you_mean(name, known)}", 2)
+    return known[name] if name else next(iter(known.values()))
+
+
+def _signed(path: Path, caller: "Caller") -> "Grant | Refusal":
+    """Reads either form that `delegate` prints, and verifies it as the server does."""
+    from a2a_proxy.crypto import delegation
+    from a2a_proxy.crypto.encoding import unb64
+
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_DELEGATION)
+        envelope = json.loads(raw if b"{" in raw else unb64(raw.decode("utf-8-sig").strip().rstrip("=")))
+    except OSError as error:
+        fail(f"--delegation: {path} cannot be read: {error.strerror}", 2)
+    except (ValueError, RecursionError) as error:
+        cause = f" ({error})" if isinstance(error, json.JSONDecodeError) else ""
+        fail(f"--delegation: {path} is not the JSON or the header that `a2a-proxy delegate` prints{cause}", 2)
+    try:
+        return delegation.recover(*delegation.read(envelope, caller.name, time.time()))
+    except Refusal as refusal:
+        return refusal
+
+
+def _supposed(user: str, scopes: list[str] | None, limit: str | None) -> "Grant":
+    from a2a_proxy.crypto.delegation import Grant
+    from a2a_proxy.crypto.money import Money
+
+    with blame("--limit"):
+        money = Money.parse(limit) if limit else None
+    return Grant(wallet_address(user), "", " ".join(" ".join(scopes or "*").split()), 0, money)
+
+
+def _record(config: "Config", did: str) -> "Record | None":
+    import asyncio
+
+    from a2a_proxy.config.registry_file import load_registry
+    from a2a_proxy.directory.directory import Directory
+    from a2a_proxy.directory.file_registry import FileRegistry
+    from a2a_proxy.directory.registry import Registry
+
+    async def ask(file: FileRegistry) -> "Record | None":
+        directory = Directory(config)
+        try:
+            return await Registry(file, directory.registry).agent(did)
+        finally:
+            await directory.client.close()
+
+    try:
+        file = FileRegistry(load_registry(config.registry.file) if config.registry.file else ())
+        return asyncio.run(ask(file)) if config.registry.url else file.by_did.get(did)
+    except ConfigError as error:
+        fail(str(error), 2)
+    except Refusal as refusal:
+        fail(str(refusal))

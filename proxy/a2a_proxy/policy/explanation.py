@@ -1,0 +1,145 @@
+"""Every rule's verdict on a call that is only described, and what the server would do with it."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from a2a_proxy.config.models import Agent
+from a2a_proxy.crypto import did
+from a2a_proxy.crypto.delegation import Grant
+from a2a_proxy.policy import callers, skills, targets
+from a2a_proxy.policy.facts import ANONYMOUS, Caller, Facts
+from a2a_proxy.wire.operations import Operation
+from a2a_proxy.wire.refusal import Reason, Refusal, quoted
+from a2a_proxy.wire.registry import Record
+from a2a_proxy.wire.traffic import header_text
+
+_PEER_RULES = {"status": "registry status", "no url": "registry url"}
+
+
+class Question(NamedTuple):
+    caller: Caller  # by the credential that it sends, which is taken to be genuine
+    operation: Operation
+    skill: str = ""
+    task_skill: str | None = None
+    grant: Grant | Refusal | None = None  # a delegation, or why it does not verify
+    webhooks: tuple[str, ...] = ()
+    foreign_task: bool = False
+
+
+class Verdict(NamedTuple):
+    rule: str
+    keys: tuple[str, ...]  # of its setting, under the agent
+    refusal: Refusal | None
+
+
+@dataclass
+class Explanation:
+    verdicts: list[Verdict] = field(default_factory=list)
+    refused: Verdict | None = None
+    would_refuse: Verdict | None = None  # of a call that audit mode admits
+    remarks: list[str] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)  # what may still refuse the call
+
+
+def of_caller(agent: Agent, asked: Question, record: Record | None) -> Explanation:
+    """`record` is the caller's in the registry."""
+    unread = _unread(agent, asked)
+    caller = Caller() if unread or asked.caller.method not in agent.callers.accept else asked.caller
+    facts = Facts(
+        caller,
+        record if caller.did else None,
+        is_message=asked.operation.takes == "message",
+        skill=asked.skill,
+        task_skill=asked.task_skill,
+        has_delegation=asked.grant is not None,
+        grant=asked.grant if caller.did and isinstance(asked.grant, Grant) else None,
+        webhooks=asked.webhooks,
+        names_foreign_id=asked.foreign_task and agent.callers.isolate_tasks,
+        unsigned_task_access=caller.method == ANONYMOUS and asked.operation.takes == "task",
+    )
+    result = Explanation(unknown=_unknown(agent, facts))
+    if caller != asked.caller:
+        cause = unread or f"callers.accept does not list {asked.caller.method}"
+        result.remarks.append(f"It counts as anonymous, since {cause}.")
+
+    # The server verifies these before it runs a rule, and audit mode excuses neither.
+    if not unread and (bad := _bad_credential(agent, asked.caller)):
+        result.verdicts.append(Verdict("credential", (), bad))
+    if caller.did and isinstance(asked.grant, Refusal):
+        result.verdicts.append(Verdict("delegation", (), asked.grant))
+    result.refused = next(iter(result.verdicts), None)
+
+    skill = skills.name(agent, facts)
+    for rule in callers.RULES:
+        keys = tuple(skill if key == "SKILL" else key for key in rule.name.split("."))
+        if "SKILL" in rule.name and skill not in agent.skills:
+            continue
+        verdict = Verdict(".".join(keys), () if " " in rule.name else keys, rule.check(agent, facts))
+        result.verdicts.append(verdict)
+        if verdict.refusal and rule.binds(agent):
+            result.refused = result.refused or verdict
+        elif verdict.refusal:
+            result.would_refuse = result.would_refuse or verdict
+    return replace(result, would_refuse=None, unknown=[]) if result.refused else result
+
+
+def of_target(agent: Agent, peer: str, record: Record | None) -> Explanation:
+    """`record` is the peer's in the registry."""
+    if not (rules := agent.targets):
+        refusal = Refusal(Reason.CALLER_DENIED, f"{agent.name} has no `targets`, so it cannot call; add them")
+        verdict = Verdict("targets", (), refusal)
+        return Explanation([verdict], verdict)
+    found = [(name, check(rules, peer)) for name, check in targets.LIST_RULES]
+    missing = Refusal(Reason.AGENT_NOT_FOUND, f"{quoted(peer)} is not in the registry; register it first")
+    found.append(("registered", None if record else missing))
+    unknown = ["whether the peer is reachable, and whether its DID and card verify"]
+    if record:
+        found += ((_PEER_RULES.get(name, name), check(rules, record)) for name, check in targets.RECORD_RULES)
+        if record.is_live is not None and not rules.check_live_before_send:
+            dead = rules.require_live and not record.is_live
+            refused = targets.not_live(record, "the registry says so") if dead else None
+            found.append(("targets.require_live", refused))
+    verdicts = [Verdict(name, tuple(name.split(".")) if "." in name else (), why) for name, why in found]
+    first = next((verdict for verdict in verdicts if verdict.refusal), None)
+    return Explanation(verdicts, first, unknown=[] if first else unknown)
+
+
+def _unread(agent: Agent, asked: Question) -> str:
+    """Why the server would not see the credential at all."""
+    if asked.caller.method == "aletheia" and asked.operation.takes != "message":
+        return "only a message can carry an Aletheia envelope"
+    if asked.caller.method in ("jwt", "api_key") and asked.caller.method not in agent.callers.accept:
+        return f"callers.accept does not list {asked.caller.method}"
+    return ""
+
+
+def _bad_credential(agent: Agent, caller: Caller) -> Refusal | None:
+    """A name that no genuine credential can have here."""
+    jwt, api_key = agent.callers.jwt, agent.callers.api_key
+    if caller.method == "jwt" and jwt and not caller.name.startswith(f"jwt:{header_text(jwt.issuer)}#"):
+        return Refusal(Reason.CREDENTIAL_INVALID, f"a token's issuer must be {jwt.issuer}")
+    if caller.method == "api_key" and api_key and caller.name.removeprefix("key:") not in api_key.keys:
+        return Refusal(Reason.CREDENTIAL_INVALID, f"{caller.name} is not in callers.api_key.keys")
+    if not caller.did:
+        return None
+    try:
+        if not did.has_keys(caller.did):
+            raise ValueError("only did:key and did:web have keys")
+        did.web_url(caller.did) if caller.did.startswith("did:web:") else did.key_of(caller.did)
+    except ValueError as error:
+        return Refusal(Reason.DID_RESOLUTION_FAILED, f"{caller.did} does not resolve: {error}")
+    return None
+
+
+def _unknown(agent: Agent, facts: Facts) -> list[str]:
+    price = skills.price(agent, facts)
+    possible = {
+        "whether the signature verifies, and is no replay": facts.caller.did,
+        "whether the token verifies, and has the audience and scopes": facts.caller.method == "jwt",
+        "whether the caller is within callers.rate": agent.callers.rate,
+        "whether the grant is revoked": facts.grant,
+        f"whether the grant has {price} left to spend": facts.grant and price,
+        "what the interceptors say": agent.interceptors,
+        "what the gateway's targets say of the agent behind it (see --target)": agent.gateway,
+    }
+    return [question for question, applies in possible.items() if applies]
