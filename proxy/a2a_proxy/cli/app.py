@@ -16,9 +16,12 @@ COMMANDS = [
     "init",
     "check",
     "serve",
+    "send",
+    "discover",
     "keygen",
     "apikey",
     "delegate",
+    "explain",
     "schema",
     "receipts",
 ]

@@ -1,0 +1,1 @@
+"""What `send` and `discover` are made of. It is slow to import."""

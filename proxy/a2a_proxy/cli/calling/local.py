@@ -1,0 +1,102 @@
+"""A proxy of the command's own, so that a call takes the outbound path whether or not `serve` is running."""
+
+import asyncio
+import logging
+import secrets
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import aiohttp
+from yarl import URL
+
+from a2a_proxy.cli.common import fail
+from a2a_proxy.config.errors import did_you_mean
+from a2a_proxy.config.loader import Loaded
+from a2a_proxy.config.models import Agent, Listener
+from a2a_proxy.config.values import Secret
+from a2a_proxy.directory.client import MAX_HEADER
+from a2a_proxy.server.app import Server
+from a2a_proxy.server.listeners import StartError
+from a2a_proxy.telemetry import logs
+
+T = TypeVar("T")
+
+_QUIET = logging.NullHandler()
+
+
+class Local:
+    """The outbound listener, as the local agent reaches it."""
+
+    def __init__(self, session: aiohttp.ClientSession, url: str, largest_event: int) -> None:
+        self._session = session
+        self.url = url
+        self.largest_event = largest_event
+
+    def request(
+        self, method: str, path: str, headers: dict[str, str] | None = None, body: object = None
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        url = URL(self.url + path, encoded=True)
+        return self._session.request(method, url, headers=headers, json=body, allow_redirects=False)
+
+
+def run(loaded: Loaded, name: str | None, job: Callable[[Local], Awaitable[T]]) -> T:
+    """Does `job` as the agent `name`, which may be left out where only one has `targets`."""
+    agent = _sender(loaded, name)
+
+    async def main() -> T:
+        async with _running(loaded, agent) as local:
+            return await job(local)
+
+    logs.logger.addHandler(_QUIET)
+    try:
+        return asyncio.run(main())
+    except StartError as error:
+        fail(str(error), 2)
+
+
+def _sender(loaded: Loaded, name: str | None) -> Agent:
+    agents = loaded.config.agents
+    senders = {each.name: each for each in agents.values() if each.targets and not each.gateway}
+    if not senders:
+        fail(f"No agent in {loaded.path.name} may call. Add `targets: {{}}` to one that is not a gateway.", 2)
+    if name is None:
+        if len(senders) > 1:
+            fail(f"Several agents have `targets`. Name one with --from: {', '.join(senders)}.", 2)
+        return next(iter(senders.values()))
+    if name not in senders:
+        fail(f"--from: no agent of that name has `targets`; {did_you_mean(name, senders)}", 2)
+    return senders[name]
+
+
+@asynccontextmanager
+async def _running(loaded: Loaded, agent: Agent) -> AsyncIterator[Local]:
+    """Other users of the machine can reach the port, so it takes a token that only this process has."""
+    assert agent.targets
+    token, listener = secrets.token_urlsafe(32), Listener.model_validate({"listen": _free_address()})
+    targets = agent.targets.model_copy(update={"token_file": Secret(Path(), token)})
+    agents = {agent.name: agent.model_copy(update={"targets": targets, "url": None})}
+    config = loaded.config.model_copy(
+        update={"inbound": None, "outbound": listener, "admin": None, "traces": None, "agents": agents}
+    )
+    server = Server(replace(loaded, config=config, files=()))
+    try:
+        await server.start()
+        async with aiohttp.ClientSession(
+            headers={"Trust-Token": token},
+            timeout=aiohttp.ClientTimeout(),  # the proxy has the config's limits
+            cookie_jar=aiohttp.DummyCookieJar(),
+            max_line_size=MAX_HEADER,
+            max_field_size=MAX_HEADER,
+        ) as session:
+            yield Local(session, listener.public_url, config.limits.reply)
+    finally:
+        await server.stop()
+
+
+def _free_address() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as held:
+        return f"127.0.0.1:{held.getsockname()[1]}"
