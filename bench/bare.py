@@ -1,4 +1,4 @@
-"""The yardstick, a pass-through on aiohttp and uvloop that checks nothing: `python -m bench.bare PORT URL`."""
+"""The yardstick, an aiohttp and uvloop pass-through with no checks: `python -m bench.bare PORT URL`."""
 
 import asyncio
 import sys

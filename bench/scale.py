@@ -60,7 +60,7 @@ async def routing(rig, options):
             registry.add(
                 f"other{n}", url=f"{peer.url}/agents/other{n}", trustScore=60, capabilities=["hotels"]
             )
-        registry.add("hotels", url=peer.url, trustScore=95, capabilities=["hotels"])
+        registry.add(HOTELS.did, url=peer.url, trustScore=95, capabilities=["hotels"])
         proxy = rig.outbound(
             peer, {"url": registry.url, "cache": "1h", "max_stale": "1h"}, network={"allow": ["127.0.0.1/32"]}
         )

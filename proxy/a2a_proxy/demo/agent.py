@@ -18,7 +18,7 @@ _tasks: FIFOCache[str, dict[str, Any]] = FIFOCache(10_000)
 
 async def card(request: web.Request) -> web.Response:
     interface = {"url": f"http://{request.host}/", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}
-    skills = [{"id": name, "name": name, "description": name, "tags": []} for name in ("search", "book")]
+    skills = [{"id": name, "name": name, "description": name, "tags": [name]} for name in ("search", "book")]
     return web.json_response(
         {
             "name": "Demo agent",

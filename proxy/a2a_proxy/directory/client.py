@@ -1,9 +1,11 @@
-"""The HTTP client, without those defaults of aiohttp's that are wrong for a proxy."""
+"""Fetches small documents, without those defaults of aiohttp's that are wrong for a proxy."""
 
 import asyncio
 import os
+import socket
 import ssl
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import aiohttp
@@ -36,9 +38,12 @@ class Client:
             False: self._session(resolver=self.guard, socket_factory=self.guard.open_socket),
         }
 
-    def session(self, trusted: bool) -> aiohttp.ClientSession:
-        """Pass `allow_redirects=False` with each request."""
-        return self._sessions[trusted]
+    @cached_property
+    def tls(self) -> ssl.SSLContext:
+        context = ssl.create_default_context()
+        if self.ca_file:
+            context.load_verify_locations(self.ca_file)
+        return context
 
     async def json(
         self,
@@ -56,7 +61,7 @@ class Client:
         try:
             async with (
                 asyncio.timeout(timeout),
-                self.session(trusted).request(
+                self._sessions[trusted].request(
                     method, url, headers=sent, data=body, allow_redirects=False
                 ) as reply,
             ):
@@ -81,8 +86,7 @@ class Client:
 
     def _session(self, **options: Any) -> aiohttp.ClientSession:
         if self.ca_file:
-            options["ssl"] = context = ssl.create_default_context()
-            context.load_verify_locations(self.ca_file)
+            options["ssl"] = self.tls
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS, **options),
             timeout=self._timeout,
@@ -90,7 +94,6 @@ class Client:
             skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent", "Content-Type"),
             auto_decompress=False,
             max_field_size=MAX_HEADER,
-            read_bufsize=1 << 16,
         )
 
 
@@ -109,12 +112,12 @@ def cause(error: BaseException) -> str:
     """Why a request failed, without the address, which may be internal."""
     if isinstance(error, TimeoutError):
         return "it timed out"
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+    if isinstance(error, ssl.SSLCertVerificationError):
         return "its TLS certificate does not verify (see network.ca_file)"
-    if isinstance(error, aiohttp.ClientSSLError):
+    if isinstance(error, ssl.SSLError | aiohttp.ClientSSLError):
         return "the TLS handshake failed"
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
+    if isinstance(error, socket.gaierror | aiohttp.ClientConnectorDNSError):
         return "its name does not resolve"
-    if isinstance(error, aiohttp.ClientConnectorError):
+    if isinstance(error, OSError):
         return os.strerror(error.errno).lower() if error.errno else "it cannot be connected to"
     return "its URL is malformed" if isinstance(error, ValueError) else "the connection broke"

@@ -9,7 +9,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 from aiohttp import AddrInfoType
 from aiohttp.abc import AbstractResolver, ResolveResult
 
-from a2a_proxy.wire.refusal import Reason, Refusal, quoted
+from a2a_proxy.wire.refusal import NotSent, Reason, quoted
 
 FORBIDDEN = 100_403  # an errno of our own, which is all of an error that survives aiohttp's connector
 
@@ -43,6 +43,17 @@ class Guard(AbstractResolver):
             raise OSError(FORBIDDEN, "address not allowed")
         return socket.socket(family, kind, protocol)
 
+    async def addresses(self, host: str, port: int, trusted: bool) -> list[str]:
+        """Those that may be connected to. Raises OSError, or NotSent if none may."""
+        if trusted:
+            found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+            return [str(info[4][0]) for info in found]
+        if permitted := [
+            each["host"] for each in await self.resolve(host, port) if self.permits(each["host"])
+        ]:
+            return permitted
+        raise forbidden(host)
+
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
     ) -> list[ResolveResult]:
@@ -62,8 +73,8 @@ class Guard(AbstractResolver):
         self._threads.shutdown(wait=False, cancel_futures=True)
 
 
-def forbidden(host: object) -> Refusal:
-    return Refusal(
+def forbidden(host: object) -> NotSent:
+    return NotSent(
         Reason.ADDRESS_NOT_ALLOWED,
         f"{quoted(host)} is a private, loopback or link-local address; add its range to network.allow",
     )

@@ -24,7 +24,7 @@ async def handle(exchange: Exchange, agent: Agent, path: str) -> Reply:
     route = capability.route(exchange, agent, base)
     if reading and path in cards.PATHS:
         exchange.document = "card"
-        return own_card.reply(await _served(route, await peer_card.of(route)))
+        return own_card.reply(call.request, await _served(route, await peer_card.of(route)))
 
     await route.understand(path)
     admission = await Admission.authenticate(exchange, agent)

@@ -90,7 +90,7 @@ async def _document(exchange: Exchange, agent: Agent, path: str) -> Reply | None
         described = await _described(
             runtime, agent, version if version.isascii() and len(version) < 32 else "", 0
         )
-        return own_card.reply(await _served(runtime, agent, described.card))
+        return own_card.reply(exchange.call.request, await _served(runtime, agent, described.card))
     return None
 
 

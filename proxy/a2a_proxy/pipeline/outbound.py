@@ -22,7 +22,6 @@ from a2a_proxy.pipeline.exchange import Exchange
 from a2a_proxy.pipeline.routes import Route
 from a2a_proxy.pipeline.sending import Sender
 from a2a_proxy.pipeline.verifying import Verifier
-from a2a_proxy.store import keys
 from a2a_proxy.wire import bases, cards, edit
 from a2a_proxy.wire.interfaces import below
 from a2a_proxy.wire.refusal import NotSent, Reason, Refusal
@@ -52,7 +51,7 @@ async def handle(exchange: Exchange) -> Reply:
     relocate = partial(peer_card.relocated, route, listener, listener.public_url + prefix, prefix)
     if reading and path in cards.PATHS:
         exchange.document = "card"
-        return own_card.reply(await relocate(await peer_card.of(route)))
+        return own_card.reply(request, await relocate(await peer_card.of(route)))
 
     exchange.witness = witness
     exchange.note(
@@ -74,7 +73,7 @@ async def _call(exchange: Exchange, route: Route, witness: Verifier) -> Reply:
     sender = Sender(witness, scope)
     witness.learners = [route.learn, scope.learn] if scope else [route.learn]
     # Nothing is sent whose receipt could not be stored just now.
-    await (scope.load(store) if scope else store.apply([keys.PROBE]))
+    await (scope.load(store) if scope else exchange.runtime.services.recorder.check())
     if by_capability:
         credentials.withhold(call.request)
 

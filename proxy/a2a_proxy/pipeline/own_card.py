@@ -9,13 +9,14 @@ from yarl import URL
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto.cards import signed
+from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.directory.issuers import discovery_url
 from a2a_proxy.wire import cards
 from a2a_proxy.wire.card_form import SCHEMES, requirement
 from a2a_proxy.wire.cards import Card, Listed
 from a2a_proxy.wire.interfaces import web_url
 from a2a_proxy.wire.refusal import Reason, Refusal
-from a2a_proxy.wire.traffic import Reply, json_reply
+from a2a_proxy.wire.traffic import Reply, Request, json_reply
 
 _LOCAL_NAMES = (".internal", ".local", ".localhost", ".svc")
 
@@ -36,7 +37,8 @@ def served(moved: Card, original: Card, agent: Agent, upstream: str, public: str
     if agent.mode == "enforce" and not agent.webhooks.allow.patterns:
         card["capabilities"].pop("pushNotifications", None)
         card["capabilities"].pop("push_notifications", None)
-    card["aletheiaExtensions"] = {**_members(card.get("aletheiaExtensions")), "did": agent.did}
+    if "url" in card or "aletheiaExtensions" in card or "aletheia" in agent.callers.accept:  # no field of 1.0
+        card["aletheiaExtensions"] = {**_members(card.get("aletheiaExtensions")), "did": agent.did}
     _declare_schemes(card, agent)
     try:
         return signed(card, agent.identity)
@@ -45,9 +47,14 @@ def served(moved: Card, original: Card, agent: Agent, upstream: str, public: str
         raise Refusal(Reason.INVALID_AGENT_RESPONSE, advice) from None
 
 
-def reply(card: Card) -> Reply:
+def reply(request: Request, card: Card) -> Reply:
     written = json_reply(json.dumps(card, separators=(",", ":")).encode())
-    written.headers["Vary"] = "A2A-Version"
+    tag = f'"{digest(written.body)}"'
+    written.headers.update(
+        {"Vary": "A2A-Version", "ETag": tag, "Cache-Control": "max-age=0, must-revalidate"}
+    )
+    if tag in request.headers.get("If-None-Match", ""):
+        written.status, written.body = 304, b""
     return written
 
 

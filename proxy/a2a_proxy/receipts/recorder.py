@@ -15,6 +15,8 @@ from a2a_proxy.store.base import Entry, Lane, Position, Segment, Step, Store
 from a2a_proxy.store.batcher import Batcher
 from a2a_proxy.wire.refusal import Refusal
 
+JUST_NOW = 0.002  # seconds
+
 
 class ChainWriter:
     """The growing end of one chain."""
@@ -57,6 +59,7 @@ class Recorder:
         self._store = store
         self._batcher: Batcher[_Pending, None] = Batcher(self._append)
         self._writers: dict[tuple[str, bytes, Lane], ChainWriter] = {}
+        self._stored_at = 0.0
 
     def record(
         self, signer: Identity, lane: Lane, receipt: Receipt, steps: Sequence[Step] = ()
@@ -68,6 +71,11 @@ class Recorder:
             future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
             future.set_exception(overloaded)
             return future
+
+    async def check(self) -> None:
+        """Raises Refusal unless the store takes writes. Under load, the last batch has just shown that."""
+        if time.monotonic() - self._stored_at > JUST_NOW:
+            await self._store.apply([keys.PROBE])
 
     async def drain(self) -> None:
         await self._batcher.drain()
@@ -86,6 +94,7 @@ class Recorder:
             steps += item.steps
         await self._store.append([writer.segment() for writer in writers.values()], steps)
         self._writers |= writers
+        self._stored_at = time.monotonic()
         return [None] * len(batch)
 
 

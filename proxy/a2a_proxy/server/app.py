@@ -5,14 +5,13 @@ import logging
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from a2a_proxy import __version__
 from a2a_proxy.config.advice import warnings
 from a2a_proxy.config.loader import ConfigError, Loaded, load
 from a2a_proxy.config.models import Config
 from a2a_proxy.config.registry_file import load_registry
-from a2a_proxy.directory.directory import Directory, settings
+from a2a_proxy.directory.directory import settings
 from a2a_proxy.directory.file_registry import FileRegistry
 from a2a_proxy.directory.registry import Registry
 from a2a_proxy.pipeline.runtime import Runtime, Services
@@ -20,16 +19,13 @@ from a2a_proxy.receipts.recorder import Recorder
 from a2a_proxy.server import chores, watch
 from a2a_proxy.server.front import Front
 from a2a_proxy.server.listeners import SIDES, Listeners, StartError, fixed
+from a2a_proxy.server.network import Network
 from a2a_proxy.server.upstream import Upstream
 from a2a_proxy.store.connect import open_store
 from a2a_proxy.telemetry import logs
 from a2a_proxy.telemetry.metrics import Metrics
 from a2a_proxy.telemetry.stats import Stats
-from a2a_proxy.wire import protobuf
 from a2a_proxy.wire.refusal import Refusal
-
-if TYPE_CHECKING:
-    from a2a_proxy.server.grpc_upstream import Channels
 
 
 class Server:
@@ -40,8 +36,7 @@ class Server:
         file = _registry_file(config)
         store = open_store(config.store, config.store_prefix)
         self._services = Services(store, Recorder(store), Metrics(), Stats(store))
-        # Calls under way may still use an older pair, so all are kept until the end.
-        self._networks: list[tuple[Directory, Channels | None]] = []
+        self._networks: list[Network] = []  # calls under way may use an old one, so all are kept
         self.front = Front(self._runtime(config, file))
         self._listeners = Listeners(self.front)
         self._chores: list[asyncio.Task[None]] = []
@@ -111,10 +106,8 @@ class Server:
         self.front.draining = True
         for chore in self._chores:
             chore.cancel()
-        for directory, channels in self._networks:  # which ends each call that is left with an error
-            await directory.client.close()
-            if channels:
-                await channels.close()
+        for network in self._networks:
+            await network.close()
         await self._calls_ended(1)
         await self._listeners.close()
         await asyncio.gather(*self._chores, return_exceptions=True)
@@ -144,25 +137,15 @@ class Server:
         return loaded, _registry_file(loaded.config)
 
     def _runtime(self, config: Config, file: FileRegistry) -> Runtime:
-        if not self._networks or self._networks[-1][0].made_from != settings(config):
-            directory = Directory(config)
-            self._networks.append((directory, _channels(config, directory)))
-        directory, channels = self._networks[-1]
-        upstream = Upstream(directory.client, channels, config.limits)
+        if not self._networks or self._networks[-1].directory.made_from != settings(config):
+            self._networks.append(Network(config))
+        network, directory = self._networks[-1], self._networks[-1].directory
+        upstream = Upstream(network.pool, network.channels, config.limits)
         return Runtime(config, self._services, directory, Registry(file, directory.registry), upstream)
 
 
 def _registry_file(config: Config) -> FileRegistry:
     return FileRegistry(load_registry(config.registry.file) if config.registry.file else ())
-
-
-def _channels(config: Config, directory: Directory) -> "Channels | None":
-    if not any(listener and listener.grpc_listen for listener in (config.inbound, config.outbound)):
-        return None
-    from a2a_proxy.server.grpc_upstream import Channels
-
-    protobuf.types()
-    return Channels(directory.client)
 
 
 def _import_ahead(config: Config) -> None:

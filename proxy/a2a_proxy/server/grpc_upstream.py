@@ -13,13 +13,11 @@ from grpc.aio import EOF, AioRpcError, Channel
 from a2a_proxy.config.models import Limits
 from a2a_proxy.config.values import Address
 from a2a_proxy.directory.client import MAX_HEADER, Client
-from a2a_proxy.directory.guard import forbidden
 from a2a_proxy.server import failures, grpc_metadata
 from a2a_proxy.wire import answers
 from a2a_proxy.wire.errors import GRPC_DETAILS
 from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.operations import BY_GRPC_METHOD
-from a2a_proxy.wire.refusal import NotSent, Reason
 from a2a_proxy.wire.traffic import Event, Reply, Request, Trust
 
 MAX_CHANNELS = 256
@@ -100,10 +98,7 @@ class Channels:
 
     async def _permitted(self, named: Address) -> str:
         """The addresses themselves, so that gRPC does not look the name up again."""
-        guard = self._client.guard
-        hosts = [found["host"] for found in await guard.resolve(*named) if guard.permits(found["host"])]
-        if not hosts:
-            raise NotSent(Reason.ADDRESS_NOT_ALLOWED, forbidden(named.host).advice)
+        hosts = await self._client.guard.addresses(*named, trusted=False)
         family, chosen = (
             ("ipv4", v4) if (v4 := [host for host in hosts if ":" not in host]) else ("ipv6", hosts)
         )

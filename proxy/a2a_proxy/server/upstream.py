@@ -1,34 +1,28 @@
-"""Connections to agents. A request is sent once, and a failure says whether any of it left."""
+"""Requests to agents. Each is sent once, and a failure says whether any of it left."""
 
 import asyncio
-import io
-from time import monotonic
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
-import aiohttp
-from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
-from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from a2a_proxy.config.models import Limits
-from a2a_proxy.directory import client as http
-from a2a_proxy.directory.guard import FORBIDDEN, forbidden
 from a2a_proxy.server import failures
+from a2a_proxy.server.connection import Connection, NotHttp
+from a2a_proxy.server.pool import Origin, Pool
 from a2a_proxy.wire import answers
 from a2a_proxy.wire.interfaces import Interface
-from a2a_proxy.wire.refusal import NotSent, Reason
+from a2a_proxy.wire.refusal import INVALID_REQUEST, malformed
 from a2a_proxy.wire.sse import Splitter
-from a2a_proxy.wire.traffic import Binding, Event, Reply, Request, Trust, is_writable, sort_headers
+from a2a_proxy.wire.traffic import Binding, Event, Reply, Request, Trust, sort_headers
 
 if TYPE_CHECKING:
     from a2a_proxy.server.grpc_upstream import Channels
 
-LARGE = 1 << 20
-
 
 class Upstream:
-    def __init__(self, client: http.Client, channels: "Channels | None", limits: Limits) -> None:
-        self._client = client
+    def __init__(self, pool: Pool, channels: "Channels | None", limits: Limits) -> None:
+        self._pool = pool
         self._channels = channels
         self._limits = limits
 
@@ -36,107 +30,116 @@ class Upstream:
         if to.binding is Binding.GRPC:
             assert self._channels
             return await self._channels.send(to, request, trust, timeout, self._limits)
-        headers, body = request.headers.copy(), request.body
-        headers.extend(trust)
-        headers["Accept-Encoding"] = "identity"
+        origin, host, path = _parts(to.upstream, to.trusted)
+        head, deadline = _head(request, trust, host, path), asyncio.get_running_loop().time() + timeout
+        connection = await self._pool.take(origin, self._limits.connect)
+        reply = None
         try:
-            async with asyncio.timeout(timeout):
-                response = await self._client.session(to.trusted).request(
-                    request.method,
-                    _url(to, request),
-                    headers=headers,
-                    data=io.BytesIO(body) if len(body) > LARGE else body or None,
-                    allow_redirects=False,
-                    middlewares=None if request.method == "POST" else (_never_again,),
-                )
-                return await self._reply(response, to)
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
-            if getattr(error, "errno", None) == FORBIDDEN:
-                raise NotSent(Reason.ADDRESS_NOT_ALLOWED, forbidden(to.upstream.host).advice) from None
-            raise failures.unreachable(http.cause(error)) from None
+            connection.send(head, request.body)
+            while not connection.status:
+                await connection.wait(deadline)
+            reply = _opening(connection, to.binding)
+            if reply.status < 300 and reply.headers.get("Content-Type", "").lower().startswith(
+                "text/event-stream"
+            ):
+                reply.source = _Events(connection, self._limits)
+            else:
+                reply.body = await self._body(connection, deadline)
+            return reply
         except TimeoutError:
             raise failures.timed_out(timeout) from None
-        except aiohttp.ClientResponseError:
-            raise answers.invalid("its answer is not HTTP") from None
-        except (aiohttp.ClientError, HttpProcessingError, OSError):
+        except NotHttp:
+            raise answers.invalid("its answer is not HTTP, or its headers are too large") from None
+        except ConnectionError:
             raise failures.broke() from None
+        finally:
+            if not (reply and reply.source):
+                self._pool.give_back(origin, connection)
 
-    async def _reply(self, response: ClientResponse, to: Interface) -> Reply:
-        headers, trust = sort_headers(response.headers.items())
-        phrase = response.reason if response.reason and response.reason.isascii() else None
-        reply, limit = Reply(response.status, headers, b"", trust, phrase), self._limits.reply
-        try:
-            if not is_writable(headers):
-                raise answers.invalid("a header of its answer is not UTF-8")
-            streams = response.ok and headers.get("Content-Type", "").lower().startswith("text/event-stream")
-            if headers.get("Content-Encoding", "identity") != "identity" and (
-                streams or to.binding != Binding.HTTP
-            ):
-                raise answers.invalid("it compressed its answer, against Accept-Encoding: identity")
-            if streams:
-                reply.source = _Events(response, self._limits)
-            elif (response.content_length or 0) > limit or (
-                body := await http.read(response.content, limit)
-            ) is None:
+    async def _body(self, connection: Connection, deadline: float) -> bytes:
+        chunks: list[bytes] = []
+        size, limit = 0, self._limits.reply
+        while True:
+            chunks += (arrived := connection.take())
+            if (size := size + sum(map(len, arrived))) > limit:
                 raise answers.invalid(f"its answer is larger than limits.reply, {limit} bytes")
-            else:
-                reply.body = body
-        except BaseException:
-            response.close()
-            raise
-        return reply
+            if connection.complete:
+                return b"".join(chunks)
+            await connection.wait(deadline)
 
 
 class _Events:
-    __slots__ = ("_heard", "_limits", "_response", "_said", "_splitter", "ending")
+    __slots__ = ("_clock", "_connection", "_heard", "_limits", "_splitter", "ending")
 
-    def __init__(self, response: ClientResponse, limits: Limits) -> None:
-        self._response = response
+    def __init__(self, connection: Connection, limits: Limits) -> None:
+        self._connection = connection
         self._limits = limits
         self._splitter = Splitter(limits.reply)
-        self._heard = self._said = monotonic()
+        self._clock = asyncio.get_running_loop().time
+        self._heard = self._clock()
         self.ending = Reply(0)
 
     async def read(self) -> list[Event]:
         """Gives a keep-alive comment when the caller has had nothing for limits.keepalive."""
-        content, limits = self._response.content, self._limits
-        self._said = monotonic()
-        while not content.at_eof():
+        connection, limits, now = self._connection, self._limits, self._clock()
+        ping_at = now + limits.keepalive
+        while True:
+            if chunks := connection.take():
+                self._heard = self._clock()
+                if events := self._splitter.feed(b"".join(chunks)):
+                    return events
+            if connection.complete:
+                return self._splitter.finish()
             silent_at = self._heard + limits.stream_idle
             try:
-                if not (chunk := content.read_nowait()):
-                    async with asyncio.timeout(min(self._said + limits.keepalive, silent_at) - monotonic()):
-                        chunk = await content.readany()
+                await connection.wait(min(ping_at, silent_at))
             except TimeoutError:
-                if monotonic() + 0.01 >= silent_at:
+                if silent_at <= ping_at:
                     raise failures.fell_silent(limits.stream_idle) from None
                 return [self._splitter.keepalive()]
-            except (aiohttp.ClientError, HttpProcessingError, OSError):
+            except (NotHttp, ConnectionError):
                 raise failures.broke() from None
-            self._heard = monotonic()
-            if events := self._splitter.feed(chunk):
-                return events
-        return self._splitter.finish()
 
     def close(self) -> None:
-        self._response.close()
+        self._connection.close()
 
 
-def _url(to: Interface, request: Request) -> URL:
-    if not request.path and not request.query:
-        return to.upstream
-    path = to.upstream.raw_path.rstrip("/") + request.path if request.path else to.upstream.raw_path
-    url = to.upstream
-    return URL.build(
-        scheme=url.scheme, authority=url.raw_authority, path=path, query_string=request.query, encoded=True
-    )
+@lru_cache(maxsize=4096)
+def _parts(url: URL, trusted: bool) -> tuple[Origin, str, str]:
+    origin = Origin(url.raw_host or "", url.port or 0, url.scheme == "https", trusted)
+    return origin, url.host_port_subcomponent or "", url.raw_path
 
 
-async def _never_again(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
-    """aiohttp would repeat a GET, PUT or DELETE on seeing one of these."""
+def _head(request: Request, trust: Trust, host: str, path: str) -> bytes:
+    target = path.rstrip("/") + request.path if request.path else path
+    lines = [
+        f"{request.method} {target}{request.query and '?'}{request.query} HTTP/1.1",
+        f"Host: {host}",
+        "Accept-Encoding: identity",
+        *map(": ".join, request.headers.items()),
+        *map(": ".join, trust.items()),
+    ]
+    if request.body or request.method in ("POST", "PUT", "PATCH"):
+        lines.append(f"Content-Length: {len(request.body)}")
+    head = "\r\n".join(lines)
+    if not head.count("\r") == head.count("\n") == len(lines) - 1 or lines[0].count(" ") != 2:
+        raise malformed("a header or the URL holds a line break or a space; encode it", INVALID_REQUEST)
+    return head.encode() + b"\r\n\r\n"
+
+
+def _opening(connection: Connection, binding: Binding) -> Reply:
     try:
-        return await send(request)
-    except aiohttp.ClientConnectorError:
-        raise
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
-        raise failures.broke() from None
+        headers, trust = sort_headers(
+            [(name.decode(), value.decode().rstrip(" \t")) for name, value in connection.headers]
+        )
+    except UnicodeDecodeError:
+        raise answers.invalid("a header of its answer is not UTF-8") from None
+    connection.headers = []
+    if headers.get("Content-Encoding", "identity") != "identity" and (
+        binding is not Binding.HTTP or "event-stream" in headers.get("Content-Type", "").lower()
+    ):
+        raise answers.invalid("it compressed its answer, against Accept-Encoding: identity")
+    phrase = connection.phrase.decode("latin-1")
+    return Reply(
+        connection.status, headers, b"", trust, phrase if phrase.isascii() and phrase.isprintable() else None
+    )

@@ -3,6 +3,7 @@
 A key is a kind and a hash, so callers' text never appears in one and no two lists of names collide.
 """
 
+from functools import lru_cache
 from hashlib import blake2b
 
 import orjson
@@ -18,7 +19,12 @@ def fingerprint(*names: str, size: int = 18) -> str:
 def _key(kind: str, *names: str, beside: str | None = None) -> Key:
     """There are 64 shards: enough to spread over a cluster, and few enough to batch."""
     name = fingerprint(*names)
-    return Key((name if beside is None else fingerprint(beside))[0], f"{kind}:{name}")
+    return Key(name[0] if beside is None else _shard(beside), f"{kind}:{name}")
+
+
+@lru_cache(maxsize=1024)
+def _shard(name: str) -> str:
+    return fingerprint(name)[0]
 
 
 def replay(caller: str, nonce: str) -> Key:

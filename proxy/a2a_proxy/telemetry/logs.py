@@ -15,6 +15,8 @@ import orjson
 MAX_QUEUED = 50_000
 FLUSH_SECONDS = 0.05
 
+Line = tuple[float, int, str, dict[str, Any]]  # time, level, event and fields
+
 logger = logging.getLogger("a2a_proxy")
 
 
@@ -23,7 +25,11 @@ def log(level: int, event: str, /, **fields: Any) -> None:
 
 
 def emit(level: int, event: str, fields: dict[str, Any]) -> None:
-    if logger.isEnabledFor(level):
+    if not logger.isEnabledFor(level):
+        return
+    if Writer.installed:  # a LogRecord costs more than the line
+        Writer.installed.add((time.time(), level, event, fields))
+    else:
         record = logging.LogRecord(logger.name, level, "", 0, event, None, None)
         record.fields = fields
         logger.handle(record)
@@ -36,28 +42,32 @@ def where(error: BaseException) -> str:
 
 
 class Writer(logging.Handler):
+    installed: "Writer | None" = None
     dropped = 0
 
     def __init__(self) -> None:
         super().__init__()
         self.as_json = True
-        self._queue: deque[logging.LogRecord] = deque()
+        self._queue: deque[Line] = deque()
         self._writing = threading.Lock()
         threading.Thread(target=self._run, name="log", daemon=True).start()
 
     def handle(self, record: logging.LogRecord) -> bool:
+        self.add((record.created, record.levelno, "library", _of_library(record)))
+        return True
+
+    def add(self, line: Line) -> None:
         if len(self._queue) < MAX_QUEUED:
-            self._queue.append(record)
+            self._queue.append(line)
         else:
             Writer.dropped += 1
-        return True
 
     def flush(self) -> None:
         if not self._writing.acquire(timeout=1):
             return
         try:
             line = _json if self.as_json else _text
-            if lines := [line(self._queue.popleft()) for _ in range(len(self._queue))]:
+            if lines := [line(*self._queue.popleft()) for _ in range(len(self._queue))]:
                 sys.stderr.buffer.write(b"".join(lines))
                 sys.stderr.buffer.flush()
         except OSError:
@@ -73,48 +83,38 @@ class Writer(logging.Handler):
 
 def install() -> None:
     """Takes over the process's logging, libraries' warnings included."""
-    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
-    logging.basicConfig(handlers=[Writer()], level=logging.WARNING, force=True)
+    Writer.installed = Writer()
+    logging.basicConfig(handlers=[Writer.installed], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
 
 
 def configure(level: str, style: str) -> None:
     logger.setLevel(level.upper())
-    for handler in logging.root.handlers:
-        if isinstance(handler, Writer):
-            handler.as_json = style == "json" or (style == "auto" and not sys.stderr.isatty())
+    if Writer.installed:
+        Writer.installed.as_json = style == "json" or (style == "auto" and not sys.stderr.isatty())
 
 
-def _fields(record: logging.LogRecord) -> tuple[str, dict[str, Any]]:
-    if (fields := getattr(record, "fields", None)) is not None:
-        return record.msg, fields
+def _of_library(record: logging.LogRecord) -> dict[str, Any]:
+    """Without the message's arguments, which may be a caller's bytes."""
     error = record.exc_info[1] if record.exc_info else None
-    message = str(
-        record.args[0] if record.name == "py.warnings" and isinstance(record.args, tuple) else record.msg
-    )
-    return "library", {"logger": record.name, "message": message.partition("\n")[0]} | (
-        {"error": where(error)} if error else {}
-    )
+    is_warning = record.name == "py.warnings" and isinstance(record.args, tuple) and record.args
+    message = str(record.getMessage() if is_warning else record.msg).partition("\n")[0]
+    return {"logger": record.name, "message": message} | ({"error": where(error)} if error else {})
 
 
-def _json(record: logging.LogRecord) -> bytes:
-    event, fields = _fields(record)
-    line = {
-        "time": datetime.fromtimestamp(record.created, UTC),
-        "level": record.levelname.lower(),
-        "event": event,
-    }
+def _json(at: float, level: int, event: str, fields: dict[str, Any]) -> bytes:
+    name = logging.getLevelName(level).lower()
+    line = {"time": datetime.fromtimestamp(at, UTC), "level": name, "event": event, **fields}
     try:
-        return orjson.dumps(line | fields, default=str, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
+        return orjson.dumps(line, default=str, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
     except TypeError:  # a lone surrogate
-        return json.dumps(line | fields, default=str).encode() + b"\n"
+        return json.dumps(line, default=str).encode() + b"\n"
 
 
-def _text(record: logging.LogRecord) -> bytes:
-    event, fields = _fields(record)
-    clock = time.strftime("%H:%M:%S", time.localtime(record.created))
+def _text(at: float, level: int, event: str, fields: dict[str, Any]) -> bytes:
+    clock = time.strftime("%H:%M:%S", time.localtime(at))
     pairs = "".join(f" {name}={_word(value)}" for name, value in fields.items())
-    return f"{clock} {record.levelname:7} {event}{pairs}\n".encode()
+    return f"{clock} {logging.getLevelName(level):7} {event}{pairs}\n".encode()
 
 
 def _word(value: object) -> str:

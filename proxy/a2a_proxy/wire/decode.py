@@ -38,7 +38,7 @@ def decode(call: Call, max_depth: int, max_values: int) -> None:
         return
     if call.binding is Binding.GRPC:
         call.operation, call.version = BY_GRPC_METHOD[request.path]
-        call.params = protobuf.read_request(request.path, request.body)
+        call.params = protobuf.read_request(request.path, request.body, max_values)
     elif call.binding is Binding.JSONRPC:
         _jsonrpc(call, _document(request, max_depth, max_values))
     else:

@@ -28,7 +28,11 @@ def match(method: str, path: str) -> tuple[Operation, str, dict[str, str]]:
     """The operation, its version, and the decoded `tenant`, `task` and `hook` of the path."""
     for wanted, pattern, operation, version in _ROUTES:
         if wanted == method and (found := pattern.fullmatch(path)):
-            return operation, version, {name: _segment(raw) for name, raw in found.groupdict().items() if raw}
+            return (
+                operation,
+                version,
+                {name: _segment(raw, name) for name, raw in found.groupdict().items() if raw},
+            )
     if "%" in path and any(pattern.fullmatch(unquote(path)) for _, pattern, _, _ in _ROUTES):
         raise malformed("the path has a percent-encoded : or /; write it plainly", INVALID_REQUEST)
     raise Refusal(
@@ -43,9 +47,9 @@ def check_contained(path: str) -> None:
         raise malformed("the path has a dot segment; send it normalised", INVALID_REQUEST)
 
 
-def _segment(raw: str) -> str:
+def _segment(raw: str, name: str) -> str:
     text = unquote(raw)
-    if _AMBIGUOUS.search(text):
+    if _AMBIGUOUS.search(text) or (name == "tenant" and text.casefold() in ("v1", "tasks")):
         raise malformed(
             f"servers read the path segment {quoted(raw)} differently (an encoded slash, a dot segment or a "
             "verb); use JSON-RPC for such an id",

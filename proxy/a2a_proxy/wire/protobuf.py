@@ -4,7 +4,8 @@ import json
 from functools import cache
 from typing import Any
 
-from a2a_proxy.wire.refusal import PARSE_ERROR, malformed
+from a2a_proxy.wire import protobuf_size
+from a2a_proxy.wire.refusal import PARSE_ERROR, Reason, Refusal, malformed
 from a2a_proxy.wire.splice import Patch
 
 
@@ -23,7 +24,9 @@ def types() -> dict[str, tuple[Any, Any]]:
     }
 
 
-def read_request(method: str, body: bytes) -> dict[str, Any]:
+def read_request(method: str, body: bytes, max_values: int) -> dict[str, Any]:
+    if protobuf_size.exceeds(types()[method][0].DESCRIPTOR, body, max_values):
+        raise Refusal(Reason.TOO_LARGE, f"the message has more than limits.values, {max_values}; send fewer")
     try:
         return _read(types()[method][0], body)
     except ValueError:

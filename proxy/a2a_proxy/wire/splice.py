@@ -6,11 +6,10 @@ Parsing and writing again would respell numbers and strings, which signatures an
 import json
 import re
 
-from a2a_proxy.wire.strict_json import DECODER
-
 Patch = dict[str, "Patch | bytes | None"]  # for each key: a patch of that member, its new JSON, or removal
 
 _KEY = re.compile(r'[\s,]*("(?:[^"\\]++|\\.)*+")\s*:\s*', re.ASCII)
+_SKIP = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)  # finds where a value ends
 _Pieces = list[bytes | memoryview]
 
 
@@ -37,7 +36,7 @@ def _patch_object(text: str, body: memoryview, start: int, patch: Patch, out: _P
             out.append(head)
             at = _patch_object(text, body, value_at, change, out)
         else:
-            at = DECODER.raw_decode(text, value_at)[1]
+            at = _SKIP.raw_decode(text, value_at)[1]
             if named and change is None:
                 continue
             out += head, body[value_at:at] if change is None else _written(change)

@@ -13,7 +13,7 @@ _STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 def parse(body: bytes, max_depth: int, max_values: int) -> Any:
     _check_size(body, max_depth, max_values)
     try:
-        return DECODER.decode(body.decode().removeprefix("\ufeff"))
+        return _DECODER.decode(body.decode().removeprefix("\ufeff"))
     except UnicodeDecodeError:
         raise malformed("the body is not UTF-8; send UTF-8 JSON", PARSE_ERROR) from None
     except json.JSONDecodeError as error:
@@ -49,4 +49,4 @@ def _constant(name: str) -> NoReturn:
     raise malformed(f"{name} is not JSON; send a number or null", PARSE_ERROR)
 
 
-DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integer, parse_constant=_constant)
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integer, parse_constant=_constant)

@@ -37,7 +37,8 @@ class Node:
 
     async def send(self, commands: Sequence[Command]) -> list[Any]:
         """Sends each command once, in one pipeline. An error reply is returned as a `ResponseError`."""
-        packed = [hiredis.pack_command(command) for command in commands]  # redis-py's packing is far slower  # type: ignore[arg-type]
+        # redis-py's packing is far slower.
+        packed = [hiredis.pack_command(command) for command in commands]  # type: ignore[arg-type]
         try:
             await self._drop_if_dead()
             await self._connection.send_packed_command(packed)

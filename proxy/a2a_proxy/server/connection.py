@@ -1,0 +1,180 @@
+"""One HTTP/1.1 connection to an agent. llhttp, through httptools, parses all that comes back.
+
+aiohttp's client would cost more CPU than the rest of forwarding together, and may repeat a request.
+"""
+
+import asyncio
+from collections.abc import Callable
+from math import inf
+from typing import cast
+
+from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
+
+MAX_HEAD = 256 * 1024  # of bytes in a row that are not body
+MAX_AHEAD = 64 * 1024  # of body that nobody has taken, before reading pauses
+
+
+class NotHttp(Exception):
+    """What came back is not one HTTP response."""
+
+
+class Connection(asyncio.Protocol):
+    """Waiting raises TimeoutError at its deadline, NotHttp, or ConnectionError. Times are the loop's."""
+
+    __slots__ = (
+        *(
+            "_ahead",
+            "_alarm",
+            "_alarm_at",
+            "_chunks",
+            "_deadline",
+            "_error",
+            "_framed",
+            "_head_only",
+            "_loop",
+        ),
+        *("_lost", "_parser", "_transport", "_unframed", "_waiter"),
+        *("complete", "headers", "phrase", "reusable", "status"),
+    )
+
+    def __init__(self, lost: Callable[["Connection"], object]) -> None:
+        self._lost = lost
+        self._loop = asyncio.get_running_loop()
+        self._parser = HttpResponseParser(self)
+        self._waiter: asyncio.Future[None] | None = None
+        self._alarm: asyncio.Handle | None = None
+        self._alarm_at = self._deadline = inf
+        self._error: type[Exception] | None = None
+        self._chunks: list[bytes] = []
+        self._ahead = self._unframed = 0
+        self._head_only = self._framed = False
+        self.status = 0  # until the headers are in
+        self.phrase = b""
+        self.headers: list[tuple[bytes, bytes]] = []
+        self.complete = self.reusable = True
+
+    def send(self, head: bytes, body: bytes) -> None:
+        self.status, self.phrase, self.headers, self._unframed = 0, b"", [], 0
+        self.complete, self._head_only, self._framed = False, head.startswith(b"HEAD "), False
+        if len(body) < MAX_AHEAD:
+            self._transport.write(head + body)
+        else:
+            self._transport.write(head)
+            self._transport.write(body)
+
+    async def wait(self, deadline: float) -> None:
+        """Until more of the response has come."""
+        if self._error:
+            raise self._error
+        self._waiter = self._loop.create_future()
+        self._expire_at(deadline)
+        try:
+            await self._waiter
+        finally:
+            self._waiter, self._deadline = None, inf
+
+    def take(self) -> list[bytes]:
+        """The body that has come since the last time."""
+        if self._ahead > MAX_AHEAD and not self._error:
+            self._transport.resume_reading()
+        chunks, self._chunks, self._ahead = self._chunks, [], 0
+        return chunks
+
+    def rest(self, deadline: float) -> bool:
+        """Leaves it open until then, if it is fit for another request."""
+        fit = (
+            self.complete and self.reusable and not (self._chunks or self._transport.get_write_buffer_size())
+        )
+        if fit:
+            self._expire_at(deadline)
+        return fit
+
+    def resume(self) -> bool:
+        """Whether it is still fit."""
+        fresh, self._deadline = self._loop.time() < self._deadline, inf
+        return fresh and self.reusable and not self._transport.is_closing()
+
+    def close(self) -> None:
+        self._fail(ConnectionResetError)
+
+    # One timer serves every deadline, and is set again only when it rings or is too late.
+
+    def _expire_at(self, deadline: float) -> None:
+        self._deadline = deadline
+        if deadline < self._alarm_at:
+            if self._alarm:
+                self._alarm.cancel()
+            self._alarm, self._alarm_at = self._loop.call_at(deadline, self._ring), deadline
+
+    def _ring(self) -> None:
+        due, self._alarm, self._alarm_at = self._deadline <= self._alarm_at, None, inf
+        if not due:
+            self._expire_at(self._deadline)
+        elif not self._waiter:
+            self.close()
+        elif not self._waiter.done():
+            self._waiter.set_exception(TimeoutError)
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    def _fail(self, error: type[Exception]) -> None:
+        self._error, self.reusable = self._error or error, False
+        self._transport.abort()
+        self._wake()
+
+    # What asyncio calls.
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self._unframed += len(data)
+        try:
+            self._parser.feed_data(data)
+        except (HttpParserError, HttpParserUpgrade):
+            self._fail(NotHttp)
+        if self._unframed > MAX_HEAD:
+            self._fail(NotHttp)
+        elif self._ahead > MAX_AHEAD and not self._error:
+            self._transport.pause_reading()
+        self._wake()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self.status and not (self._framed or self._error or exc):
+            self.complete = True  # a body with no stated length ends with its connection
+        self._error, self.reusable = self._error or ConnectionResetError, False
+        if self._alarm:
+            self._alarm.cancel()
+        del self._parser  # which points back here
+        self._lost(self)
+        self._wake()
+
+    # What the parser calls.
+
+    def on_message_begin(self) -> None:
+        if self.complete:
+            raise NotHttp
+        self.phrase, self.headers = b"", []
+
+    def on_status(self, phrase: bytes) -> None:
+        self.phrase += phrase
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if not self.status:  # else it is a trailer
+            self.headers.append((name, value))
+            self._framed = self._framed or name.lower() in (b"content-length", b"transfer-encoding")
+
+    def on_headers_complete(self) -> None:
+        if (status := self._parser.get_status_code()) >= 200:
+            self.status, self.complete = status, self._head_only
+            self.reusable = self._parser.should_keep_alive() and not self._head_only
+
+    def on_body(self, chunk: bytes) -> None:
+        self._chunks.append(chunk)
+        self._ahead += len(chunk)
+        self._unframed = 0
+
+    def on_message_complete(self) -> None:
+        self.complete = bool(self.status)
