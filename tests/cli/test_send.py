@@ -213,7 +213,7 @@ async def test_a_timeout_names_the_task_that_goes_on(peer):
 
 async def test_a_peer_with_only_grpc(peer):
     summary = await sent(await peer(Agent(pairs=[("1.0", "GRPC")])), did("hotels"), "hi")
-    assert "interface" in summary["error"]
+    assert "speaks only gRPC" in summary["error"]
 
 
 async def test_bad_usage_exits_with_2(scene):

@@ -30,7 +30,7 @@ class Market:
     guards: dict = field(default_factory=dict)  # the proxies in front of agents
 
     async def add(self, name, score, agent=None, *, guard=None, capabilities=("booking",)):
-        """`guard` is the options of a proxy to put in front. An open market sees the agent after `refresh`."""
+        """`guard` is the options of a proxy to put in front. Once open, call `refresh` too."""
         self.agents[name] = agent = await self.start(agent or Stub())
         url = agent.url
         if guard is not None:

@@ -63,14 +63,12 @@ class Conversation:
     async def _dialects(self, local: Local) -> list[Dialect]:
         async with local.request("GET", self.base.path + cards.PATHS[0], {"A2A-Version": V10}) as response:
             self._note(response)
-            if not response.ok:
-                self.turn.fail(response.status, await response.read())
-                return []
-            found = dialects.of_card(json.loads(await response.read()), local.url)
+            body = await response.read()
+        found = dialects.of_card(json.loads(body), local.url) if response.ok else []
         if self.base.kind == "capability":  # a conversation may be with another agent than the card's
             return list(dict.fromkeys(found + dialects.of_capability(self.base.path)))
         if not found:
-            self.turn.error = "the peer has no JSON-RPC or HTTP+JSON interface, and `send` speaks no other"
+            self.turn.fail(response.status, body)
         return found[:1]
 
     async def _poll(self, local: Local, dialect: Dialect) -> None:
