@@ -49,8 +49,10 @@ function fill(node, ...children) {
   if (next.isEqualNode(node) || (!selection.isCollapsed && node.contains(selection.anchorNode))) return;
   const focused = node.contains(document.activeElement) && document.activeElement.dataset.key;
   node.replaceChildren(...next.childNodes);
-  if (focused) node.querySelector(`[data-key="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  focus(node, focused);
 }
+
+const focus = (node, key) => key && node.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
 
 function table(headings, rows) {
   const cell = (content, index) => el("td", { "data-label": headings[index] }, content);
@@ -61,7 +63,8 @@ function table(headings, rows) {
 
 const pairs = (entries) => entries.map(([name, value]) => el("div", el("dt", name), el("dd", value)));
 const empty = (text) => el("p.empty", text);
-const none = (text = "–") => el("span.faint", text);
+const faint = (text) => el("span.faint", text);
+const none = () => el("span.faint.none", "–");
 
 // Words and numbers
 
@@ -81,7 +84,7 @@ function clock(at, timeStyle = "medium") {
 
 const view = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 const query = (values) => new URLSearchParams(Object.entries(values).filter(([, value]) => present(value)));
-const address = (changes) => `#${query({ ...view(), ...changes })}`;
+const address = (changes) => `#${query({ ...view(), minutes: period(), ...changes })}`; // a bare # would scroll
 const link = (key, changes, ...children) => el("a", { href: address(changes), "data-key": key }, ...children);
 const filters = (from) => Object.fromEntries(FILTERS.map((name) => [name, from[name]]));
 const only = (filter) => ({ ...filters(filter), cursor: null });
@@ -91,12 +94,13 @@ const period = () => (Object.hasOwn(PERIODS, view().minutes) ? view().minutes : 
 
 let paused = false;
 
-/** Polls the path that `wanted` gives for the view. A failure keeps the last data. */
+/** Polls the path that `wanted` gives for the view. A failure keeps that path's last data. */
 class Feed {
   data = null;
   error = null;
   #wanted;
   #path;
+  #pathOfData;
   #timer;
   #turn = 0;
 
@@ -107,19 +111,19 @@ class Feed {
   follow() {
     const path = this.#wanted(view());
     if (path === this.#path) return;
-    [this.#path, this.data, this.error] = [path, null, null];
+    this.#path = path;
     this.load();
   }
 
   async load() {
     clearTimeout(this.#timer);
     const [turn, started] = [++this.#turn, performance.now()];
-    if (!this.#path) return;
-    const result = await get(this.#path).then((data) => ({ data, error: null }), (error) => ({ error }));
+    const [data, error] = this.#path ? await get(this.#path).then((data) => [data], (error) => [null, error]) : [];
     if (turn !== this.#turn) return;
-    const took = result.error ? 0 : performance.now() - started; // a costly query is asked less often
+    if (data || this.#pathOfData !== this.#path) [this.data, this.#pathOfData] = [data, this.#path];
+    this.error = error;
+    const took = error ? 0 : performance.now() - started; // a costly query is asked less often
     this.#timer = setTimeout(() => paused || document.hidden || this.load(), Math.max(REFRESH_MS, 10 * took));
-    Object.assign(this, result);
     draw();
   }
 }
@@ -164,7 +168,7 @@ function didOf(name) {
 }
 
 function party(id) {
-  if (!id) return none("anonymous");
+  if (!id) return faint("anonymous");
   const name = agents.get(id)?.name ?? id;
   return el(name === id ? "code" : "bdi", { title: id }, shortened(name, name === id ? 22 : 40));
 }
@@ -240,7 +244,7 @@ function drawChart() {
 const legend = ({ step }) => [
   el("span.key.answered", "Admitted"),
   el("span.key.refused", "Refused"),
-  none(step === 1 ? "Calls a minute" : `Calls in ${step} minutes`),
+  faint(step === 1 ? "Calls a minute" : `Calls in ${step} minutes`),
 ];
 
 const readout = ({ at, calls, reasons }) => [
@@ -280,14 +284,14 @@ function agentTable({ items, total }) {
 }
 
 function trust(record) {
-  if (!present(record?.trustScore)) return none("no score");
+  if (!present(record?.trustScore)) return faint("no score");
   return [sized(el("i.meter"), record.trustScore / 100), String(+record.trustScore.toFixed(1))];
 }
 
 function liveness(record) {
-  if (!record) return none("not registered");
+  if (!record) return faint("not registered");
   if (record.status !== "active") return el("span.key.refused", shortened(record.status, 20));
-  if (!record.url) return none("only calls");
+  if (!record.url) return faint("only calls");
   return record.isLive ? el("span.key.answered", "live") : el("span.key.refused", "not live");
 }
 
@@ -358,7 +362,7 @@ function step(receipt, elapsed) {
   const side = receipt.action === "a2a_send" ? "sent" : "received";
   return el("li",
     el("p", el("b", action(receipt)), outcome(receipt), el("span.faint", moment(receipt.at), elapsed > 0 && ` +${duration(elapsed)}`)),
-    el("p", el("span", party(receipt.caller), " → ", callee(receipt)), none([side, receipt.binding, receipt.version].filter(present).join(" · "))),
+    el("p", el("span", party(receipt.caller), " → ", callee(receipt)), faint([side, receipt.binding, receipt.version].filter(present).join(" · "))),
     el("dl", pairs(shown.map(([name, label]) => [label, el("code", receipt[name])]))));
 }
 
@@ -383,6 +387,8 @@ function draw() {
   $("#pause").textContent = paused ? "Resume" : "Pause";
 }
 
+let opener = null;
+
 function navigate() {
   const shown = view();
   const name = agents.get(shown.caller)?.name;
@@ -390,6 +396,7 @@ function navigate() {
   for (const field of FILTERS) $("#filters").elements[field].value = typed[field] ?? "";
   getSelection().empty();
   fill($("#detail-title"), shown.timeline ? ["Task ", el("code", shown.timeline)] : "Receipt");
+  if (!$("#detail").open) opener = document.activeElement.dataset.key;
   if (shown.timeline || shown.at) $("#detail").showModal();
   else $("#detail").close();
   for (const feed of Object.values(feeds)) feed.follow();
@@ -421,7 +428,8 @@ for (const list of [$("#reasons"), $("#agents")]) {
 
 $("#close").addEventListener("click", () => $("#detail").close());
 $("#detail").addEventListener("close", () => {
-  if (!$("#detail").open) location.hash = address({ timeline: null, receipt: null, at: null });
+  if (view().timeline || view().at) location.hash = address({ timeline: null, receipt: null, at: null });
+  focus($("#receipts"), opener);
 });
 
 $("#chart").addEventListener("pointermove", ({ target }) => {

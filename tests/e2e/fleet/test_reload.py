@@ -1,0 +1,192 @@
+"""A running proxy takes up changed files, all or nothing."""
+
+import shutil
+
+import pytest
+import yaml
+
+from tests.support import names
+from tests.support.ports import free_port
+from tests.support.proxy import merged
+from tests.support.registry import Registry
+from tests.support.waiting import eventually
+
+STRICT = {"agents": {"hotels": {"callers": {"min_trust": 50}}}}
+LOW_TRUST = "TRUST_SCORE_BELOW_THRESHOLD"
+
+
+@pytest.fixture
+async def scene(stage):
+    return await stage(outbound=False)
+
+
+def edit(proxy, changes):
+    """Changes the file, and does not tell the proxy."""
+    proxy.config = merged(proxy.config, changes)
+    proxy.write()
+
+
+async def until(caller, refusal):
+    async def is_so():
+        return (await caller.send()).refusal == refusal
+
+    await eventually(is_so, timeout=15)
+
+
+async def test_sighup_reloads_even_what_has_not_changed(stage):
+    proxy = (await stage(outbound=False, process=True)).inbound
+
+    await proxy.reload()
+
+    assert await proxy.metric("a2a_proxy_reloads_total", result="ok") == 1
+
+
+async def test_a_changed_config_and_a_changed_registry_file_are_noticed(scene):
+    edit(scene.inbound, STRICT)
+    await until(scene.caller("bob"), LOW_TRUST)
+
+    scene.registry["bob"]["trust_score"] = 60
+    scene.inbound.write()
+    await until(scene.caller("bob"), None)
+
+    assert await scene.inbound.metric("a2a_proxy_reloads_total", result="ok") == 2
+
+
+async def test_a_changed_key_is_noticed(scene):
+    (scene.inbound.directory / "hotels.key").write_text(names.seed("new").hex())
+
+    await until(caller := scene.caller(), "WRONG_AUDIENCE")
+    caller.audience = names.did("new")
+    assert (await caller.send()).state == "completed"
+
+
+async def test_a_config_maps_swap_of_links_is_noticed_each_time(scene):
+    """The kubelet writes a new folder, renames a link to it over `..data`, and removes the old one."""
+    proxy, folder = scene.inbound, scene.inbound.directory
+    config = yaml.safe_load(proxy.path.read_text())
+
+    def publish(number, minimum):
+        (folder / f"..{number}").mkdir()
+        changed = merged(config, {"agents": {"hotels": {"callers": {"min_trust": minimum}}}})
+        (folder / f"..{number}" / proxy.path.name).write_text(yaml.safe_dump(changed))
+        (folder / "..new").symlink_to(f"..{number}")
+        (folder / "..new").replace(folder / "..data")
+        shutil.rmtree(folder / f"..{number - 1}", ignore_errors=True)
+
+    await proxy.stop()
+    publish(1, 10)
+    proxy.path.unlink()
+    proxy.path.symlink_to(f"..data/{proxy.path.name}")
+    await proxy.runner.start()
+
+    for number, minimum, refusal in ((2, 50, LOW_TRUST), (3, 20, None)):
+        publish(number, minimum)
+        await until(scene.caller("bob"), refusal)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [
+        ("a2a-proxy.yaml", b"agents: [", "a2a-proxy.yaml:2"),
+        ("a2a-proxy.yaml", b"", "a2a-proxy.yaml"),
+        ("a2a-proxy.yaml", b"\xff\xfe\x00", "a2a-proxy.yaml"),
+        ("a2a-proxy.yaml", None, "a2a-proxy.yaml"),
+        ("registry.yaml", b"agents: [{did: nonsense}]", "registry.yaml:1"),
+        ("registry.yaml", b"", "registry.yaml"),
+        ("hotels.key", b"0123", "hotels.key"),
+        ("hotels.key", None, "hotels.key"),
+    ],
+)
+async def test_a_bad_file_keeps_the_old_config_until_it_is_mended(scene, name, content, said):
+    proxy, path = scene.inbound, scene.inbound.directory / name
+    edit(proxy, STRICT)
+    path.unlink() if content is None else path.write_bytes(content)
+
+    assert said in (await proxy.logged(event="reload failed", level="error"))["detail"]
+    assert await proxy.metric("a2a_proxy_config_ok") == 0
+    assert await proxy.metric("a2a_proxy_reloads_total", result="failed") >= 1
+    assert (await proxy.admin("/readyz")).status == 200
+    assert (await scene.caller("bob").send()).state == "completed"
+
+    proxy.path.unlink(missing_ok=True)
+    proxy.write()
+    await until(scene.caller("bob"), LOW_TRUST)
+    assert await proxy.metric("a2a_proxy_config_ok") == 1
+
+
+async def test_a_config_that_arrives_before_a_file_that_it_names_is_loaded_when_that_does(scene):
+    """A ConfigMap and a Secret reach a pod at different times."""
+    edit(
+        scene.inbound, merged(STRICT, {"agents": {"rail": {"url": scene.agent.url, "key_file": "late.key"}}})
+    )
+    await scene.inbound.logged(event="reload failed")
+
+    (scene.inbound.directory / "late.key").write_text(names.seed("rail").hex())
+
+    await until(scene.caller("bob"), LOW_TRUST)
+
+
+async def test_keys_that_need_a_restart_are_named_and_nothing_else_changes(scene, tls):
+    proxy, original = scene.inbound, scene.inbound.config
+    elsewhere = f"127.0.0.1:{free_port()}"
+    for key, change in {
+        "store": {"store": "sqlite:///other.db"},
+        "store_prefix": {"store_prefix": "other"},
+        "traces": {"traces": {"endpoint": f"http://{elsewhere}"}},
+        "inbound.listen": {"inbound": {"listen": elsewhere}},
+        "inbound.grpc_listen": {"inbound": {"grpc_listen": elsewhere}},
+        "inbound.tls": {"inbound": {"tls": tls.config}},
+        "admin.listen": {"admin": {"listen": elsewhere}},
+    }.items():
+        await proxy.reload(STRICT | change)
+        proxy.config = original
+
+        line = await proxy.logged(event="reload failed")
+        assert line["detail"].startswith(f"{key} can change only with a restart")
+        assert (await scene.caller("bob").send()).state == "completed"
+
+
+async def test_open_streams_and_calls_end_under_the_config_that_they_began_with(stage):
+    scene = await stage()
+    async with scene.local("bob").request("stream", text="hold").open() as stream:
+        await stream.next_event()
+        for proxy in (scene.inbound, scene.outbound):  # this key replaces their connection pools too
+            await proxy.reload({"limits": {"connect": "4s"}})
+        await scene.inbound.reload(STRICT)
+        assert (await scene.local("bob").send()).refusal == LOW_TRUST
+
+        await scene.agent.release()
+        await stream.finish()
+
+    assert stream.state == "completed"
+
+
+async def test_a_reload_forgets_no_nonce_owner_rate_or_registry_answer(stage, start):
+    registry = await start(Registry())
+    registry.add(names.did("carol"), trustScore=70)
+    scene = await stage(
+        hotels={"callers": {"rate": "2/1h"}}, outbound=False, inbound={"registry": {"url": registry.url}}
+    )
+    carol = scene.caller("carol")
+    request = carol.request()
+    task = (await request.send()).task
+    registry.down = True
+
+    await scene.inbound.reload(STRICT)
+
+    assert (await request.send()).refusal == "REPLAYED"
+    assert (await scene.caller("alice").call("get", task)).refusal == "TASK_NOT_FOUND"
+    assert (await carol.call("get", task)).task == task
+    assert (await carol.send()).refusal == "RATE_LIMITED"
+
+
+async def test_the_log_level_is_reloaded(stage):
+    scene = await stage(outbound=False, process=True)
+    await scene.inbound.reload({"log": {"level": "warning"}})
+
+    await scene.caller().send()
+    await scene.agent.stop()
+    await scene.caller().send()
+
+    await scene.inbound.logged(event="call", level="warning")
+    assert [line["level"] for line in scene.inbound.logs if line["event"] == "call"] == ["warning"]

@@ -1,0 +1,77 @@
+"""TLS on the listeners, and certificates that are renewed while they run."""
+
+import shutil
+
+import aiohttp
+import grpc
+import pytest
+
+from tests.support.exchange import fetch
+from tests.support.tls import Tls
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+async def scene(stage, tls):
+    secure = {"tls": tls.config}
+    return await stage(
+        grpc=True,
+        inbound={"inbound": secure, "admin": secure},
+        outbound={"outbound": secure, "network": {"ca_file": str(tls.ca_file)}},
+    )
+
+
+async def grpc_accepts(address, tls):
+    credentials = grpc.ssl_channel_credentials(tls.ca_file.read_bytes())
+    async with grpc.aio.secure_channel(address, credentials) as channel:
+        with pytest.raises(grpc.aio.AioRpcError) as raised:
+            await channel.unary_unary("/no.Such/Method")(b"")
+    return raised.value.code() == grpc.StatusCode.UNIMPLEMENTED
+
+
+async def test_every_listener_serves_tls_and_nothing_else(scene, tls):
+    reply = await scene.local(tls=tls).send()
+    card = await fetch(f"{scene.url}/.well-known/agent-card.json", tls=tls)
+
+    assert (reply.state, reply.info["responseVerified"]) == ("completed", True)
+    assert card.json["supportedInterfaces"][0]["url"].startswith("https://")
+    assert (await fetch(f"{scene.inbound.admin_url}/readyz", tls=tls)).status == 200
+    for url in (scene.url, scene.via(), scene.inbound.admin_url):
+        with pytest.raises(aiohttp.ClientError):
+            await fetch(url.replace("https:", "http:"))
+
+
+async def test_a_renewed_certificate_is_served_and_open_streams_go_on(scene, tls, tmp_path):
+    renewed, grpc_address = Tls(tmp_path), scene.inbound.config["inbound"]["grpc_listen"]
+    assert await grpc_accepts(grpc_address, tls)
+    async with scene.caller(tls=tls).request("stream", text="hold").open() as stream:
+        shutil.copy(renewed.cert_file, tls.cert_file)
+        assert "tls.crt" in (await scene.inbound.logged(event="reload failed"))["detail"]
+        assert (await scene.caller(tls=tls).send()).state == "completed"  # half a pair changes nothing
+
+        shutil.copy(renewed.key_file, tls.key_file)
+        await scene.inbound.logged(event="reloaded")
+        await scene.agent.release()
+        await stream.finish()
+
+    assert stream.state == "completed"
+    assert (await scene.caller(tls=renewed).send()).state == "completed"
+    assert (await fetch(f"{scene.inbound.admin_url}/readyz", tls=renewed)).status == 200
+    assert await grpc_accepts(grpc_address, renewed)
+    with pytest.raises(aiohttp.ClientConnectorCertificateError):
+        await scene.caller(tls=tls).send()
+
+
+async def test_a_changed_ca_file_is_noticed(stage, tls, tmp_path):
+    trusted = Tls(tmp_path).ca_file
+    scene = await stage(
+        inbound={"inbound": {"tls": tls.config}}, outbound={"network": {"ca_file": str(trusted)}}
+    )
+    assert "certificate" in (await scene.local().send()).error["message"]
+
+    shutil.copy(tls.ca_file, trusted)
+
+    async def is_answered():
+        return not (await scene.local().send()).refusal
+
+    await eventually(is_answered)
