@@ -14,6 +14,7 @@ from tests.support.client import Client, state
 from tests.support.names import did
 from tests.support.relay import Relay
 from tests.support.service import Service
+from tests.support.stub import Stub
 from tests.support.waiting import eventually
 
 
@@ -57,6 +58,18 @@ async def test_every_id_leads_back_to_its_agent(three, each_store):
     assert chosen(await alice.send(context="c1")) == "best"
     assert chosen(await alice.send(referenceTaskIds=["unknown", "t1"])) == "best"
     assert chosen(await alice.send(context="t1")) == "better"
+
+
+async def test_two_agents_that_use_the_same_task_id(three):
+    three.agents["best"].handler = lambda _: task(task="1", context="first")
+    await three.open()
+    await three.alice().send()
+    await three.add("better", 99, Stub(lambda _: task(task="1", context="second")))
+    await three.refresh()
+    await three.alice().send()
+
+    assert chosen(await three.alice().send(task="1", context="first")) == "best"
+    assert chosen(await three.alice().send(task="1", context="second")) == "better"
 
 
 async def test_a_conversation_that_has_begun_never_moves(three):

@@ -123,6 +123,8 @@ async def test_the_second_sending_passes_the_peers_replay_check(market, issuer, 
 
     assert (chosen(reply), reply.info["responseVerified"]) == ("best", True)
     assert tokens(agent) == ["token-1", "token-2"]
+    sent, received = [await proxy.receipts() for proxy in (market.proxy, market.guards["best"])]
+    assert [each["status"] for each in received] == [200, 401] and sent[0]["call"] == received[0]["call"]
 
 
 async def test_nothing_else_is_sent_twice(oauth2, secret):

@@ -162,3 +162,14 @@ async def test_another_proxy_calls_through_it_and_verifies_the_answer(three, run
     reply = await three.alice("gate", proxy=sidecar).send()
 
     assert (reply.info["responseVerified"], three.calls()) == (True, {"best": 1})
+
+
+async def test_a_service_that_is_not_a2a(three):
+    three.entries["best"]["protocol"] = "http"
+    await gateway(three)
+
+    request = caller(three, BEST, binding="HTTP+JSON").raw(b"", "GET", "/x?y")
+    request.url = request.url.replace("/rest/", "/")  # a service has no interface's suffix
+    reply = await request.send()
+
+    assert (reply.status, three.agents["best"].seen[-1].path) == (200, "/x?y")
