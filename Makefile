@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test interop test-deploy bench fuzz lint lock redis
+.PHONY: demo test interop test-console test-deploy bench fuzz lint lock redis
 
 demo: $(READY)
 	@$(BIN)/a2a-proxy demo
@@ -14,6 +14,10 @@ interop: $(READY)
 	@command -v npm >/dev/null || scripts/install-package npm npm
 	npm install --silent --prefix tests/interop
 	$(BIN)/pytest -q -n 2 tests/interop
+
+test-console: $(READY)
+	@command -v chromedriver >/dev/null || scripts/install-package chromium-driver chromedriver
+	$(BIN)/pytest -q tests/console
 
 test-deploy: $(READY) redis
 	scripts/install-deploy-tools

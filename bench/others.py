@@ -41,13 +41,15 @@ def litellm(rig, command):
     port, path, key = free_port(), rig.folder / "litellm.yaml", "sk-bench"
     described = card(f"127.0.0.1:{rig.agent.port}") | {"url": rig.agent.url, "protocolVersion": "1.0"}
     agents = [{"agent_name": "hotels", "agent_card_params": described}]
-    path.write_text(
-        json.dumps({"agents": agents, "agent_list": agents, "general_settings": {"master_key": key}})
+    path.write_text(json.dumps({"agents": agents, "general_settings": {"master_key": key}}))
+    bundled = (
+        "MODEL_COST_MAP",
+        "ANTHROPIC_BETA_HEADERS",
+        "AUTOROUTER_PRESETS",
+        "BLOG_POSTS",
+        "POLICY_TEMPLATES",
     )
-    offline = os.environ | {
-        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-        "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
-    }
+    offline = os.environ | {f"LITELLM_LOCAL_{name}": "True" for name in bundled}  # else it downloads them
     running = rig.run([command, "--config", path, "--host", "127.0.0.1", "--port", port], port, offline)
     request = partial(load.request, "/a2a/hotels", headers={"Authorization": f"Bearer {key}"})
     return [Contender("LiteLLM", running, request, share=0.05)]

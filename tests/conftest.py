@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-collect_ignore = ["interop", "deploy"]  # each needs more tools, and has a make target that names it
+collect_ignore = ["interop", "console", "deploy"]  # each needs more tools, and has its own make target
 
 
 @pytest.fixture

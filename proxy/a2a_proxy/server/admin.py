@@ -70,19 +70,18 @@ async def _route(front: Front, incoming: web.BaseRequest, path: str) -> Reply:
         return Reply(
             200, Headers({"Content-Type": CONTENT_TYPE_LATEST}), runtime.services.metrics.exposition()
         )
-    _guard(front, incoming)
+    _guard(front, incoming, path)
     if path in _CONSOLE and incoming.method in ("GET", "HEAD"):
         name, kind = _CONSOLE[path]
         return Reply(200, Headers({"Content-Type": f"{kind}; charset=utf-8"}), _console_file(name))
     return await api.answer(runtime, incoming, path)
 
 
-def _guard(front: Front, incoming: web.BaseRequest) -> None:
+def _guard(front: Front, incoming: web.BaseRequest, path: str) -> None:
     settings = front.runtime.config.admin
     assert settings
-    origin.check(
-        incoming.headers.get("Host", ""), Headers(incoming.headers), settings.listen, settings.public_url
-    )
+    headers = Headers() if path == "/" else Headers(incoming.headers)  # any site may link to the empty page
+    origin.check(incoming.headers.get("Host", ""), headers, settings.listen, settings.public_url)
     if settings.token_file:
         if not hmac.compare_digest(_token(incoming), settings.token_file.text.encode()):
             raise Refusal(Reason.CREDENTIAL_INVALID, "send the content of admin.token_file as a bearer token")

@@ -41,6 +41,7 @@ class Server:
         self._listeners = Listeners(self.front)
         self._chores: list[asyncio.Task[None]] = []
         self._reloading = asyncio.Lock()
+        self._failure = ""  # of the last reload
 
     async def start(self) -> None:
         """Raises StartError. Redis may be down: the proxy then starts unready."""
@@ -63,6 +64,7 @@ class Server:
             (chores.STATS_SECONDS, self._services.stats.flush),
             (chores.PRUNE_SECONDS, partial(chores.prune, front)),
             (watch.POLL_SECONDS, self._reload_if_changed),
+            (watch.RETRY_SECONDS, self._retry_reload),
         ):
             self._chores.append(asyncio.create_task(chores.every(seconds, chore)))
         self._chores.append(asyncio.create_task(asyncio.to_thread(_import_ahead, config)))
@@ -71,7 +73,7 @@ class Server:
         urls = {name: each.public_url for name in (*SIDES, "admin") if (each := getattr(config, name))}
         logs.log(logging.INFO, "serving", version=__version__, agents=len(config.agents), **urls)
 
-    async def reload(self) -> bool:
+    async def reload(self, retrying: bool = False) -> None:
         """All or nothing. Calls under way, and open streams, keep the config that they began with."""
         metrics = self._services.metrics
         async with self._reloading:
@@ -81,17 +83,18 @@ class Server:
                 self._listeners.renew_certificates(loaded.config)
                 self.front.runtime = self._runtime(loaded.config, file)
             except (ConfigError, OSError) as error:
-                metrics.reloads.labels("failed").inc()
-                metrics.config_ok.set(0)
-                logs.log(logging.ERROR, "reload failed", detail=f"{error} (the old config stays)")
-                return False
-            self._loaded = loaded
+                if not retrying or str(error) != self._failure:
+                    metrics.reloads.labels("failed").inc()
+                    metrics.config_ok.set(0)
+                    logs.log(logging.ERROR, "reload failed", detail=f"{error} (the old config stays)")
+                self._failure = str(error)
+                return
+            self._loaded, self._failure = loaded, ""
             self._watch.follow(loaded.files)
         metrics.reloads.labels("ok").inc()
         metrics.config_ok.set(1)
         logs.log(logging.INFO, "reloaded", agents=len(loaded.config.agents), registered=len(file.records))
         logs.configure(loaded.config.log.level, loaded.config.log.format)
-        return True
 
     async def drain(self, hurry: bool = False) -> None:
         """Turns readiness off, gives load balancers time to see that, and waits for the calls under way."""
@@ -127,6 +130,11 @@ class Server:
     async def _reload_if_changed(self) -> None:
         if not self._reloading.locked() and self._watch.changed():
             await self.reload()
+
+    async def _retry_reload(self) -> None:
+        """A file that only the new config names is not watched, and may arrive after it."""
+        if self._failure:
+            await self.reload(retrying=True)
 
     def _read(self) -> tuple[Loaded, FileRegistry]:
         loaded = load(self._loaded.path)

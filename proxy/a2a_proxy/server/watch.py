@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 POLL_SECONDS = 0.25
+RETRY_SECONDS = 5
 
 _Mark = tuple[int, int, int, int] | None
 
