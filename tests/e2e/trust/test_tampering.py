@@ -259,6 +259,23 @@ async def test_a_last_event_in_disguise_is_not_released(shared, old, new):
     assert new not in reply.body
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda frame: frame.rstrip() + b'\n data: "forged"\n\n',
+        lambda frame: b'\xef\xbb\xbfdata: "forged"\n\n' + frame,
+        lambda frame: b': \xe2\x80\xa8data: "forged"\n\n' + frame,
+        lambda frame: frame.replace(b"data: ", b": forged\rdata: "),
+    ],
+    ids=["indented", "after a BOM", "after a line separator", "hidden by a lone CR"],
+)
+async def test_lines_that_clients_read_differently_do_not_pass(shared, change):
+    """JS clients split at LF alone, and 0.3 trims each line and keeps an event's last `data:`."""
+    shared.relay.on_event = sealed(change)
+
+    assert b"forged" not in (await shared.local("alice", "0.3").stream("stream")).body
+
+
 async def test_a_stream_is_not_extended_after_its_seal(shared):
     shared.relay.on_event = sealed(lambda frame: frame + SEAL.sub(b"", frame))
 
