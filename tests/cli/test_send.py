@@ -1,6 +1,8 @@
 import asyncio
 import json
+import signal
 import sys
+from subprocess import PIPE
 
 import pytest
 from aiohttp import web
@@ -47,7 +49,7 @@ async def test_as_a_process_with_no_proxy_running_and_no_extra(stage):
     await scene.outbound.stop()
     command = "-X", "importtime", "-m", "a2a_proxy", "send", "-c", scene.outbound.path, "hotel-booking", "Hi"
 
-    process = await asyncio.create_subprocess_exec(sys.executable, *command, stdout=-1, stderr=-1)
+    process = await asyncio.create_subprocess_exec(sys.executable, *command, stdout=PIPE, stderr=PIPE)
     out, err = (each.decode().splitlines() for each in await process.communicate())
 
     assert (process.returncode, out[:6]) == (
@@ -207,8 +209,23 @@ async def test_a_bad_answer_exits_with_1(peer, answer, told):
 
 
 async def test_a_timeout_names_the_task_that_goes_on(peer):
-    summary = await sent(await peer(Agent()), "booking", "hold", "--wait", "--timeout", "2s")
+    summary = await sent(await peer(Agent()), "booking", "hold", "--wait", "--timeout", "3s")
     assert (summary["refusal"], bool(summary["taskId"])) == ("AGENT_TIMEOUT", True)
+
+
+async def test_ctrl_c_ends_the_wait_and_leaves_a_receipt(peer):
+    agent = Agent()
+    proxy = await peer(agent)
+    # A shell's background job passes on that SIGINT is ignored.
+    main = "import signal as s, a2a_proxy.cli as c; s.signal(s.SIGINT, s.default_int_handler); c.main()"
+    command = "-c", main, "send", "-c", proxy.path, "booking", "hold"
+    process = await asyncio.create_subprocess_exec(sys.executable, *command, stderr=PIPE)
+    await eventually(lambda: agent.seen)
+
+    process.send_signal(signal.SIGINT)
+
+    assert ((await process.communicate())[1].strip(), process.returncode) == (b"", 130)
+    assert [each["outcome"] for each in await proxy.receipts()] in (["CALLER_LEFT"], ["OUTCOME_UNKNOWN"])
 
 
 async def test_a_peer_with_only_grpc(peer):
@@ -226,6 +243,7 @@ async def test_bad_usage_exits_with_2(scene):
         (("x", "\udcff", *alice), "TEXT is not UTF-8"),
         (("x", "hi", "--timeout", "5", *alice), "--timeout: expected a duration"),
         (("x", "hi", "--scope", "a\nb", *alice), "--scope: expected printable text"),
+        (("x", "hi", "--scope", "a" * 257, *alice), "--scope: expected at most 256"),
         (("x", "hi", "--delegation", "absent", *alice), "cannot be read"),
         (("x", "hi", "--delegation", scene.outbound.path, *alice), "is not a signed delegation"),
     ]:

@@ -49,11 +49,14 @@ def command(
     from a2a_proxy.cli.calling import display, local
     from a2a_proxy.cli.calling.conversation import Conversation
     from a2a_proxy.cli.calling.dialects import Message
+    from a2a_proxy.pipeline.scopes import MAX_NAME
 
     base, seconds = _base(target.strip()), _seconds(timeout)
     for option, value in {"--skill": skill, "--context": context, "--task": task, "--scope": scope}.items():
         if value is not None and not (value and value.isprintable() and value == value.strip()):
             fail(f"{option}: expected printable text, with no space at either end", 2)
+    if scope and len(scope) > MAX_NAME:
+        fail(f"--scope: expected at most {MAX_NAME} characters", 2)
     headers = {"Trust-Scope": scope} if scope else {}
     headers |= {"Trust-Delegation": _delegation(delegation)} if delegation else {}
     checked, printer = loaded(config), display.AsJson() if as_json else display.Readable()
@@ -79,7 +82,8 @@ def _base(target: str) -> "Base":
 
 def _text(text: str) -> str:
     try:
-        text = (sys.stdin.buffer.read() if text == "-" else text.encode()).decode("utf-8-sig")
+        given = text.encode() if text != "-" else sys.stdin.buffer.read() if sys.stdin else b""
+        text = given.decode("utf-8-sig")
     except UnicodeError:
         fail("TEXT is not UTF-8", 2)
     return text if text.strip() else fail("TEXT is empty", 2)
@@ -98,6 +102,7 @@ def _delegation(path: Path) -> str:
     """The file holds the JSON, or the header's value."""
     from a2a_proxy.config.files import read_secret
     from a2a_proxy.crypto.encoding import b64, unb64
+    from a2a_proxy.pipeline.scopes import MAX_DELEGATION
 
     try:
         text = read_secret(path).text
@@ -108,4 +113,5 @@ def _delegation(path: Path) -> str:
         signed = {name: envelope[name] for name in ("delegation", "signature")}
     except (ValueError, TypeError, KeyError, RecursionError):
         fail(f"--delegation: {path} is not a signed delegation; make one with `a2a-proxy delegate`", 2)
-    return b64(json.dumps(signed, separators=(",", ":")).encode())
+    header = b64(json.dumps(signed, separators=(",", ":")).encode())
+    return header if len(header) <= MAX_DELEGATION else fail(f"--delegation: {path} is too large", 2)

@@ -118,18 +118,16 @@ async def test_with_all_dead_the_refusal_says_that_nothing_was_sent(three):
     assert reply.refusal == "AGENT_UNREACHABLE" and "Nothing was sent" in reply.error["message"]
 
 
-@pytest.mark.parametrize(
-    ("handler", "reason"),
-    [
-        (lambda request: request.transport.abort(), "OUTCOME_UNKNOWN"),
-        (lambda _: asyncio.Event().wait(), "AGENT_TIMEOUT"),
-    ],
-)
-async def test_a_call_that_was_sent_goes_to_nobody_else(three, handler, reason):
-    three.agents["best"].handler = handler
+async def test_a_call_that_was_sent_goes_to_nobody_else(three):
     await three.open()
-    reply = await three.alice().send(headers={"Trust-Timeout": "500"})
-    assert (reply.refusal, three.calls()) == (reason, {"best": 1})
+    alice, best = three.alice(), three.agents["best"]
+
+    best.handler = lambda request: request.transport.abort()
+    assert ((await alice.send()).refusal, three.calls()) == ("OUTCOME_UNKNOWN", {"best": 1})
+
+    best.handler = lambda _: asyncio.Event().wait()
+    reply = await alice.send(headers={"Trust-Timeout": "200"})
+    assert (reply.refusal, list(three.calls())) == ("AGENT_TIMEOUT", ["best"])
 
 
 class AgentProcess(Service):

@@ -21,7 +21,6 @@ from a2a_proxy.config.values import Secret
 from a2a_proxy.directory.client import MAX_HEADER
 from a2a_proxy.server.app import Server
 from a2a_proxy.server.listeners import StartError
-from a2a_proxy.telemetry import logs
 
 T = TypeVar("T")
 
@@ -51,7 +50,7 @@ def run(loaded: Loaded, name: str | None, job: Callable[[Local], Awaitable[T]]) 
         async with _running(loaded, agent) as local:
             return await job(local)
 
-    logs.logger.addHandler(_QUIET)
+    logging.root.addHandler(_QUIET)
     try:
         return asyncio.run(main())
     except StartError as error:
