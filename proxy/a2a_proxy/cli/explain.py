@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from a2a_proxy.wire.operations import Operation
     from a2a_proxy.wire.registry import Record
 
-MAX_DELEGATION = 64 * 1024
-
 Text = str | None
 Texts = list[str] | None
 
@@ -142,15 +140,14 @@ def _operation(agent: "Agent", name: str | None) -> "Operation":
 
 def _signed(path: Path, caller: "Caller") -> "Grant | Refusal":
     """Reads either form that `delegate` prints, and verifies it as the server does."""
+    from a2a_proxy.config.files import read_secret
     from a2a_proxy.crypto import delegation
     from a2a_proxy.crypto.encoding import unb64
 
+    with blame("--delegation"):
+        text = read_secret(path).text
     try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_DELEGATION)
-        envelope = json.loads(raw if b"{" in raw else unb64(raw.decode("utf-8-sig").strip().rstrip("=")))
-    except OSError as error:
-        fail(f"--delegation: {path} cannot be read: {error.strerror}", 2)
+        envelope = json.loads(text if text.startswith("{") else unb64(text.rstrip("=")))
     except (ValueError, RecursionError) as error:
         cause = f" ({error})" if isinstance(error, json.JSONDecodeError) else ""
         fail(f"--delegation: {path} is not the JSON or the header that `a2a-proxy delegate` prints{cause}", 2)
@@ -169,7 +166,7 @@ def _supposed(user: str, scopes: list[str] | None, limit: str | None) -> "Grant"
     return Grant(wallet_address(user), "", " ".join(" ".join(scopes or "*").split()), 0, money)
 
 
-def _record(config: "Config", did: str) -> "Record | None":
+def _record(config: "Config", did: str) -> "Record | Refusal | None":
     import asyncio
 
     from a2a_proxy.config.registry_file import load_registry
@@ -190,4 +187,4 @@ def _record(config: "Config", did: str) -> "Record | None":
     except ConfigError as error:
         fail(str(error), 2)
     except Refusal as refusal:
-        fail(str(refusal))
+        return refusal

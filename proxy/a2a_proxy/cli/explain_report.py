@@ -17,7 +17,7 @@ MAX_SETTING = 44  # characters, in text
 
 
 def as_json(
-    loaded: Loaded, agent: Agent, subject: dict[str, str], record: Record | None, found: Explanation
+    loaded: Loaded, agent: Agent, subject: dict[str, str], record: object, found: Explanation
 ) -> dict[str, Any]:
     def rule(verdict: Verdict) -> dict[str, Any]:
         refusal, keys = verdict.refusal, verdict.keys
@@ -36,7 +36,7 @@ def as_json(
         "agent": agent.name,
         "mode": agent.mode,
         **subject,
-        "registry": record and {"name": record.name, "status": record.status, "score": record.trust_score},
+        "registry": _listing(record) if isinstance(record, Record) else None,
         "remarks": found.remarks,
         "rules": [rule(verdict) for verdict in found.verdicts],
         "admitted": not found.refused,
@@ -45,6 +45,10 @@ def as_json(
         "flow_request": refusal.payload if isinstance(refusal, ConsentNeeded) else None,
         "unknown": found.unknown,
     }
+
+
+def _listing(record: Record) -> dict[str, Any]:
+    return {"name": record.name, "status": record.status, "score": record.trust_score}
 
 
 def as_text(report: dict[str, Any]) -> str:
@@ -60,8 +64,6 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     if record := report["registry"]:
         score = "no trust score" if record["score"] is None else f"trust score {record['score']:g}"
         yield f"The registry lists it as {record['name']}: {record['status']}, {score}."
-    elif (report.get("target") or report["caller"]).startswith("did:"):
-        yield "The registry does not list it."
     yield from report["remarks"]
 
     yield ""

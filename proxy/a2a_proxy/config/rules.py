@@ -60,6 +60,7 @@ class Jwt(Section):
     audience: Text = key("The `aud` that a token must have.")
     scopes: Many[Scope] = key("Scopes that a token must all have.", [])
     jwks_url: Url | None = key("The issuer's keys. Default: found by discovery under `issuer`.", None)
+    token_url: Url | None = key("The issuer's token endpoint, for the card to declare OAuth2.", None)
     algorithms: Many[Algorithm] = key("Accepted algorithms, asymmetric only.", ["RS256", "ES256", "EdDSA"])
 
 

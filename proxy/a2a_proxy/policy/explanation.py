@@ -41,32 +41,36 @@ class Explanation:
     unknown: list[str] = field(default_factory=list)  # what may still refuse the call
 
 
-def of_caller(agent: Agent, asked: Question, record: Record | None) -> Explanation:
-    """`record` is the caller's in the registry."""
+def of_caller(agent: Agent, asked: Question, record: Record | Refusal | None) -> Explanation:
+    """`record` is the caller's in the registry, or why the registry gave no answer."""
     unread = _unread(agent, asked)
     caller = Caller() if unread or asked.caller.method not in agent.callers.accept else asked.caller
     facts = Facts(
         caller,
-        record if caller.did else None,
+        record if caller.did and isinstance(record, Record) else None,
         is_message=asked.operation.takes == "message",
         skill=asked.skill,
         task_skill=asked.task_skill,
         has_delegation=asked.grant is not None,
         grant=asked.grant if caller.did and isinstance(asked.grant, Grant) else None,
         webhooks=asked.webhooks,
-        names_foreign_id=asked.foreign_task and agent.callers.isolate_tasks,
+        names_foreign_id=(asked.foreign_task or _unrecognised(agent, asked)) and agent.callers.isolate_tasks,
         unsigned_task_access=caller.method == ANONYMOUS and asked.operation.takes == "task",
     )
     result = Explanation(unknown=_unknown(agent, facts))
     if caller != asked.caller:
         cause = unread or f"callers.accept does not list {asked.caller.method}"
         result.remarks.append(f"It counts as anonymous, since {cause}.")
+    if caller.did and record is None:
+        result.remarks.append("The registry does not list it.")
 
-    # The server verifies these before it runs a rule, and audit mode excuses neither.
+    # These come before any rule, and audit mode excuses none of them.
     if not unread and (bad := _bad_credential(agent, asked.caller)):
         result.verdicts.append(Verdict("credential", (), bad))
     if caller.did and isinstance(asked.grant, Refusal):
         result.verdicts.append(Verdict("delegation", (), asked.grant))
+    if caller.did and isinstance(record, Refusal):
+        result.verdicts.append(Verdict("registry", (), record))
     result.refused = next(iter(result.verdicts), None)
 
     skill = skills.name(agent, facts)
@@ -83,17 +87,16 @@ def of_caller(agent: Agent, asked: Question, record: Record | None) -> Explanati
     return replace(result, would_refuse=None, unknown=[]) if result.refused else result
 
 
-def of_target(agent: Agent, peer: str, record: Record | None) -> Explanation:
-    """`record` is the peer's in the registry."""
+def of_target(agent: Agent, peer: str, record: Record | Refusal | None) -> Explanation:
     if not (rules := agent.targets):
         refusal = Refusal(Reason.CALLER_DENIED, f"{agent.name} has no `targets`, so it cannot call; add them")
         verdict = Verdict("targets", (), refusal)
         return Explanation([verdict], verdict)
     found = [(name, check(rules, peer)) for name, check in targets.LIST_RULES]
     missing = Refusal(Reason.AGENT_NOT_FOUND, f"{quoted(peer)} is not in the registry; register it first")
-    found.append(("registered", None if record else missing))
+    found.append(("registry", None if isinstance(record, Record) else record or missing))
     unknown = ["whether the peer is reachable, and whether its DID and card verify"]
-    if record:
+    if isinstance(record, Record):
         found += ((_PEER_RULES.get(name, name), check(rules, record)) for name, check in targets.RECORD_RULES)
         if record.is_live is not None and not rules.check_live_before_send:
             dead = rules.require_live and not record.is_live
@@ -111,6 +114,14 @@ def _unread(agent: Agent, asked: Question) -> str:
     if asked.caller.method in ("jwt", "api_key") and asked.caller.method not in agent.callers.accept:
         return f"callers.accept does not list {asked.caller.method}"
     return ""
+
+
+def _unrecognised(agent: Agent, asked: Question) -> bool:
+    """An Aletheia caller signed the message that started its task, and cannot sign what follows."""
+    if asked.caller.method != "aletheia" or "aletheia" not in agent.callers.accept:
+        return False
+    takes = asked.operation.takes
+    return takes in ("hook", "new hook") or (takes == "task" and not agent.callers.allow_unsigned_task_access)
 
 
 def _bad_credential(agent: Agent, caller: Caller) -> Refusal | None:
