@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.fleet.browser import ENTER, ESCAPE, LEFT, TAB, Browser
+from tests.console.browser import ENTER, ESCAPE, LEFT, TAB, Browser
 from tests.support.caller import UNSIGNED
 from tests.support.names import did
 from tests.support.ports import free_port

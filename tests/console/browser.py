@@ -30,7 +30,7 @@ class Browser(Service):
         self._driver = None
 
     async def start(self):
-        assert shutil.which("chromedriver"), "install Chromium and chromedriver, as `make test` does"
+        assert shutil.which("chromedriver"), "install Chromium and chromedriver, as `make test-console` does"
         self._driver = await asyncio.create_subprocess_exec(
             "chromedriver", f"--port={self._port}", "--silent", start_new_session=True
         )
