@@ -1,4 +1,4 @@
-"""Whenever a request is admitted, a real a2a-sdk agent acts on the operation and ids that the proxy decided on.
+"""A real a2a-sdk agent acts on the operation and ids that the proxy decided on.
 
 Requests are those of ordinary clients, respelled at random in the ways that parsers disagree about.
 """
@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 import pytest
 
+from a2a_proxy.wire import decode
 from tests.support.names import HTTP_PAIRS
 from tests.support.operations import OPERATIONS
 
@@ -77,7 +78,9 @@ class Respeller:
         return path + (query and f"?{query}")
 
     def request(self, caller, usual):
-        target = usual.url.removeprefix(caller.url).removeprefix("/rest" if caller.binding != "JSONRPC" else "/")
+        target = usual.url.removeprefix(caller.url).removeprefix(
+            "/rest" if caller.binding != "JSONRPC" else "/"
+        )
         document = json.loads(usual.body, object_pairs_hook=Members) if usual.body else Members()
         for _ in range(self.pick([0, 1, 1, 2, 3])):
             if self.random.random() < (0.7 if usual.body else 0.2):
@@ -91,8 +94,6 @@ class Respeller:
 
 @pytest.mark.parametrize(("version", "binding"), HTTP_PAIRS)
 async def test_the_agent_acts_on_what_the_proxy_decided(stage, monkeypatch, version, binding):
-    from a2a_proxy.wire import decode
-
     rules = {"callers": {"isolate_tasks": False}, "webhooks": {"allow": ["*"]}}  # so that any id is admitted
     scene = await stage(hotels=rules, outbound=False)
     alice, decided, real = scene.caller("alice", version, binding), [], decode.decode
@@ -105,7 +106,9 @@ async def test_the_agent_acts_on_what_the_proxy_decided(stage, monkeypatch, vers
     for _ in range(ROUNDS):
         operation = respeller.pick(operations)
         task = respeller.pick([*ids[::2], None] if operation in ("send", "stream") else ids[::2])
-        request = respeller.request(alice, alice.request(operation, task, context=respeller.pick([None, ids[1]])))
+        request = respeller.request(
+            alice, alice.request(operation, task, context=respeller.pick([None, ids[1]]))
+        )
         scene.agent.seen.clear()
         async with request.open() as reply:
             assert reply.refusal != "INTERNAL_ERROR", request

@@ -81,7 +81,7 @@ async def test_the_agents_status_and_details_pass(staged, code, before):
     async def failing(context):
         for message in before:
             await context.write(message)
-        await context.abort(grpc.StatusCode[code], text, [("grpc-status-details-bin", details)])
+        await context.abort(grpc.StatusCode[code], text, (("grpc-status-details-bin", details),))
 
     scene = await staged(failing)
 
@@ -136,7 +136,7 @@ async def test_a_refusal_has_the_matching_status_and_an_error_info(staged, start
         (await scene.direct.call(body=b"\xff"), "INVALID_ARGUMENT", "MALFORMED_REQUEST"),
         (await scene.direct.call(body=hello(tenant="x" * 2000)), "RESOURCE_EXHAUSTED", "TOO_LARGE"),
         (await scene.through.call("GetTask", get), "NOT_FOUND", "TASK_NOT_FOUND"),
-        (await scene.direct.call(metadata={"trust-target": "/cars"}), "NOT_FOUND", "AGENT_NOT_FOUND"),
+        (await unsigned.call(metadata={"trust-target": "/cars"}), "NOT_FOUND", "AGENT_NOT_FOUND"),
     ]:
         status, info = status_pb2.Status.FromString(reply.trailing["grpc-status-details-bin"]), ErrorInfo()
         status.details[-1].Unpack(info)

@@ -73,7 +73,9 @@ async def test_slow_senders_hold_no_more_than_limits_buffered(target):
     large, before = with_data(target.caller(sign=UNSIGNED), bytes(4 * MIB)), target.process.memory_info().rss
 
     async with AsyncExitStack() as stack:
-        for sent in [b"POST / HTTP/1.1\r\nX: ", head(large) + b"{"] * 100 + [head(large) + large.body[:-1]] * 40:
+        for sent in [b"POST / HTTP/1.1\r\nX: ", head(large) + b"{"] * 100 + [
+            head(large) + large.body[:-1]
+        ] * 40:
             _, writer = await stack.enter_async_context(connection(target.url))
             writer.write(sent)
             await writer.drain()
@@ -126,12 +128,27 @@ async def test_bytes_that_are_not_http_get_a_400_and_no_error_in_the_log(target)
     assert target.agent.seen == []
 
 
-TEXTS = [b"", b"\xff\xfe", "²é\u2028".encode(), b"%", b"%ff%00%0d%0a", b"[", b"-1", b"1e999", b"9" * 5000, b"a\tb"]
+TEXTS = [
+    b"",
+    b"\xff\xfe",
+    "²é\u2028".encode(),
+    b"%",
+    b"%ff%00%0d%0a",
+    b"[",
+    b"-1",
+    b"1e999",
+    b"9" * 5000,
+    b"a\tb",
+]
 HEADERS = "Host Origin A2A-Version A2A-Extensions Content-Type Content-Encoding Accept Authorization Cookie"
 HEADERS += " Connection Expect X-Request-Id Traceparent Trust-Proof Trust-Token Trust-Scope Trust-Delegation"
 HEADERS += " Trust-Timeout Trust-Target"
 TARGETS = ["ODD", "?ODD", "?A2A-Version=ODD", "rest/tasks/ODD", "rest/ODD/tasks", "rest/tasks?pageSize=ODD"]
-TARGETS += ["rest/tasks?pageToken=ODD", "rest/tasks?contextId=ODD", ".well-known/agent-card.json?A2A-Version=ODD"]
+TARGETS += [
+    "rest/tasks?pageToken=ODD",
+    "rest/tasks?contextId=ODD",
+    ".well-known/agent-card.json?A2A-Version=ODD",
+]
 
 
 @pytest.mark.parametrize("who", ["caller", "local"])
@@ -158,7 +175,9 @@ VALUES = ["null", "true", "-1", "1e999", "9" * 400, '""', r'"\ud800"', r'"\u0000
 
 
 def places(value):
-    members = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    members = (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    )
     for key, member in members:
         yield value, key
         yield from places(member)

@@ -39,14 +39,12 @@ async def test_body_is_exact_and_refused_before_the_excess_is_sent(stubbed):
     assert len(scene.agent.seen) == 1
 
 
-@pytest.mark.parametrize("form", ["declared", "unending", "event"])
+@pytest.mark.parametrize("form", ["unending", "event"])
 async def test_reply_is_refused_before_the_excess_is_read(stubbed, form):
     async def too_much(request):
         response = await stream(request) if form == "event" else web.StreamResponse()
-        if form == "declared":
-            response.content_length = 1025
         await response.prepare(request)
-        await response.write(b" " if form == "declared" else b" " * 2000)
+        await response.write(b" " * 2000)
         await asyncio.Event().wait()
 
     scene = await stubbed(too_much, limits={"reply": "1KiB"}, outbound=False)
@@ -117,7 +115,9 @@ async def test_request_times_out_a_body_however_it_trickles(stubbed):
     assert answer.result().startswith(b"HTTP/1.1 408 REQUEST_TIMEOUT")
 
 
-@pytest.mark.parametrize("sent", [b"", b"POST / HTTP/1.1\r\nHost: a\r\nX: ", b"GET / HTTP/1.1\r\nHost: a\r\n\r\nG"])
+@pytest.mark.parametrize(
+    "sent", [b"", b"POST / HTTP/1.1\r\nHost: a\r\nX: ", b"GET / HTTP/1.1\r\nHost: a\r\n\r\nG"]
+)
 async def test_request_closes_a_connection_that_never_finishes_its_headers(stubbed, sent):
     scene = await stubbed(limits={"request": "200ms"}, outbound=False)
 

@@ -35,7 +35,9 @@ async def test_a_small_order_key_signs_nothing(stubbed):
         unsigned = scene.caller(sign=())
         for _ in range(12):
             request = caller.request()
-            request.headers["Trust-Proof"] = f"{request.headers['Trust-Proof'].rpartition('.')[0]}.{b64(signature)}"
+            request.headers["Trust-Proof"] = (
+                f"{request.headers['Trust-Proof'].rpartition('.')[0]}.{b64(signature)}"
+            )
             forged = envelope.Envelope(caller.did, signature.hex(), time.time() * 1000 // 1, "m1")
             enveloped = unsigned.request(messageId="m1", metadata={envelope.KEY: envelope.to_json(forged)})
             refusals |= {(await each.send()).refusal for each in (request, enveloped)}

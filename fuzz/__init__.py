@@ -1,0 +1,7 @@
+"""Fuzz targets for the parsers that this project wrote.
+
+A target is a module with `seeds()`, which gives valid inputs, and `check(data)`, which raises if an invariant
+does not hold. Only `fuzz.run` needs atheris, so a finding can be replayed by calling `check`.
+"""
+
+TARGETS = ("requests", "sse", "cards", "jsjson", "jws", "dids", "receipts")

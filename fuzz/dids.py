@@ -1,0 +1,45 @@
+"""DIDs and their documents.
+
+A key has one did:key, a did:web leads only to the host and path that it spells, and a document gives only
+keys that it holds.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import orjson
+
+from a2a_proxy.crypto import did
+from a2a_proxy.crypto.encoding import b64
+from fuzz.jws import ALICE
+
+WEB = "did:web:example.com"
+
+
+def seeds() -> Iterator[bytes]:
+    yield from (text.encode() for text in (ALICE.did, WEB, f"{WEB}%3A8443:agents:a.b", "did:aletheia:a%20b"))
+    jwk = {"publicKeyJwk": {"kty": "OKP", "crv": "Ed25519", "x": b64(ALICE.key.public)}}
+    yield orjson.dumps(did.document(WEB, ALICE.key.public, ""))
+    yield orjson.dumps(
+        {"id": WEB, "verificationMethod": [{"id": "#a", **jwk}], "authentication": ["#a", jwk]}
+    )
+
+
+def check(data: bytes) -> None:
+    text = data.decode(errors="surrogateescape")
+    assert not did.is_did(text) or (text.isascii() and text.isprintable() and " " not in text)
+    with suppress(ValueError):
+        assert did.from_key(did.key_of(text)) == text
+    with suppress(ValueError):
+        url = urlsplit(did.web_url(text))
+        authority, *path = text.removeprefix("did:web:").split(":")
+        assert (url.scheme, url.hostname) == ("https", authority.partition("%")[0])
+        assert url.path.split("/") == ["", *(path or [".well-known"]), "did.json"]
+        assert not {".", "..", ""} & set(path)
+    with suppress(ValueError):
+        keys = did.document_keys(WEB, document := orjson.loads(data))
+        written = json.dumps(document)
+        assert document["id"] == WEB and 0 < len(keys) <= did.MAX_KEYS
+        assert all(len(key) == 32 and (b64(key) in written or did.multibase(key) in written) for key in keys)
