@@ -12,6 +12,12 @@ def callers(text):
     return config(f"callers: {{require_registered: true, {text}}}", REGISTRY)
 
 
+def ordinary(text):
+    """For callers without a DID."""
+    settings = f"jwt: {{issuer: https://i.example, audience: a}}, api_key: {{keys: {{x: {HASH}}}}}"
+    return config(f"users: {{allow: 0x1*}}\ncallers: {{accept: [jwt, api_key], {settings}, {text}}}")
+
+
 def agent(text):
     return config(SAFE + text, REGISTRY + (OUTBOUND if "targets" in text else ""))
 
@@ -26,6 +32,7 @@ def top(text):
         agent("targets: {allow: ['did:web:*'], deny: [did:web:x.example]}"),
         callers("allow: ['d*', '*:x', 'did:?eb:*']"),
         config(f"callers: {{allow: {DID}}}"),
+        ordinary("allow: ['jwt:*', 'jwt:https://i.example#Zo%C3%AB', key:x, 'key:*']"),
         config(SAFE, "registry: {url: 'http://localhost:1'}"),
     ],
 )
@@ -58,8 +65,17 @@ def test_a_sound_config_has_no_warning(tmp_path, text):
         (callers("allow_unsigned_task_access: true"), "whoever learns"),
         (callers("require_delegation: true"), "any wallet"),
         (callers("accept: [proof, anonymous], min_trust: 1"), "refuses every `anonymous` caller"),
-        (callers(f"accept: api_key, api_key: {{in: query, keys: {{x: {HASH}}}}}"), "keys in URLs"),
-        (callers("accept: jwt, jwt: {issuer: http://i.example, audience: a}"), "forge tokens"),
+        (
+            config(f"callers: {{accept: api_key, api_key: {{in: query, keys: {{x: {HASH}}}}}}}"),
+            "keys in URLs",
+        ),
+        (config("callers: {accept: jwt, jwt: {issuer: http://i.example, audience: a}}"), "forge tokens"),
+        (callers("accept: [proof, anonymous]"), "require_registered: refuses every `anonymous` caller"),
+        (ordinary("deny: 'jwt:https://i.example/#a'"), "starts with jwt:https://i.example# or key:"),
+        (ordinary("deny: 'jwt:*#Zoë'"), "so write jwt:*#Zo%C3%AB"),
+        (ordinary("deny: key:y"), "has no such name"),
+        (ordinary("require_delegation: true"), "neither proof nor aletheia"),
+        (agent("webhooks: {allow: bücher.example}"), "in ASCII"),
         (agent("mode: audit"), "logged and forwarded"),
         (agent("webhooks: {allow: '*'}"), "any host"),
         (agent("webhooks: {allow: https://a.example}"), "a host, not a URL"),

@@ -153,6 +153,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("- a", "1: expected a mapping"),
         ("log:\n\tlevel: info", "2: this line is indented with a tab"),
         ("log:\n\u00a0\u00a0level: info", "2: this line is indented with a no-break space"),
+        ("a:\n  b:\u00a0x\n  c: y", "2: a no-break space follows the colon"),
+        ("```yaml\na: b\n```", "1: this line is a Markdown fence"),
         ("a: [*]", "1: a value that starts with * needs quotes"),
         ("a: [*.example.com]", "1: a value that starts with * needs quotes"),
         ("a: {b: ${C}}", "1: inside [ ] or { }, a variable needs quotes"),

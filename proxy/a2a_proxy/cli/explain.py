@@ -3,7 +3,7 @@
 import json
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
@@ -24,21 +24,27 @@ Text = str | None
 Texts = list[str] | None
 
 
+def _option(metavar: str, about: str) -> Any:
+    return Option(metavar=metavar, help=about)
+
+
 def command(
-    caller: Annotated[Text, Option(help="A DID, jwt:ISSUER#SUBJECT, key:NAME or anonymous.")] = None,
-    target: Annotated[Text, Option(help="In place of --caller: a DID that the agent calls.")] = None,
-    agent: Annotated[Text, Option(help="The local agent's name, if there are several.")] = None,
-    skill: Annotated[Text, Option(help="The message's metadata.skillId.")] = None,
+    caller: Annotated[Text, _option("WHO", "A DID, jwt:ISSUER#SUBJECT, key:NAME or anonymous.")] = None,
+    target: Annotated[Text, _option("DID", "In place of --caller: a DID that the agent calls.")] = None,
+    agent: Annotated[Text, _option("NAME", "The local agent's name, if there are several.")] = None,
+    skill: Annotated[Text, _option("ID", "The message's metadata.skillId.")] = None,
     method: Annotated[
-        Text, Option(help="How a DID signs: proof or aletheia.  [default: as accepted]")
+        Text, _option("NAME", "How a DID signs: proof or aletheia.  [default: as accepted]")
     ] = None,
-    operation: Annotated[Text, Option(help="Such as GetTask.  [default: SendMessage]")] = None,
-    delegation: Annotated[Path | None, Option(help="A file that `a2a-proxy delegate` printed.")] = None,
-    user: Annotated[Text, Option(help="In place of --delegation: suppose that this wallet signed.")] = None,
-    scope: Annotated[Texts, Option(help="What --user granted.  [default: *]")] = None,
-    limit: Annotated[Text, Option(help="What --user lets it spend, such as '75.00 USD'.")] = None,
-    webhook: Annotated[Texts, Option(help="A push notification URL in the call.")] = None,
-    continues: Annotated[Text, Option(help="The message continues a task of this skill.")] = None,
+    operation: Annotated[Text, _option("NAME", "Such as GetTask.  [default: SendMessage]")] = None,
+    delegation: Annotated[Path | None, _option("FILE", "A file that `a2a-proxy delegate` printed.")] = None,
+    user: Annotated[
+        Text, _option("ADDRESS", "In place of --delegation: suppose that this wallet signed.")
+    ] = None,
+    scope: Annotated[Texts, _option("SCOPE", "What --user granted.  [default: *]")] = None,
+    limit: Annotated[Text, _option("AMOUNT", "What --user lets it spend, such as '75.00 USD'.")] = None,
+    webhook: Annotated[Texts, _option("URL", "A push notification URL in the call.")] = None,
+    continues: Annotated[Text, _option("SKILL", "The message continues a task of this skill.")] = None,
     foreign_task: Annotated[bool, Option("--foreign-task", help="The call names another's task.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     config: ConfigOption = DEFAULT_CONFIG,

@@ -5,9 +5,10 @@ from urllib.parse import urlsplit
 
 from a2a_proxy.config.errors import Fault, Keys
 from a2a_proxy.config.loader import Loaded
-from a2a_proxy.config.models import Agent, Config, Targets
+from a2a_proxy.config.models import Agent, Callers, Config, Targets
 from a2a_proxy.config.values import Address, Globs
 from a2a_proxy.crypto import did
+from a2a_proxy.wire.traffic import header_text
 
 SHORT_TOKEN = 16
 
@@ -113,19 +114,38 @@ def _closed_doors(agent: Agent, config: Config) -> Iterator[Fault]:
     }
     if not _has_registry(config):
         yield from (Fault(keys, _NO_REGISTRY) for keys, needed in needs.items() if needed)
-    elif callers.min_trust:
+    elif callers.min_trust or callers.require_registered:
+        key, lacking = ("min_trust", "score") if callers.min_trust else ("require_registered", "DID")
         for method in (method for method in callers.accept if _PREFIXES.get(method) != "did:"):
-            yield Fault(
-                ("callers", "min_trust"), f"refuses every `{method}` caller, since they have no score"
-            )
+            yield Fault(("callers", key), f"refuses every `{method}` caller, since they have no {lacking}")
+    if callers.accept and not {"proof", "aletheia"} & {*callers.accept}:
+        consents: dict[Keys, object] = {
+            ("callers", "require_delegation"): callers.require_delegation,
+            **{("skills", name, "delegation"): skill.delegation for name, skill in agent.skills.items()},
+        }
+        unsigned = "can never be met: a delegation names a DID, and `accept` has neither proof nor aletheia"
+        yield from (Fault(keys, unsigned) for keys, needed in consents.items() if needed)
     if agent.protocol == "http" and callers.accept == ("aletheia",):
         yield Fault(("callers", "accept"), "can never match: `protocol: http` reads no envelope")
-    prefixes = sorted({_PREFIXES[method] for method in callers.accept if method in _PREFIXES})
+    starts = _PREFIXES | ({"jwt": f"jwt:{header_text(callers.jwt.issuer)}#"} if callers.jwt else {})
+    prefixes = sorted({starts[method] for method in callers.accept if method in starts})
     yield from _lists("callers", callers.allow, callers.deny, prefixes)
+    if callers.api_key:
+        yield from _unknown_keys(callers, [f"key:{name}" for name in callers.api_key.keys])
     yield from _lists("users", agent.users.allow, agent.users.deny, ["0x"])
     for place, pattern in enumerate(agent.webhooks.allow.patterns):
         if "/" in pattern:
             yield Fault(("webhooks", "allow", place), "can never match: write a host, not a URL")
+        elif not pattern.isascii() or pattern.endswith("."):
+            cause = "can never match: write the host in ASCII (xn--), with no final dot"
+            yield Fault(("webhooks", "allow", place), cause)
+
+
+def _unknown_keys(callers: Callers, names: list[str]) -> Iterator[Fault]:
+    for key, globs in (("allow", callers.allow), ("deny", callers.deny)):
+        for place, pattern in enumerate(globs.patterns):
+            if pattern.startswith("key:") and not any(name in Globs([pattern]) for name in names):
+                yield Fault(("callers", key, place), "can never match: `api_key.keys` has no such name")
 
 
 def _targets(targets: Targets, config: Config) -> Iterator[Fault]:
@@ -164,6 +184,8 @@ def _never_matches(pattern: str, prefixes: list[str]) -> str | None:
     exact = start == pattern
     if prefixes and not any(start.startswith(p) or (not exact and p.startswith(start)) for p in prefixes):
         return f"here a name starts with {' or '.join(prefixes)}"
+    if not pattern.isascii():
+        return f"names are percent-encoded, so write {header_text(pattern)}"
     if exact and pattern.startswith("did:"):
         try:
             if pattern.startswith("did:web:"):

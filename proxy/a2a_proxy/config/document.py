@@ -90,6 +90,10 @@ def _syntax(error: yaml.MarkedYAMLError, raw: bytes) -> str:
         cause = f"{cause} ({error.context} from line {error.context_mark.line + 1})"
     if re.match(rb"[ -]*\t", line):
         cause = "this line is indented with a tab; YAML allows only spaces"
+    elif line.startswith(b"```"):
+        cause = "this line is a Markdown fence; remove it"
+    elif pasted := [n for n, text in enumerate(raw.splitlines()[: number + 1]) if b":\xc2\xa0" in text]:
+        number, cause = pasted[-1], "a no-break space follows the colon; retype it as a space"
     elif re.search(rb"[\s\[,]\*", line) and "alias" in str(error.context):
         cause = 'a value that starts with * needs quotes, as in "*"'
     elif re.search(rb"[\[{][^\"']*\$\{", line):
