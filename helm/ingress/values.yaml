@@ -19,10 +19,10 @@ redis:            # a bundled server. For an existing one, set proxy.config.stor
   enabled: false
   passwordSecret: ""   # SECRET/KEY. It goes into a URL, so use letters and digits
   image: redis:7.2-alpine
-  maxMemory: 2gb
+  maxMemory: 1gb
   resources:
     requests: {cpu: 100m, memory: 1Gi}
-    limits: {memory: 4Gi}   # rewriting the append-only file can take twice maxMemory
+    limits: {memory: 2560Mi}   # rewriting the append-only file can take twice maxMemory
 
 service:
   type: ClusterIP

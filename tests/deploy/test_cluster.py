@@ -51,7 +51,7 @@ def containers(pods):
         ),
     ],
 )
-@pytest.mark.parametrize("release", ["a2a-proxy", "x" * 53], ids=["", "longest name"])
+@pytest.mark.parametrize("release", ["a2a-proxy", "x" * 53], ids=["usual name", "longest name"])
 def test_it_installs_and_its_pods_are_admitted(cluster, namespace, helm, shape, values, expected, release):
     helm("install", shape, values, release=release)
     cluster.until(lambda: containers(cluster.items(namespace, "pods")) == expected)

@@ -1,6 +1,7 @@
 """What the charts make of values, and which values they refuse."""
 
 import re
+import shutil
 
 import pytest
 import yaml
@@ -137,13 +138,28 @@ def test_pods_are_replaced_only_for_what_cannot_be_reloaded(charts, change, rest
 
 
 @pytest.mark.parametrize(
-    "limits", [{"unready": None}, {"drain": "10m"}, {"unready": "1500ms", "drain": "0.5h"}, {"drain": 0}]
+    "limits", [{}, {"drain": "10m"}, {"unready": "1500ms", "drain": "0.5h"}, {"drain": 0}]
 )
 def test_the_grace_period_outlasts_the_drain(charts, limits):
     objects = charts.render("ingress", setting("proxy.config.limits", limits))
     given = {key: parse.duration(str(text)) for key, text in objects.config.get("limits", {}).items()}
     needed = sum(given.get(key, getattr(Limits(), key)) for key in ("unready", "drain"))
     assert needed + 5 <= objects.pod()["spec"]["terminationGracePeriodSeconds"] < needed + 6
+
+
+def test_the_grace_period_follows_the_defaults_of_the_proxy(charts):
+    chart = charts.folder / "no-limits"
+    shutil.copytree(charts.folder / "sidecar", chart)
+    (chart / "values.yaml").write_text(re.sub(r" *limits:.*\n", "", (chart / "values.yaml").read_text()))
+    spec = charts.render("no-limits", release="hotels").pod()["spec"]
+    agent = spec["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"] + 25
+    assert spec["terminationGracePeriodSeconds"] == agent + Limits().unready + Limits().drain + 5
+
+
+@pytest.mark.parametrize(("memory", "receipts"), [("1gb", 163_840), ("100mb", 16_000)])
+def test_receipts_are_capped_to_fit_the_bundled_redis(charts, memory, receipts):
+    objects = charts.render("ingress", setting("redis.maxMemory", memory))
+    assert objects.config["retention"] == {"max_receipts": receipts}
 
 
 def test_the_sidecar_is_native_and_keeps_its_keys_from_the_agent(charts):

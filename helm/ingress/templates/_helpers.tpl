@@ -5,6 +5,12 @@
   {{- if $proxy.config.store }}{{ fail "set either redis.enabled or proxy.config.store" }}{{ end -}}
   {{- $_ := set $proxy.config "store" (printf "redis://:${REDIS_PASSWORD}@%s-redis:6379" (include "a2a-proxy.name" .)) -}}
   {{- $password := dict "name" "REDIS_PASSWORD" "valueFrom" (include "ingress.redisPassword" . | fromYaml) -}}
+  {{- /* A full Redis stops all calls, so by default receipts may take under half of it. */ -}}
+  {{- $megabytes := mul (regexFind "[0-9]+" .Values.redis.maxMemory) (hasSuffix "gb" .Values.redis.maxMemory | ternary 1024 1) -}}
+  {{- $retention := $proxy.config.retention | default dict -}}
+  {{- if not (hasKey $retention "max_receipts") -}}
+    {{- $_ := set $proxy.config "retention" (set $retention "max_receipts" (mul $megabytes 160)) -}}
+  {{- end -}}
   {{- $_ := set $proxy "env" (append $proxy.env $password) -}}
 {{- end -}}
 {{- dict "Release" (dict "Name" .Release.Name) "Values" (dict "proxy" $proxy) "outboundListen" "0.0.0.0:8081" | toJson -}}

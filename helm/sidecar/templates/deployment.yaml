@@ -24,13 +24,11 @@ spec:
           image: {{ quote .Values.agent.image }}
           command: {{ toJson .Values.agent.command }}
           securityContext: {{- include "a2a-proxy.securityContext" . | nindent 12 }}
-          {{- with include "a2a-proxy.ports" . | fromJson }}
           # The kubelet cannot reach loopback, so it asks for the agent's health through the proxy.
           readinessProbe:
-            httpGet: {path: /health, port: {{ int .inbound }}}
+            httpGet: {path: /health, port: {{ int (include "a2a-proxy.ports" . | fromJson).inbound }}}
             periodSeconds: 5
             timeoutSeconds: 3
-          {{- end }}
           # The agent is stopped first, so it waits until Services no longer send calls to this pod.
           lifecycle:
             preStop:
