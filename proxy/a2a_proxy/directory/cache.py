@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from time import monotonic
 from typing import Generic, TypeVar
 
-from cachetools import FIFOCache
+from cachetools import FIFOCache, LRUCache
 
 from a2a_proxy.wire.refusal import Reason, Refusal
 
@@ -31,7 +31,7 @@ class Cache(Generic[K, V]):
     ) -> None:
         self._load = load
         self._fresh, self._stale, self._retry, self._concurrency = fresh, stale, retry, concurrency
-        self._values: FIFOCache[K, tuple[V, float]] = FIFOCache(size)
+        self._values: LRUCache[K, tuple[V, float]] = LRUCache(size)
         self._failures: FIFOCache[K, tuple[Refusal, float]] = FIFOCache(size)
         self._loading: dict[K, asyncio.Task[V | Refusal]] = {}
 

@@ -30,7 +30,7 @@ class FetchError(Exception):
 
 class Client:
     def __init__(self, network: Network, connect_timeout: float) -> None:
-        self.guard = Guard(network.allow)
+        self.guard = Guard(network.allow, connect_timeout)
         self.ca_file = network.ca_file
         self._timeout = aiohttp.ClientTimeout(total=None, connect=connect_timeout, ceil_threshold=1e9)
         self._sessions = {

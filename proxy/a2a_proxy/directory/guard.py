@@ -19,7 +19,8 @@ _NAT64 = IPv6Network("64:ff9b::/96")
 class Guard(AbstractResolver):
     """Strangers' names resolve in threads of their own, so that slow ones hold up nothing else."""
 
-    def __init__(self, allow: Sequence[IPv4Network | IPv6Network]) -> None:
+    def __init__(self, allow: Sequence[IPv4Network | IPv6Network], timeout: float) -> None:
+        self._timeout = timeout
         self._allow = allow
         self._threads = ThreadPoolExecutor(32, thread_name_prefix="resolve")
 
@@ -58,9 +59,10 @@ class Guard(AbstractResolver):
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
     ) -> list[ResolveResult]:
         loop = asyncio.get_running_loop()
-        found = await loop.run_in_executor(
-            self._threads, socket.getaddrinfo, host, port, family, socket.SOCK_STREAM
-        )
+        async with asyncio.timeout(self._timeout):  # aiohttp shields this from the fetch's own
+            found = await loop.run_in_executor(
+                self._threads, socket.getaddrinfo, host, port, family, socket.SOCK_STREAM
+            )
         flags = socket.AI_NUMERICHOST | socket.AI_NUMERICSERV
         return [
             ResolveResult(

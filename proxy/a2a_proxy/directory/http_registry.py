@@ -91,7 +91,9 @@ _NOT_FOUND = object()
 def _matches(record: Record, search: Search) -> bool:
     if search.url and (record.url or "").rstrip("/") != search.url:
         return False
-    lacks = search.capability and record.capabilities and search.capability not in record.capabilities
+    lacks = (
+        search.capability and record.capabilities is not None and search.capability not in record.capabilities
+    )
     return is_did(record.did) and not lacks
 
 

@@ -21,7 +21,7 @@ class Registry:
 
     async def at(self, url: str) -> Record | None:
         url = url.rstrip("/")
-        if (record := self.file.by_url.get(url)) or not self.http:
+        if (record := self.file.by_url.get(url)) or not (self.http and url):
             return record
         found = await self.http.searches.get(Search(url=url))
         return next((record for record in found if record.did not in self.file.by_did), None)

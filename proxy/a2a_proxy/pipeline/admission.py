@@ -76,7 +76,7 @@ class Admission:
         if agent.interceptors:
             try:
                 await interceptors.run(exchange, agent, facts, skill)
-            except Refusal:
+            except (Refusal, asyncio.CancelledError):  # the latter when the caller leaves
                 await self.refund()
                 raise
         exchange.witness, self.signer.lane = self.signer, "admitted"

@@ -67,11 +67,8 @@ class CapabilityRoute(Route):
 
     async def choose(self, remembered: str = "") -> tuple[Peer, Interface]:
         call, runtime = self.exchange.call, self.exchange.runtime
-        named = [
-            ("task", call.task),
-            ("context", call.context),
-            *(("task", task) for task in call.references),
-        ]
+        # The context comes first, since agents that number their tasks share ids.
+        named = [("context", call.context), *(("task", task) for task in call.tasks)]
         pins = [self._pin(kind, identifier) for kind, identifier in named if identifier]
         found = await runtime.store.get(pins) if pins else ()
         if did := next((did for did in found if did), remembered):
@@ -141,12 +138,18 @@ class CapabilityRoute(Route):
     async def _next(self, for_call: bool) -> Peer:
         assert self._left is not None
         dropped: list[str] = []
-        deadline = monotonic() + TIMEOUTS_TRIED * self.exchange.runtime.config.limits.connect
+        config = self.exchange.runtime.config
+        grpc = getattr(config, self.exchange.side).grpc_listen
+        deadline = monotonic() + TIMEOUTS_TRIED * config.limits.connect
         for record in self._left:
             try:
                 peer = await self.vet(record)
                 if for_call:
                     self.speaking(peer)
+                elif not (
+                    grpc or any(i.binding is not Binding.GRPC for i in peer.described.interfaces.values())
+                ):
+                    raise Refusal(Reason.AGENT_NOT_FOUND, "its card would list nothing")
                 return peer
             except Refusal as refusal:
                 if refusal.reason in (Reason.REGISTRY_UNAVAILABLE, Reason.OVERLOADED):

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from random import getrandbits
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
@@ -25,6 +26,8 @@ Side = Literal["inbound", "outbound"]
 REQUEST_ID = "X-Request-Id"
 HEAVY = 256 * 1024  # bytes from which work on a body leaves the event loop
 
+# More threads would only take turns at the interpreter, each with its own copies of a body.
+_worker = ThreadPoolExecutor(1, thread_name_prefix="bodies")
 _TAME_ID = re.compile(r"[A-Za-z0-9._:-]{8,64}")
 
 
@@ -96,4 +99,6 @@ class Exchange:
 
 async def work(size: int, function: Callable[..., T], *arguments: Any) -> T:
     """Runs a function whose cost grows with a body's size."""
-    return function(*arguments) if size < HEAVY else await asyncio.to_thread(function, *arguments)
+    if size < HEAVY:
+        return function(*arguments)
+    return await asyncio.get_running_loop().run_in_executor(_worker, function, *arguments)

@@ -34,6 +34,6 @@ async def rewrite_card(exchange: Exchange, reply: Reply, rewrite: Callable[[Card
         return
     try:
         card = cards.tidied(result)
-    except ValueError:
-        raise answers.invalid("its extended card is not a JSON object") from None
+    except ValueError as error:
+        raise answers.invalid(f"its extended card cannot be read: {error}") from None
     answers.with_result(exchange.call, reply, await rewrite(card))

@@ -44,7 +44,7 @@ async def run(exchange: Exchange, agent: Agent, facts: Facts, skill: str) -> Non
             added = plugin.function(seen)
             if inspect.isawaitable(added):
                 added = await asyncio.wait_for(added, TIMEOUT_SECONDS)
-            call.request.headers.update(_checked(added or {}))
+            call.request.headers.update(_checked({} if added is None else added))
         except Refuse as refused:
             raise Refusal(
                 Reason.CALLER_DENIED, ascii(str(refused)[:500])[1:-1] or "an interceptor said no"

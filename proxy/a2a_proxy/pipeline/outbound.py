@@ -69,7 +69,7 @@ async def _call(exchange: Exchange, route: Route, witness: Verifier) -> Reply:
     call, store, by_capability = exchange.call, exchange.runtime.store, route.base.kind == "capability"
     scope = None
     if (name := call.request.trust.get("Trust-Scope")) is not None:
-        scope = scopes.Scope(route.agent, name, route.base.name if by_capability else "")
+        scope = scopes.Scope(exchange, route.agent, name, route.base.name if by_capability else "")
     sender = Sender(witness, scope)
     witness.learners = [route.learn, scope.learn] if scope else [route.learn]
     # Nothing is sent whose receipt could not be stored just now.

@@ -24,7 +24,9 @@ _LOCAL_NAMES = (".internal", ".local", ".localhost", ".svc")
 def relocated(card: Card, move: Callable[[Listed], Listed | None], prefer: tuple[str, ...] = ()) -> Card:
     moved = cards.relocated(card, move, prefer)
     if cards.interfaces(card) and not cards.interfaces(moved):
-        raise Refusal(Reason.AGENT_NOT_FOUND, "the agent speaks only gRPC; give this listener a grpc_listen")
+        raise Refusal(
+            Reason.AGENT_NOT_FOUND, "the agent speaks only gRPC, which needs a gRPC client and a grpc_listen"
+        )
     return moved
 
 
@@ -76,7 +78,8 @@ def _is_internal(url: URL) -> bool:
 
 def _declare_schemes(card: Card, agent: Agent) -> None:
     """In the form of each version that the card is written in, beside what the agent itself asks for."""
-    callers, schemes = agent.callers, {}
+    callers = agent.callers
+    schemes: dict[str, dict[str, Any]] = {}
     ways: list[dict[str, list[str]]] = []
     if "jwt" in callers.accept and (jwt := callers.jwt):
         schemes["trustProxyJwt"] = {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"}
@@ -87,6 +90,10 @@ def _declare_schemes(card: Card, agent: Agent) -> None:
                 "openIdConnectUrl": discovery_url(jwt.issuer),
             }
             ways.append({"trustProxyOidc": list(jwt.scopes)})
+        if jwt.token_url:
+            flow = {"tokenUrl": jwt.token_url, "scopes": {scope: scope for scope in jwt.scopes}}
+            schemes["trustProxyOAuth2"] = {"type": "oauth2", "flows": {"clientCredentials": flow}}
+            ways.append({"trustProxyOAuth2": list(jwt.scopes)})
     if "api_key" in callers.accept and (key := callers.api_key):
         schemes["trustProxyApiKey"] = {"type": "apiKey", "in": key.location, "name": key.name}
         ways.append({"trustProxyApiKey": []})
@@ -98,18 +105,18 @@ def _declare_schemes(card: Card, agent: Agent) -> None:
     }
     optional = bool(set(callers.accept) - {"jwt", "api_key"})
     if old:
-        own = cards.objects(card.get("security"))
-        card["security"] = [each | way for way in ways for each in own or [{}]] + own * optional
+        own = cards.objects(card.get("security")) or [{}]
+        card["security"] = [each | way for way in ways for each in own] + own * optional
     if new:
-        own = cards.objects(card.get("securityRequirements"))
+        own = cards.objects(card.get("securityRequirements")) or [{}]
         card["securityRequirements"] = [
             {"schemes": _members(each.get("schemes")) | requirement(way)["schemes"]}
             for way in ways
-            for each in own or [{}]
+            for each in own
         ] + own * optional
 
 
-def _as_new(scheme: dict[str, str]) -> dict[str, Any]:
+def _as_new(scheme: dict[str, Any]) -> dict[str, Any]:
     members = {
         "location" if name == "in" else name: value for name, value in scheme.items() if name != "type"
     }

@@ -28,9 +28,8 @@ MAX_DELEGATION = 16 * 1024
 
 
 class Scope:
-    __slots__ = ("_capability", "_delegations", "_fields", "_key", "_name", "_peer", "_sender", "_starts")
-
-    def __init__(self, sender: Agent, name: str, capability: str) -> None:
+    def __init__(self, exchange: Exchange, sender: Agent, name: str, capability: str) -> None:
+        self._exchange = exchange
         self._sender = sender
         self._name = bases.checked(name, "Trust-Scope", MAX_NAME)
         self._capability = capability and keys.fingerprint("capability", capability)
@@ -38,7 +37,7 @@ class Scope:
         self._fields: dict[str, str] = {}
         self._delegations: dict[str, str] = {}
         self._peer = ""
-        self._starts = False
+        self._filled: dict[str, str] = {}
 
     @property
     def sub(self) -> str:
@@ -55,13 +54,14 @@ class Scope:
 
     def ids_for(self, call: Call, peer: str) -> dict[str, str]:
         """What to fill in. A message that names another conversation is left alone."""
-        self._peer, self._starts = peer, call.message is not None
+        self._peer, self._filled = peer, {}
         last = self._recall(keys.fingerprint(peer))
         context, task = last.get("context", ""), last.get("task", "")
         if not call.message or call.context not in ("", context) or call.task not in ("", task):
             return {}
         missing = {"contextId": not call.context and context, "taskId": not call.task and task}
-        return {name: value for name, value in missing.items() if value}
+        self._filled = {name: value for name, value in missing.items() if value}
+        return self._filled
 
     def delegation_for(self, peer: str) -> bytes | None:
         stored = self._delegations.get(keys.fingerprint(peer))
@@ -71,9 +71,15 @@ class Scope:
     def learn(self, outcome: Outcome) -> Sequence[Step]:
         field = keys.fingerprint(self._peer)
         last, task = self._recall(field), outcome.task if outcome.state in WAITING else ""
-        if self._starts and outcome.is_error and last.get("task"):  # it may be gone, so it is not named again
+        ours = outcome.contexts[:1] == (last.get("context"),)
+        followed = ours and (outcome.task == last.get("task") or bool(task and not last.get("task")))
+        if outcome.is_error and "taskId" in self._filled:  # it may be gone, so it is not named again
             last["task"] = ""
-        elif not outcome.contexts or not (self._starts or outcome.task == last.get("task")):
+        elif (
+            self._filled and self._exchange.outcome == Reason.TASK_NOT_FOUND and not self._exchange.call.tasks
+        ):
+            last = {}  # the peer no longer knows the context
+        elif not (outcome.contexts and (self._exchange.call.message or followed)):
             return ()
         elif outcome.state or outcome.is_message or outcome.contexts[0] != last.get("context"):
             last = {"context": outcome.contexts[0], "task": task}

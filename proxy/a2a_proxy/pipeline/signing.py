@@ -38,7 +38,7 @@ class Signer(Witness):
         return await super().event(event)
 
     async def end(self, ending: Reply) -> list[Event]:
-        last = Event(b"", None)
+        last, ending.trust = Event(b"", None), ending.trust if self.exchange.refusal else {}
         if self.unsealed:
             await self.close_turn(last)
         if self._last_seal:

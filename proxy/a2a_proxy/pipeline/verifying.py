@@ -8,7 +8,7 @@ from a2a_proxy.pipeline.exchange import Exchange, work
 from a2a_proxy.pipeline.peers import Peer
 from a2a_proxy.pipeline.witness import Fields, Witness
 from a2a_proxy.receipts.model import ANSWERED
-from a2a_proxy.wire import answers, errors
+from a2a_proxy.wire import answers, errors, sse
 from a2a_proxy.wire.answers import TERMINAL
 from a2a_proxy.wire.refusal import Reason
 from a2a_proxy.wire.traffic import PROOF, REFUSAL, SEAL, Binding, Event, Replayed, Reply
@@ -67,6 +67,8 @@ class Verifier(Witness):
 
     async def event(self, event: Event) -> list[Event]:
         call = self.exchange.call
+        if self.verified and call.binding is not Binding.GRPC:
+            sse.make_plain(event)
         if event.data is None:
             if event.seal and self.verified and self.unsealed:
                 await self.close_turn(event)
@@ -75,7 +77,8 @@ class Verifier(Witness):
         outcome = await work(len(event.data), answers.of_event, call, event.data)
         self._after_error = outcome.is_error
         if call.binding is not Binding.GRPC or not self.verified:
-            sealed = outcome.ends_turn or event.unterminated or bool(self.verified and event.seal)
+            signed = bool(self.verified and (event.seal or outcome.needs_seal))
+            sealed = outcome.ends_turn or event.unterminated or signed
             await self.counted(event, outcome, sealed)
             event.seal = ""
             return [event]

@@ -77,7 +77,9 @@ class Witness(ABC):
         """What may now be released."""
         if event.data is not None:
             outcome = await work(len(event.data), answers.of_event, self.exchange.call, event.data)
-            await self.counted(event, outcome, outcome.ends_turn or event.unterminated)
+            await self.counted(event, outcome, outcome.needs_seal or event.unterminated)
+        elif event.unterminated and self.unsealed:  # nothing can follow it, so it carries the last seal
+            await self.close_turn(event)
         return [event]
 
     async def counted(self, event: Event, outcome: Outcome, sealed: bool) -> None:

@@ -52,3 +52,9 @@ class Share:
 def check_size(size: int, limit: int) -> None:
     if size > limit:
         raise Refusal(Reason.TOO_LARGE, f"the body is larger than limits.body, {limit} bytes; send less")
+
+
+def too_slow(seconds: float) -> Refusal:
+    return Refusal(
+        Reason.REQUEST_TIMEOUT, f"the body took longer than limits.request, {seconds:g} s; send it at once"
+    )

@@ -12,8 +12,9 @@ from a2a_proxy.directory.client import MAX_HEADER
 from a2a_proxy.pipeline import exit
 from a2a_proxy.pipeline.exchange import REQUEST_ID, Exchange, Side
 from a2a_proxy.server import grpc_metadata
-from a2a_proxy.server.front import Front, Share
+from a2a_proxy.server.front import Front, Share, too_slow
 from a2a_proxy.wire.operations import BY_GRPC_METHOD
+from a2a_proxy.wire.refusal import INVALID_REQUEST, malformed
 from a2a_proxy.wire.traffic import REFUSAL, Binding, Event, Headers, Reply, Request
 
 MAX_DOORS = 64
@@ -28,12 +29,15 @@ class GrpcSocket(grpc.GenericRpcHandler):
         self._front = front
         self._side = side
         self._base = base
+        limits = front.runtime.config.limits
         options = {
             "grpc.so_reuseport": 0,
-            "grpc.max_receive_message_length": min(front.runtime.config.limits.body + SLACK, 2**31 - 1),
+            "grpc.max_receive_message_length": min(limits.body + SLACK, 2**31 - 1),
             "grpc.max_metadata_size": 2 * MAX_HEADER,
         }
-        self._server = grpc.aio.server(handlers=[self], options=list(options.items()))
+        self._server = grpc.aio.server(
+            handlers=[self], options=list(options.items()), maximum_concurrent_rpcs=2 * limits.calls + 100
+        )
         self.use(tls)
 
     def use(self, tls: Tls | None) -> None:
@@ -58,22 +62,22 @@ class GrpcSocket(grpc.GenericRpcHandler):
         await self._server.stop(0.5)
 
     def service(self, handler_call_details: grpc.HandlerCallDetails) -> Any:
-        """On the wire a unary answer is a stream of one message, so one kind of handler serves both."""
+        """On the wire one message is a stream of one, so one kind of handler serves every method."""
         method = handler_call_details.method
         return (
-            grpc.unary_stream_rpc_method_handler(partial(self._handle, method))
+            grpc.stream_stream_rpc_method_handler(partial(self._handle, method))
             if method in BY_GRPC_METHOD
             else None
         )
 
-    async def _handle(self, method: str, body: bytes, context: Any) -> None:
+    async def _handle(self, method: str, _messages: object, context: Any) -> None:
         headers, trust = grpc_metadata.read(context.invocation_metadata())
-        request = Request("POST", method, "", headers, trust, body, context.time_remaining())
+        request = Request("POST", method, "", headers, trust, b"", context.time_remaining())
         runtime, share = self._front.runtime, Share(self._front)
         sink = _Sink(context, runtime.config.limits.stream_idle)
         exchange = Exchange(runtime, self._side, request, Binding.GRPC, sink, self._base)
         try:
-            reply = await exit.run(exchange, partial(_receive, share))
+            reply = await exit.run(exchange, partial(_receive, context, share))
             if not exchange.opened:
                 await sink.open(reply)
                 await sink.write([] if reply.status else [Event(reply.body, reply.body)])
@@ -114,8 +118,17 @@ class Doors:
         await asyncio.gather(*(socket.close() for socket in self._sockets))
 
 
-async def _receive(share: Share, exchange: Exchange) -> Reply:
-    share.hold(len(exchange.call.request.body))
+async def _receive(context: Any, share: Share, exchange: Exchange) -> Reply:
+    seconds = exchange.runtime.config.limits.request
+    try:
+        async with asyncio.timeout(seconds):
+            body = await context.read()
+    except TimeoutError:
+        raise too_slow(seconds) from None
+    if body is grpc.aio.EOF:
+        raise malformed("the call has no message; send one", INVALID_REQUEST)
+    exchange.call.request.body = body
+    share.hold(len(body))
     return await share.handle(exchange)
 
 

@@ -2,15 +2,16 @@
 
 import asyncio
 from functools import partial
+from io import BytesIO
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError, HttpVersion11
 
 from a2a_proxy.pipeline import exit
 from a2a_proxy.pipeline.exchange import Exchange, Side
-from a2a_proxy.server.front import Front, Share, check_size
+from a2a_proxy.server.front import Front, Share, check_size, too_slow
 from a2a_proxy.wire import decode, sse
-from a2a_proxy.wire.refusal import INVALID_REQUEST, Reason, Refusal, malformed
+from a2a_proxy.wire.refusal import INVALID_REQUEST, malformed
 from a2a_proxy.wire.traffic import Event, Reply, Request, is_writable, sort_headers
 
 CHUNK = 64 * 1024
@@ -18,7 +19,8 @@ CHUNK = 64 * 1024
 
 async def handle(front: Front, side: Side, incoming: web.BaseRequest) -> web.StreamResponse:
     runtime, share = front.runtime, Share(front)
-    path, _, query = incoming.raw_path.partition("?")
+    target = incoming.raw_path if incoming.raw_path.startswith("/") else incoming.rel_url.raw_path_qs
+    path, _, query = target.partition("?")
     request = Request(incoming.method, path, query, *sort_headers(incoming.headers.items()), b"")
     sink = _Sink(incoming, runtime.config.limits.stream_idle)
     binding = decode.likely_binding(request.method, path)
@@ -61,9 +63,7 @@ async def _receive(incoming: web.BaseRequest, share: Share, exchange: Exchange) 
             async with asyncio.timeout(limits.request):
                 request.body = await _body(incoming, share)
     except TimeoutError:
-        raise Refusal(
-            Reason.REQUEST_TIMEOUT, f"the body took longer than limits.request, {limits.request:g} s"
-        ) from None
+        raise too_slow(limits.request) from None
     except (web.RequestPayloadError, HttpProcessingError):
         raise malformed("the body's framing is broken", INVALID_REQUEST) from None
     return await share.handle(exchange)
@@ -73,11 +73,11 @@ async def _body(incoming: web.BaseRequest, share: Share) -> bytes:
     if incoming.headers.get("Expect", "").lower() == "100-continue" and incoming.version == HttpVersion11:
         await incoming.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         incoming.writer.output_size = 0
-    body = bytearray()
-    while chunk := await incoming.content.readany():
-        share.hold(len(chunk))
-        body += chunk
-    return bytes(body)
+    with BytesIO() as body:
+        while chunk := await incoming.content.readany():
+            share.hold(len(chunk))
+            body.write(chunk)
+        return body.getvalue()  # which makes no copy
 
 
 class _Sink:

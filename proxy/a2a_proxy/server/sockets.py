@@ -1,10 +1,12 @@
 """Listening sockets for HTTP, with TLS where the config asks for it."""
 
 import asyncio
+import logging
 import ssl
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from a2a_proxy.config.models import Limits, Tls
 from a2a_proxy.config.values import Address
@@ -16,6 +18,14 @@ BACKLOG = 4096
 IDLE_FACTOR = 1.25
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """A request that is not HTTP gets its 400, and no line in the log."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
+logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
 
 
 class HttpSocket:

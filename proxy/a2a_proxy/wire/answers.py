@@ -31,10 +31,15 @@ class Outcome:
     state: str = ""
     is_message: bool = False
     is_error: bool = False
+    is_doubtful: bool = False  # a lenient client could find the end of a turn in it
 
     @property
     def ends_turn(self) -> bool:
         return self.is_message or self.state in TERMINAL or self.state in WAITING
+
+    @property
+    def needs_seal(self) -> bool:
+        return self.ends_turn or self.is_doubtful
 
 
 def of_reply(call: Call, reply: Reply) -> Outcome:
@@ -48,8 +53,11 @@ def of_reply(call: Call, reply: Reply) -> Outcome:
 
 
 def is_error(call: Call, reply: Reply) -> bool:
+    """As a client would judge it. A redirect is none: the client would follow it past the proxy."""
+    if call.binding is Binding.GRPC:
+        return reply.status != 0
     try:
-        return not call.succeeded(reply.status) or of_reply(call, reply).is_error
+        return reply.status >= 400 or (call.binding is Binding.JSONRPC and of_reply(call, reply).is_error)
     except Refusal:
         return False
 
@@ -133,6 +141,7 @@ def _outcome(call: Call, document: Any) -> Outcome:
     if call.operation.gives not in ("turn", "task") or not isinstance(thing, dict):
         return Outcome()
     kind = thing.get("kind", "task" if call.operation.gives == "task" else None)
+    two_forms = len(thing) > 1 and not _WRAPPERS.isdisjoint(thing)
     if kind is None:
         kind = next((key for key in thing if key in _WRAPPERS and isinstance(thing[key], dict)), None)
         thing = thing.get(kind, thing)
@@ -145,12 +154,15 @@ def _outcome(call: Call, document: Any) -> Outcome:
         references = said.get("referenceTaskIds") or said.get("reference_task_ids")
         tasks += [said.get("taskId"), *(references[:MAX_NAMED] if isinstance(references, list) else ())]
         contexts.append(said.get("contextId"))
+    named = _state(state) if isinstance(state, int) or (isinstance(state, str) and len(state) < 40) else ""
+    goes_on = status is None or named in ("submitted", "working")
     return Outcome(
         _ids(tasks),
         _ids(contexts),
         str(task) if is_identifier(task) else "",
-        _state(state) if isinstance(state, int) or (isinstance(state, str) and len(state) < 40) else "",
+        named,
         is_message,
+        is_doubtful=two_forms or not goes_on or bool(thing.get("final")),
     )
 
 

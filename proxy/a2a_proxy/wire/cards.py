@@ -11,6 +11,7 @@ Card = dict[str, Any]
 
 PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 EXTENSION = "urn:a2a-trust-proxy:proof:v1"
+MAX_DEPTH = 100
 
 _BINDINGS = {binding.value: binding for binding in (Binding.JSONRPC, Binding.REST, Binding.GRPC)}
 _SNAKE = re.compile(r"(?<=[a-z0-9])_([a-z])")
@@ -30,6 +31,13 @@ def tidied(value: Any) -> Card:
     """The card with its own fields in camelCase, since clients honour both. Raises ValueError."""
     if not isinstance(value, dict):
         raise ValueError("it is not a JSON object")
+    level: list[Any] = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            m for v in level if isinstance(v, dict | list) for m in (v.values() if isinstance(v, dict) else v)
+        ]
+    if level:
+        raise ValueError(f"it nests deeper than {MAX_DEPTH}")
     card = _camel(value)
     for name in ("supportedInterfaces", "additionalInterfaces"):
         if name in card:

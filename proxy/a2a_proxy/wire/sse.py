@@ -8,6 +8,7 @@ from a2a_proxy.wire.traffic import Event
 
 _SEAL = b": trust-seal "
 _BLANK_LINE = re.compile(rb"\n\n|\n\r\n?|\r\r\n?")
+_PLAIN = re.compile(rb"(?:(?:data:[^\r\n]*+|(?:event|id|retry|):[ -~]*+)?(?:\r?\n|\Z))*+")
 _NEWLINES = re.compile(rb"[\r\n]+")
 
 
@@ -69,6 +70,13 @@ class Splitter:
 def event(data: bytes, name: bytes = b"") -> Event:
     """`data` is one line."""
     return Event(b"%bdata: %b\n\n" % (name and b"event: %b\n" % name, data), data)
+
+
+def make_plain(block: Event) -> None:
+    """A seal covers `data` alone, so other lines are dropped where a client could take them for data."""
+    if not _PLAIN.fullmatch(block.raw):
+        lines = () if block.data is None else block.data.split(b"\n")
+        block.raw = b"".join(b"data: %b\n" % line for line in lines) + b"\n"
 
 
 def written(block: Event) -> bytes:

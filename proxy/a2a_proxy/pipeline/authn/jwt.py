@@ -14,6 +14,7 @@ from a2a_proxy.wire.traffic import header_text
 
 LEEWAY_SECONDS = 30
 MAX_SUBJECT = 255
+MAX_HEADER = 8192  # joserfc's 512 has no room for a certificate chain
 
 warnings.filterwarnings("ignore", "EdDSA is deprecated")  # issuers still write it, and RFC 9864 is young
 
@@ -27,23 +28,24 @@ async def authenticate(exchange: Exchange, agent: Agent) -> Credential | None:
     if not settings or scheme.lower() != "bearer":
         return None
     token = token.strip()
+    registry = jws.JWSRegistry(algorithms=list(settings.algorithms), strict_check_header=False)
+    registry.max_header_length = MAX_HEADER
     try:
-        header = jws.extract_compact(token.encode()).headers()
+        header = jws.extract_compact(token.encode(), registry=registry).headers()
         algorithm, kid = header["alg"], header.get("kid")
-    except (JoseError, ValueError, TypeError, KeyError, AttributeError):
+    except (JoseError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise _invalid("it is not a JWT") from None
     if algorithm not in settings.algorithms:
         raise _invalid(f"its algorithm must be one of {', '.join(settings.algorithms)}")
-    claims = _verified(token, await exchange.runtime.directory.issuers.keys(settings, kid), settings)
+    claims = _verified(token, await exchange.runtime.directory.issuers.keys(settings, kid), registry)
     _check(claims, settings)
     return Credential(Caller(f"jwt:{header_text(settings.issuer)}#{header_text(claims['sub'])}", "jwt"))
 
 
-def _verified(token: str, keys: list[Any], settings: Jwt) -> dict[str, Any]:
-    from joserfc import jws, jwt
+def _verified(token: str, keys: list[Any], registry: Any) -> dict[str, Any]:
+    from joserfc import jwt
     from joserfc.errors import JoseError
 
-    registry = jws.JWSRegistry(algorithms=list(settings.algorithms), strict_check_header=False)
     for key in keys:
         with suppress(JoseError, ValueError, TypeError):
             if isinstance(claims := jwt.decode(token, key, registry=registry).claims, dict):

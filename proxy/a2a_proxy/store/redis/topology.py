@@ -132,6 +132,7 @@ class Cluster(Topology):
         super().__init__(url)
         self._owners: list[tuple[range, Address]] = []
         self._stale = True
+        self._silent: set[Address] = set()  # did not answer their last commands
 
     async def send(self, commands: Sequence[Routed]) -> list[Any]:
         """A command that was turned away because its slot has moved, or is moving, did not run."""
@@ -150,11 +151,14 @@ class Cluster(Topology):
             self._owners = await self._first_slot_map()
             await self._forget_former_masters()
         self._stale = True  # and so it stays, if the deadline passes
+        # While any master is down no call is claimed, since its receipt might belong there.
+        for address in self._silent & self.masters():
+            await self._send_to(address, [("PING",)])
         shares: dict[Address, list[int]] = {}
         for index, (key, _) in enumerate(commands):
             shares.setdefault(self._owner(key), []).append(index)
         answers = await asyncio.gather(
-            *(self._node(to).send([commands[i][1] for i in share]) for to, share in shares.items()),
+            *(self._send_to(to, [commands[i][1] for i in share]) for to, share in shares.items()),
             return_exceptions=True,
         )
         replies: list[Any] = [None] * len(commands)
@@ -162,6 +166,12 @@ class Cluster(Topology):
             for place, index in enumerate(share):
                 replies[index] = answer if isinstance(answer, BaseException) else answer[place]
         self._stale = any(isinstance(reply, Exception) for reply in replies)
+        return replies
+
+    async def _send_to(self, address: Address, commands: Sequence[Command]) -> list[Any]:
+        self._silent.add(address)
+        replies = await self._node(address).send(commands)
+        self._silent.discard(address)
         return replies
 
     def _owner(self, key: str) -> Address:
