@@ -196,3 +196,21 @@ async def test_audit_mode_counts_spend_and_rate_as_enforcing_would_and_forwards(
     assert noted == [None, None, "SPEND_LIMIT_EXCEEDED", None, "RATE_LIMITED"]
     assert await proxy.metric("a2a_proxy_audit_refusals_total", agent="hotels", reason="RATE_LIMITED") == 1
     assert (len(scene.agent.seen), (await looked_up(proxy, grant))["spent"]) == (5, {"USD": "0.20"})
+
+
+async def test_a_gateway_charges_for_the_agents_behind_it_and_refunds(start, run_proxy):
+    agent = await start(Stub())
+    config = {"agents": {"hotels": {"gateway": True, **PRICED}}, "registry": {"cache": "1h"}}
+    proxy = await run_proxy(
+        config, registry=[{"did": did("inn"), "url": agent.url, "capabilities": ["rooms"]}]
+    )
+    alice = Caller("alice", f"{proxy.url('hotels')}/capability/rooms", proxy.did("hotels"))
+    grant = USER.delegate(ALICE, limit="3.00 USD")
+
+    assert (await alice.send(skill="book")).refusal == "DELEGATION_REQUIRED"
+    assert (await alice.send(skill="book", delegation=grant)).refusal is None
+    await agent.stop()
+    assert (await alice.send(skill="book", delegation=grant)).refusal == "AGENT_UNREACHABLE"
+
+    assert [seen.headers["Trust-User"] for seen in agent.seen] == [USER.address]
+    assert (await looked_up(proxy, grant))["spent"] == {"USD": "0.10"}
