@@ -93,6 +93,8 @@ class Exchange:
 
     def stamp(self, reply: Reply) -> None:
         reply.headers[REQUEST_ID] = self.id
+        if self.call.binding is not Binding.GRPC:
+            reply.headers.setdefault("Server", "a2a-trust-proxy")  # else aiohttp gives its version
         if self.decorate:
             self.decorate(reply)
 

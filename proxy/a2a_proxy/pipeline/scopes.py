@@ -69,17 +69,15 @@ class Scope:
         return envelope.encode() if int(expires) >= time.time() else None
 
     def learn(self, outcome: Outcome) -> Sequence[Step]:
-        field = keys.fingerprint(self._peer)
+        call, field = self._exchange.call, keys.fingerprint(self._peer)
         last, task = self._recall(field), outcome.task if outcome.state in WAITING else ""
         ours = outcome.contexts[:1] == (last.get("context"),)
         followed = ours and (outcome.task == last.get("task") or bool(task and not last.get("task")))
-        if outcome.is_error and "taskId" in self._filled:  # it may be gone, so it is not named again
-            last["task"] = ""
-        elif (
-            self._filled and self._exchange.outcome == Reason.TASK_NOT_FOUND and not self._exchange.call.tasks
-        ):
+        if outcome.is_error and call.message and last.get("task") and call.task in ("", last["task"]):
+            last["task"] = ""  # it may be gone, so it is not named again
+        elif self._filled and self._exchange.outcome == Reason.TASK_NOT_FOUND and not call.tasks:
             last = {}  # the peer no longer knows the context
-        elif not (outcome.contexts and (self._exchange.call.message or followed)):
+        elif not (outcome.contexts and (call.message or followed)):
             return ()
         elif outcome.state or outcome.is_message or outcome.contexts[0] != last.get("context"):
             last = {"context": outcome.contexts[0], "task": task}

@@ -13,7 +13,7 @@ from a2a_proxy.pipeline.peers import Peer
 from a2a_proxy.pipeline.scopes import MAX_DELEGATION, Scope
 from a2a_proxy.pipeline.verifying import Verifier
 from a2a_proxy.wire import edit, strict_json
-from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.call import Call, Message
 from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.refusal import INVALID_REQUEST, Reason, Refusal, malformed
 from a2a_proxy.wire.splice import Patch
@@ -23,12 +23,13 @@ _last_signed: LRUCache[str, int] = LRUCache(1024)  # by message id
 
 
 class Sender:
-    __slots__ = ("_delegation", "_scope", "_timeout", "_witness")
+    __slots__ = ("_delegation", "_parts_digest", "_scope", "_timeout", "_witness")
 
     def __init__(self, witness: Verifier, scope: Scope | None) -> None:
         exchange = witness.exchange
         self._witness = witness
         self._scope = scope
+        self._parts_digest = ""
         self._timeout = _timeout(exchange.call.request.trust, exchange.runtime.config.limits.response)
         self._delegation = _given_delegation(exchange.call.request.trust)
 
@@ -64,7 +65,7 @@ class Sender:
         assert agent.targets and message
         metadata: Patch = {}
         if "aletheia" in agent.targets.sign and message.id and call.binding is not Binding.GRPC:
-            parts, alone = envelope.parts_digest(message.parts), "proof" not in agent.targets.sign
+            parts, alone = self._digest(message), "proof" not in agent.targets.sign
             timestamp = _unused(message.id, int(now * 1000)) if alone else int(now * 1000) + 0.5
             signed = envelope.sign(agent.identity, message.id, parts, timestamp)
             metadata[envelope.KEY] = edit.literal(envelope.to_json(signed))
@@ -81,6 +82,13 @@ class Sender:
         if attached := self._delegation or stored:
             metadata[delegation.KEY] = attached
         return edit.with_message(call, ids, metadata)
+
+    def _digest(self, message: Message) -> str:
+        if not self._parts_digest:
+            self._parts_digest = envelope.parts_digest(message.parts)
+            if isinstance(message.parts, list):
+                message.parts.clear()  # only the bytes are sent, and a file part is large
+        return self._parts_digest
 
 
 def _unused(message_id: str, milliseconds: int) -> int:

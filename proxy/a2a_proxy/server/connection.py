@@ -54,8 +54,8 @@ class Connection(asyncio.Protocol):
         self.complete = self.reusable = True
 
     def send(self, head: bytes, body: bytes) -> None:
-        self.status, self.phrase, self.headers, self._unframed = 0, b"", [], 0
-        self.complete, self._head_only, self._framed = False, head.startswith(b"HEAD "), False
+        self.status, self._unframed, self.complete = 0, 0, False
+        self._head_only = head.startswith(b"HEAD ")
         if len(body) < MAX_AHEAD:
             self._transport.write(head + body)
         else:
@@ -156,15 +156,18 @@ class Connection(asyncio.Protocol):
     def on_message_begin(self) -> None:
         if self.complete:
             raise NotHttp
-        self.phrase, self.headers = b"", []
+        self.phrase, self.headers, self._framed = b"", [], False
 
     def on_status(self, phrase: bytes) -> None:
         self.phrase += phrase
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if not self.status:  # else it is a trailer
-            self.headers.append((name, value))
-            self._framed = self._framed or name.lower() in (b"content-length", b"transfer-encoding")
+        if self.status:  # a trailer
+            return
+        self.headers.append((name, value))
+        if (lower := name.lower()) == b"transfer-encoding" and value.strip().lower() != b"chunked":
+            raise NotHttp
+        self._framed = self._framed or lower in (b"content-length", b"transfer-encoding")
 
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) >= 200:

@@ -33,7 +33,7 @@ async def handle(front: Front, side: Side, incoming: web.BaseRequest) -> web.Str
         if len(reply.body) > CHUNK and request.method != "HEAD":
             return await _Sink(incoming, runtime.config.limits.request).whole(reply)
         response = web.Response(
-            body=reply.body, status=reply.status, reason=reply.phrase, headers=reply.headers
+            body=reply.body or None, status=reply.status, reason=reply.phrase, headers=reply.headers
         )
         if front.draining or not incoming.content.is_eof():
             response.force_close()

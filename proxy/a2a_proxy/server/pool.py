@@ -35,11 +35,12 @@ class Pool:
             connection.close()
         try:
             async with asyncio.timeout(timeout):
-                self._open.add(connection := await self._connect(origin))
+                connection = await self._connect(origin)
         except (OSError, UnicodeError) as error:
             raise failures.unreachable(cause(error)) from None
         if not connection.resume():
             raise failures.unreachable("it closed the connection at once")
+        self._open.add(connection)
         return connection
 
     def give_back(self, origin: Origin, connection: Connection) -> None:

@@ -38,7 +38,7 @@ class Upstream:
             connection.send(head, request.body)
             while not connection.status:
                 await connection.wait(deadline)
-            reply = _opening(connection, to.binding)
+            reply = _opening(connection, to.binding, request.method)
             if reply.status < 300 and reply.headers.get("Content-Type", "").lower().startswith(
                 "text/event-stream"
             ):
@@ -127,14 +127,14 @@ def _head(request: Request, trust: Trust, host: str, path: str) -> bytes:
     return head.encode() + b"\r\n\r\n"
 
 
-def _opening(connection: Connection, binding: Binding) -> Reply:
+def _opening(connection: Connection, binding: Binding, method: str) -> Reply:
     try:
-        headers, trust = sort_headers(
-            [(name.decode(), value.decode().rstrip(" \t")) for name, value in connection.headers]
-        )
+        received = [(name.decode(), value.decode().rstrip(" \t")) for name, value in connection.headers]
     except UnicodeDecodeError:
         raise answers.invalid("a header of its answer is not UTF-8") from None
-    connection.headers = []
+    (headers, trust), connection.headers = sort_headers(received), []
+    if method == "HEAD":  # the one length that the listener cannot work out again
+        headers.extend([pair for pair in received if pair[0].lower() == "content-length"])
     if headers.get("Content-Encoding", "identity") != "identity" and (
         binding is not Binding.HTTP or "event-stream" in headers.get("Content-Type", "").lower()
     ):

@@ -24,7 +24,8 @@ def split(path: str) -> tuple[Base, str]:
     raw, slash, rest = tail.partition("/")
     if kind not in MAX_LENGTHS or not raw:
         raise Refusal(
-            Reason.AGENT_NOT_FOUND, "the path must start with /did/DID/, /url/URL/ or /capability/NAME/"
+            Reason.AGENT_NOT_FOUND,
+            "start the path, or a gRPC tenant or trust-target, with /did/DID, /url/URL or /capability/NAME",
         )
     # A did:web with a port holds `%3A` itself, and people paste it as it is.
     pasted = kind == "did" and raw.startswith("did:") and "%25" not in raw
