@@ -157,6 +157,18 @@ async def test_one_scope_cannot_reach_anothers_task(scene):
     assert "user:1" not in str(scene.agent.seen)
 
 
+async def test_a_context_that_the_peer_no_longer_knows_is_forgotten(stage, redis_url):
+    scene = await stage(hotels={"callers": {"new_context_ids": False}}, store=redis_url)
+    alice = scene.local(**scope("s"))
+    first = await alice.send()
+    await scene.inbound.stop()
+    scene.inbound.config["store_prefix"] += "-empty"
+    await scene.inbound.start()
+
+    assert (await alice.send()).refusal == "TASK_NOT_FOUND"
+    assert (await alice.send()).context != first.context
+
+
 async def test_a_stored_delegation_goes_to_one_peer_in_one_scope(three, each_store):
     proxy = await three.open(store=each_store)
     stored, given = (Wallet().delegate(did("alice")) for _ in range(2))
