@@ -54,14 +54,14 @@ class Fleet:
         failed = (a.ended for a in self.load.attempts if a.outcome != ANSWERED and not a.is_copy)
         self._slowest_return = max(self._slowest_return, max(failed, default=0) - since)
 
-    async def refuses(self, reason):
-        """Waits until each replica has given this refusal twice."""
+    async def refuses(self, reason, times=2):
+        """Waits until each replica has given this refusal so many times."""
         since = time.monotonic()
 
         def refusals(replica):
             return sum((a.replica, a.outcome) == (replica, reason) for a in self._since(since))
 
-        await eventually(lambda: min(map(refusals, self.replicas)) >= 2, timeout=60)
+        await eventually(lambda: min(map(refusals, self.replicas)) >= times, timeout=60)
 
     def caller(self, replica):
         return Caller("caller0", replica.url("hotels"), did("hotels"))

@@ -3,6 +3,7 @@
 import asyncio
 import resource
 import sys
+import time
 from asyncio import to_thread
 from contextlib import ExitStack
 
@@ -70,7 +71,13 @@ async def test_a_node_of_a_cluster_is_killed_and_returns(fleet, run_redis):
     await fleet.launch(cluster.url)
     assert all(server.client.dbsize() for server in cluster.servers)
 
-    await outage(fleet, node.kill, node.start)
+    await to_thread(node.kill)
+    await fleet.refuses("STORE_UNAVAILABLE")
+    noticed = time.monotonic()
+    await fleet.refuses("STORE_UNAVAILABLE", times=15)
+    assert set(fleet.load.outcomes(noticed)) == {"STORE_UNAVAILABLE"}  # even those admitted on another node
+    await to_thread(node.start)
+    await fleet.serves()
 
     await fleet.kept_its_promises(*STORE_DOWN)
 

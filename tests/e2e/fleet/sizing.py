@@ -37,7 +37,7 @@ def counters(redis):
 
 def memory_by_kind(redis):
     sizes = Counter()
-    for key in redis.client.keys():
+    for key in redis.client.scan_iter(count=1000):
         sizes["  of which " + key.split(b":")[2].decode()] += redis.client.memory_usage(key, samples=0)
     return sizes
 

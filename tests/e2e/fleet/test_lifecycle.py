@@ -5,7 +5,9 @@ import signal
 
 import aiohttp
 import pytest
+from a2a.utils.errors import A2AError
 
+from tests.support.client import Client, state
 from tests.support.proxy import Proxy
 from tests.support.redis import RedisServer
 from tests.support.waiting import eventually
@@ -51,6 +53,25 @@ async def test_sigterm_then_closes_the_listener_and_waits_for_calls_and_streams(
     assert await process.wait() == 0
     assert proxy.logs[-1]["event"] == "stopped"
     assert {line["level"] for line in proxy.logs if line["event"] != "config warning"} == {"info"}
+
+
+async def test_a_grpc_channel_is_sent_away_and_its_call_under_way_goes_on(stage, start):
+    """A channel outlives a balancer's choice, so its client calls until it is told to stop."""
+    callers, limits = {"callers": {"accept": ["anonymous"]}}, {"limits": {"drain": "1h"}}
+    scene = await stage(hotels=callers, inbound=limits, outbound=False, grpc=True, process=True)
+    client = await start(Client(scene.url, binding="GRPC"))
+    held = asyncio.create_task(client.send("hold"))
+    await eventually(lambda: scene.agent.seen)
+
+    scene.inbound.runner.process.terminate()
+
+    async def is_sent_away():
+        return isinstance((await asyncio.gather(client.send("more"), return_exceptions=True))[0], A2AError)
+
+    await eventually(is_sent_away, timeout=10)
+    await scene.agent.release()
+    assert state(await held) == "completed"
+    assert await scene.inbound.runner.process.wait() == 0
 
 
 async def test_what_outlasts_the_drain_ends_with_an_error_and_a_receipt(stage):

@@ -7,7 +7,6 @@ from aiohttp import web
 
 from a2a_proxy.crypto.did import document
 from tests.support import names
-from tests.support.exchange import fetch
 from tests.support.stub import Stub
 
 
@@ -56,8 +55,7 @@ async def test_a_callers_did_web_that_lists_both_keys_loses_only_its_scopes_task
 
     assert (await plain.call("get", task)).task == task
     assert (await scoped.send()).refusal == "TASK_NOT_FOUND"
-    await fetch(scene.outbound.via("alice", "/scopes/user:42"), "DELETE")
-    assert (await scoped.send()).state == "completed"
+    assert (await scoped.send()).state == "completed"  # in a new context
 
 
 async def test_a_backup_of_a_running_sqlite_store_restores_that_moment(stage):
