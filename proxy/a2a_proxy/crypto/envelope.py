@@ -16,7 +16,7 @@ SKEW_MS = 30_000
 _SIGNATURE = re.compile(r"[0-9a-fA-F]{128}")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Envelope:
     did: str
     signature: str

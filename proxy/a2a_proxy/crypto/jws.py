@@ -16,7 +16,7 @@ from a2a_proxy.crypto.keys import Key, verifies
 MAX_LENGTH = 16 * 1024
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Unverified:
     """A well-formed JWS whose signature is yet to be checked, since its claims name the key."""
 

@@ -37,9 +37,10 @@ async def call(request: web.Request) -> web.Response:
     body = await request.json()
     method, params = body["method"], body.get("params") or {}
     answer: dict[str, Any]
-    if method in ("SendMessage", "SendStreamingMessage"):
+    is_message = method in ("SendMessage", "SendStreamingMessage")
+    if is_message and not (params["message"].get("taskId") or params["message"].get("task_id")):
         answer = {"result": {"task": _work(request, params["message"])}}
-    elif method != "GetTask":
+    elif method != "GetTask":  # its tasks end at once, so no message can continue one
         answer = {"error": {"code": -32004, "message": "This operation is not supported"}}
     elif params.get("id") in _tasks:
         answer = {"result": _tasks[params["id"]]}

@@ -6,6 +6,8 @@ from functools import lru_cache, partial
 from hashlib import sha256
 from urllib.parse import unquote
 
+import orjson
+
 from a2a_proxy.config.models import Agent
 from a2a_proxy.pipeline import (
     capability,
@@ -138,10 +140,8 @@ def _inform(exchange: Exchange, route: Route | None, witness: Verifier | None, r
         "verifiedAt": _timestamp(int(time.time())),
         "durationMs": round((time.perf_counter() - exchange.started) * 1000),
     }
-    reply.trust["Trust-Info"] = _ASCII_JSON(info)
-
-
-_ASCII_JSON = json.JSONEncoder(separators=(",", ":")).encode
+    quick = orjson.dumps(info).decode()
+    reply.trust["Trust-Info"] = quick if quick.isascii() and "\x7f" not in quick else json.dumps(info)
 
 
 @lru_cache(maxsize=1)

@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 
+import orjson
 from cachetools import LRUCache
 
 from a2a_proxy.crypto import delegation, envelope, proof
@@ -68,7 +69,7 @@ class Sender:
             parts, alone = self._digest(message), "proof" not in agent.targets.sign
             timestamp = _unused(message.id, int(now * 1000)) if alone else int(now * 1000) + 0.5
             signed = envelope.sign(agent.identity, message.id, parts, timestamp)
-            metadata[envelope.KEY] = edit.literal(envelope.to_json(signed))
+            metadata[envelope.KEY] = orjson.dumps(envelope.to_json(signed))
             if alone:
                 text = signed.signed_text(parts)
                 evidence |= {
