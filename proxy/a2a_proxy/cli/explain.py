@@ -115,7 +115,7 @@ def _caller(agent: "Agent", name: str, method: str | None) -> "Caller":
 
     from a2a_proxy.crypto.did import is_did
     from a2a_proxy.policy.facts import ANONYMOUS, SIGNED, Caller
-    from a2a_proxy.wire.traffic import header_text
+    from a2a_proxy.wire.text import header_text
 
     ways: list[str]
     if is_did(name):

@@ -8,7 +8,7 @@ from a2a_proxy.config.loader import Loaded
 from a2a_proxy.config.models import Agent, Callers, Config, Targets
 from a2a_proxy.config.values import Address, Globs
 from a2a_proxy.crypto import did
-from a2a_proxy.wire.traffic import header_text
+from a2a_proxy.wire.text import header_text
 
 SHORT_TOKEN = 16
 

@@ -16,6 +16,7 @@ from cachetools import LRUCache
 
 from a2a_proxy.crypto.money import Money
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
+from a2a_proxy.wire.text import is_unicode
 
 KEY = "urn:aletheia:user-delegation:v1"
 MAX_TEXT = 1024
@@ -180,7 +181,7 @@ def checksummed(address: str) -> str:
 
 def _text(fields: Any, name: str) -> str:
     value = fields.get(name) if isinstance(fields, dict) else None
-    if not isinstance(value, str) or len(value) > MAX_TEXT or value.encode(errors="ignore").decode() != value:
+    if not isinstance(value, str) or len(value) > MAX_TEXT or not is_unicode(value):
         raise _invalid(f"`{name}` must be text of at most {MAX_TEXT} characters")
     return value
 

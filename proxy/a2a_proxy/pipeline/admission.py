@@ -17,7 +17,8 @@ from a2a_proxy.policy.facts import ANONYMOUS, Facts
 from a2a_proxy.store import keys
 from a2a_proxy.store.base import Absent, Denied, Once, Own, Rate, Refund, Spend, Step
 from a2a_proxy.wire.refusal import Reason, Refusal
-from a2a_proxy.wire.traffic import Trust, header_text
+from a2a_proxy.wire.text import header_text
+from a2a_proxy.wire.traffic import Trust
 
 SPEND_MEMORY = 30 * 86_400  # how long after a grant's expiry its total can still be looked up
 

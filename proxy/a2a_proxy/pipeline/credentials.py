@@ -9,6 +9,8 @@ from a2a_proxy.wire import places
 from a2a_proxy.wire.refusal import NotSent, Refusal
 from a2a_proxy.wire.traffic import Binding, Reply, Request
 
+Onward = Callable[[Request], Awaitable[Reply]]
+
 _GRPC_UNAUTHENTICATED = 16
 
 
@@ -18,12 +20,7 @@ def withhold(request: Request) -> None:
     request.headers.popall("Cookie", None)
 
 
-async def send(
-    exchange: Exchange,
-    credential: Credential | None,
-    request: Request,
-    onward: Callable[[Request], Awaitable[Reply]],
-) -> Reply:
+async def send(exchange: Exchange, credential: Credential | None, request: Request, onward: Onward) -> Reply:
     if not credential:
         return await onward(request)
     request = replace(request, headers=request.headers.copy())  # the original may yet go to another peer

@@ -10,7 +10,7 @@ from a2a_proxy.pipeline import capability, credentials, discover, forwarding, ow
 from a2a_proxy.pipeline.admission import Admission
 from a2a_proxy.pipeline.exchange import Exchange
 from a2a_proxy.pipeline.routes import Route
-from a2a_proxy.wire import bases, cards, edit
+from a2a_proxy.wire import bases, cards
 from a2a_proxy.wire.cards import Card
 from a2a_proxy.wire.refusal import NotSent
 from a2a_proxy.wire.traffic import Reply
@@ -38,11 +38,8 @@ async def handle(exchange: Exchange, agent: Agent, path: str) -> Reply:
         credentials.withhold(call.request)
     while True:
         try:
-            request = edit.for_tenant(call, interface.tenant)
-            send = partial(forwarding.to_agent, exchange, agent, owners, interface, trust)
-            reply = await credentials.send(
-                exchange, route.targets.credentials.get(peer.record.did), request, send
-            )
+            onward = partial(forwarding.to_agent, exchange, agent, owners, interface, trust)
+            reply = await route.send(interface, onward)
             break
         except NotSent:
             # Ids were checked against this agent's, so only a call that names none can go to another.

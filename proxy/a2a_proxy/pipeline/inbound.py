@@ -2,24 +2,19 @@
 
 from functools import partial
 
-import orjson
 from yarl import URL
 
 from a2a_proxy.config.models import Agent
-from a2a_proxy.crypto import did, jws, proof
-from a2a_proxy.directory.cards import Described, Own
-from a2a_proxy.pipeline import authn, forwarding, gateway, own_card, relay
+from a2a_proxy.crypto import jws, proof
+from a2a_proxy.pipeline import authn, documents, forwarding, gateway, relay
 from a2a_proxy.pipeline.admission import Admission
 from a2a_proxy.pipeline.exchange import Exchange
-from a2a_proxy.pipeline.runtime import Runtime
-from a2a_proxy.wire import cards, decode, edit, interfaces
-from a2a_proxy.wire.cards import Card, Listed
+from a2a_proxy.wire import edit, interfaces
 from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.refusal import NotSent, Reason, Refusal
-from a2a_proxy.wire.traffic import PROOF, TARGET, Binding, Reply, json_reply
+from a2a_proxy.wire.traffic import PROOF, TARGET, Binding, Reply
 
-DID_PATHS = ("/.well-known/did.json", "/did.json")
 RECHECK_SECONDS = 1  # how old a card may be, to refuse a path for not being in it
 
 
@@ -27,7 +22,7 @@ async def handle(exchange: Exchange) -> Reply:
     agent, path = await _grpc_agent(exchange) if exchange.call.binding is Binding.GRPC else _agent(exchange)
     exchange.agent, exchange.decorate = agent, partial(authn.challenge, agent)
     request = exchange.call.request
-    if request.method in ("GET", "HEAD") and (document := await _document(exchange, agent, path)):
+    if request.method in ("GET", "HEAD") and (document := await documents.reply(exchange, agent, path)):
         return document
     if agent.gateway:
         return await gateway.handle(exchange, agent, path)
@@ -43,7 +38,9 @@ async def handle(exchange: Exchange) -> Reply:
         await admission.refund()
         raise
     if exchange.call.operation.gives == "card":
-        await forwarding.rewrite_card(exchange, reply, partial(_served, exchange.runtime, agent))
+        await forwarding.rewrite_card(
+            exchange, reply, partial(documents.served_card, exchange.runtime, agent)
+        )
     return await relay.deliver(exchange, reply)
 
 
@@ -70,30 +67,6 @@ async def _grpc_agent(exchange: Exchange) -> tuple[Agent, str]:
         raise Refusal(Reason.AGENT_NOT_FOUND, advice) from None
 
 
-async def _document(exchange: Exchange, agent: Agent, path: str) -> Reply | None:
-    """What anybody may read."""
-    runtime, path = exchange.runtime, path.removesuffix("/")
-    if path in DID_PATHS:
-        exchange.document = "did"
-        public = runtime.public_urls[agent.name]
-        return json_reply(orjson.dumps(did.document(agent.did, agent.identity.key.public, public)))
-    if path == "/health":
-        exchange.document = "health"
-        if agent.url and agent.protocol == "http":
-            await runtime.directory.cards.listening.get(agent.url)
-        elif agent.url:
-            await _described(runtime, agent, "", max_age=0)
-        return json_reply(b'{"status":"ok"}')
-    if path in cards.PATHS and agent.url and agent.protocol == "a2a":
-        exchange.document = "card"
-        version = decode.stated_version(exchange.call.request)
-        described = await _described(
-            runtime, agent, version if version.isascii() and len(version) < 32 else "", 0
-        )
-        return own_card.reply(exchange.call.request, await _served(runtime, agent, described.card))
-    return None
-
-
 async def _route(exchange: Exchange, agent: Agent, path: str) -> Interface:
     """Finds the agent's interface, and decodes the call as that interface would read it."""
     call = exchange.call
@@ -102,7 +75,7 @@ async def _route(exchange: Exchange, agent: Agent, path: str) -> Interface:
         return interfaces.of_service(URL(agent.url or ""), trusted=True)
     own, other = (V10, "") if call.version == V10 else ("", V10)
     for version, max_age in ((own, None), (other, None), (own, RECHECK_SECONDS)):
-        known = (await _described(exchange.runtime, agent, version, max_age)).interfaces.values()
+        known = (await documents.described(exchange.runtime, agent, version, max_age)).interfaces.values()
         if call.binding is Binding.GRPC:
             if interface := interfaces.speaking(known, Binding.GRPC, call.version):
                 return interface
@@ -110,27 +83,3 @@ async def _route(exchange: Exchange, agent: Agent, path: str) -> Interface:
             await exchange.decode(interface.binding, interfaces.remainder(interface, path))
             return interface
     raise Refusal(Reason.AGENT_NOT_FOUND, "the agent has no such interface; call a URL of its card")
-
-
-async def _described(runtime: Runtime, agent: Agent, version: str, max_age: float | None) -> Described:
-    own = Own(agent.url or "", runtime.public_urls[agent.name], version)
-    return await runtime.directory.cards.own.get(own, max_age)
-
-
-async def _served(runtime: Runtime, agent: Agent, card: Card) -> Card:
-    public, listener = runtime.public_urls[agent.name], runtime.config.inbound
-    behind = interfaces.of_own_agent(cards.interfaces(card), URL(agent.url or ""), public)
-
-    def move(listed: Listed) -> Listed | None:
-        if not (interface := behind.get(listed)):
-            return None
-        if listed.binding is not Binding.GRPC:
-            return listed._replace(url=interfaces.public_url(interface, public))
-        if not (listener and listener.grpc_public_address):
-            return None
-        shared = len(runtime.served) > 1 and listed.version == V10
-        return listed._replace(
-            url=listener.grpc_public_address, tenant=f"/{agent.name}" if shared else listed.tenant
-        )
-
-    return own_card.served(own_card.relocated(card, move), card, agent, agent.url or "", public)

@@ -18,6 +18,7 @@ from a2a_proxy.pipeline.owners import Owners
 from a2a_proxy.wire import answers, edit, fields
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.refusal import malformed
+from a2a_proxy.wire.text import is_unicode
 from a2a_proxy.wire.traffic import Reply, Request
 
 DEFAULT_SIZE = 50
@@ -106,7 +107,9 @@ class Lister:
         following = isinstance(result, dict) and (
             result.get("nextPageToken") or result.get("next_page_token")
         )
-        return _Page([listed[place] for place in places], places, str(following or ""))
+        if not is_unicode(token := str(following or "")):
+            raise answers.invalid("its page token is not Unicode text")
+        return _Page([listed[place] for place in places], places, token)
 
     def _sealed(self, cursor: _Cursor) -> str:
         return b64(self._box.encrypt(orjson.dumps(tuple(cursor)), self._bound_to))

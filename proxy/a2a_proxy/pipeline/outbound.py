@@ -1,12 +1,8 @@
 """The path of a call from a local agent to a peer."""
 
-import json
-import time
-from functools import lru_cache, partial
+from functools import partial
 from hashlib import sha256
 from urllib.parse import unquote
-
-import orjson
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.pipeline import (
@@ -14,6 +10,7 @@ from a2a_proxy.pipeline import (
     credentials,
     discover,
     forwarding,
+    info,
     origin,
     own_card,
     peer_card,
@@ -24,7 +21,8 @@ from a2a_proxy.pipeline.exchange import Exchange
 from a2a_proxy.pipeline.routes import Route
 from a2a_proxy.pipeline.sending import Sender
 from a2a_proxy.pipeline.verifying import Verifier
-from a2a_proxy.wire import bases, cards, edit
+from a2a_proxy.policy.facts import ANONYMOUS, SIGNED
+from a2a_proxy.wire import bases, cards
 from a2a_proxy.wire.interfaces import below
 from a2a_proxy.wire.refusal import NotSent, Reason, Refusal
 from a2a_proxy.wire.traffic import TARGET, Binding, Reply
@@ -33,7 +31,7 @@ from a2a_proxy.wire.traffic import TARGET, Binding, Reply
 async def handle(exchange: Exchange) -> Reply:
     listener, request = exchange.runtime.config.outbound, exchange.call.request
     assert listener
-    exchange.decorate = partial(_inform, exchange, None, None)
+    exchange.decorate = partial(info.add, exchange, None, None)
     if exchange.call.binding is Binding.GRPC:
         call = await exchange.decode(Binding.GRPC, request.path)
         path = request.trust.get(TARGET) or exchange.host or call.tenant
@@ -49,17 +47,15 @@ async def handle(exchange: Exchange) -> Reply:
         return await scopes.manage(exchange, agent, scoped)
     base, path = bases.split(path)
     route, witness = capability.route(exchange, agent, base), Verifier(exchange, agent)
-    exchange.decorate = partial(_inform, exchange, route, witness)
+    exchange.decorate = partial(info.add, exchange, route, witness)
     relocate = partial(peer_card.relocated, route, listener, listener.public_url + prefix, prefix)
     if reading and path in cards.PATHS:
         exchange.document = "card"
         return own_card.reply(request, await relocate(await peer_card.of(route)))
 
+    method = next((each for each in SIGNED if each in route.targets.sign), ANONYMOUS)
+    exchange.note(caller=agent.did, method=method)
     exchange.witness = witness
-    exchange.note(
-        caller=agent.did,
-        method=next((m for m in ("proof", "aletheia") if m in route.targets.sign), "anonymous"),
-    )
     await route.understand(path)
     reply = await _call(exchange, route, witness)
     if exchange.call.operation.gives == "card" and not exchange.opened:
@@ -81,27 +77,15 @@ async def _call(exchange: Exchange, route: Route, witness: Verifier) -> Reply:
 
     peer, interface = await route.choose(scope.remembered_peer() if scope else "")
     while True:
-        request = (
-            edit.for_tenant(call, interface.tenant)
-            if by_capability or call.binding is Binding.GRPC
-            else call.request
-        )
-        credential, send = (
-            route.targets.credentials.get(peer.record.did),
-            partial(sender.send, peer, interface),
-        )
         try:
-            reply = await relay.deliver(exchange, await credentials.send(exchange, credential, request, send))
+            reply = await route.send(interface, partial(sender.send, peer, interface))
+            reply = await relay.deliver(exchange, reply)
         except NotSent:
             witness.lane = "refused"
             if not (following := await route.another()):
                 raise
         else:
-            # The peer's own proxy may sign that it could not connect to its agent.
-            unreached = (
-                witness.verified and exchange.outcome == Reason.AGENT_UNREACHABLE and not exchange.opened
-            )
-            if not (unreached and (following := await route.another())):
+            if not (witness.unreached and (following := await route.another())):
                 return reply
         peer, interface = following
 
@@ -124,26 +108,3 @@ def _sender(exchange: Exchange, path: str) -> tuple[Agent, str]:
         "send the content of the agent's targets.token_file as Trust-Token, or start the path with /t/TOKEN"
     )
     raise Refusal(Reason.CREDENTIAL_INVALID, advice)
-
-
-def _inform(exchange: Exchange, route: Route | None, witness: Verifier | None, reply: Reply) -> None:
-    record, peer = (route.record, route.peer) if route else (None, None)
-    verified = witness.verified if witness else None
-    info = {
-        "agentDid": record and record.did,
-        "agentName": record and record.name,
-        "trustScore": record and record.trust_score,
-        "isLive": peer.is_live if peer else bool(record and record.is_live),
-        "isBattleTested": bool(record and record.battle_tested),
-        "didVerified": bool(peer and (peer.card_signed or verified)),
-        "responseVerified": verified,
-        "verifiedAt": _timestamp(int(time.time())),
-        "durationMs": round((time.perf_counter() - exchange.started) * 1000),
-    }
-    quick = orjson.dumps(info).decode()
-    reply.trust["Trust-Info"] = quick if quick.isascii() and "\x7f" not in quick else json.dumps(info)
-
-
-@lru_cache(maxsize=1)
-def _timestamp(seconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))

@@ -6,19 +6,19 @@ from yarl import URL
 
 from a2a_proxy.config.models import Agent, Targets
 from a2a_proxy.crypto.did import is_did
-from a2a_proxy.pipeline import peers
+from a2a_proxy.pipeline import credentials, peers
 from a2a_proxy.pipeline.exchange import Exchange
 from a2a_proxy.pipeline.peers import Peer
 from a2a_proxy.policy import targets as rules
 from a2a_proxy.store.base import Step
-from a2a_proxy.wire import interfaces
+from a2a_proxy.wire import edit, interfaces
 from a2a_proxy.wire.answers import Outcome
 from a2a_proxy.wire.bases import Base
 from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.operations import V03, V10
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
 from a2a_proxy.wire.registry import Record
-from a2a_proxy.wire.traffic import Binding
+from a2a_proxy.wire.traffic import Binding, Reply
 
 
 class Route:
@@ -84,6 +84,14 @@ class Route:
         """`remembered` is the DID that a scope last used under this base."""
         assert self.peer
         return self.peer, self.interface or self.speaking(self.peer)
+
+    async def send(self, to: Interface, onward: credentials.Onward) -> Reply:
+        """Gives the chosen peer its own tenant and credential."""
+        assert self.record
+        call, credential = self.exchange.call, self.targets.credentials.get(self.record.did)
+        card_hid_tenant = self.base.kind == "capability" or call.binding is Binding.GRPC
+        request = edit.for_tenant(call, to.tenant) if card_hid_tenant else call.request
+        return await credentials.send(self.exchange, credential, request, onward)
 
     async def another(self) -> tuple[Peer, Interface] | None:
         """The next to try, when nothing could be sent to the last."""

@@ -32,6 +32,12 @@ class Verifier(Witness):
         self.verified = False if peer.signs and call_id else None
         self.exchange.outcome = ANSWERED
 
+    @property
+    def unreached(self) -> bool:
+        """Whether the peer's own proxy signed that it could not connect to its agent."""
+        exchange = self.exchange
+        return bool(self.verified) and exchange.outcome == Reason.AGENT_UNREACHABLE and not exchange.opened
+
     async def attest(self, reply: Reply, body_hash: str | None) -> Fields:
         if self.exchange.refusal:
             self.verified = self.verified and False

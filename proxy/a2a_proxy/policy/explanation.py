@@ -11,7 +11,7 @@ from a2a_proxy.policy.facts import ANONYMOUS, Caller, Facts
 from a2a_proxy.wire.operations import Operation
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
 from a2a_proxy.wire.registry import Record
-from a2a_proxy.wire.traffic import header_text
+from a2a_proxy.wire.text import header_text
 
 _PEER_RULES = {"status": "registry status", "no url": "registry url"}
 

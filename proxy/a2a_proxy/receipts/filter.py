@@ -12,6 +12,7 @@ from a2a_proxy.receipts.lines import MAX_NUMBER
 from a2a_proxy.receipts.model import ANSWERED, CALLER_LEFT
 from a2a_proxy.store import keys
 from a2a_proxy.wire.refusal import Reason, quoted
+from a2a_proxy.wire.text import is_unicode
 
 REFUSED = "REFUSED"  # stands for every reason
 
@@ -41,7 +42,7 @@ class Filter:
         for name, value in params.items():
             if name not in names:
                 raise ValueError(f"unknown filter {quoted(name)}; the filters are {', '.join(names)}")
-            if value.encode(errors="ignore").decode() != value:
+            if not is_unicode(value):
                 raise ValueError(f"`{name}` is not valid Unicode")
         typed = {name: params.get(name, "").strip() for name in names}
         parsed = cls(

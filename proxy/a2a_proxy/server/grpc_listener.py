@@ -58,6 +58,10 @@ class GrpcSocket(grpc.GenericRpcHandler):
         await self._server.start()
         return port
 
+    def refuse_new(self) -> None:
+        """Tells each channel to go elsewhere. Calls under way go on, until `close`."""
+        self._leaving = asyncio.create_task(self._server.stop(self._front.runtime.config.limits.drain + 5))
+
     async def close(self) -> None:
         await self._server.stop(0.5)
 

@@ -12,7 +12,8 @@ from a2a_proxy.pipeline.exchange import Exchange, Side
 from a2a_proxy.server.front import Front, Share, check_size, too_slow
 from a2a_proxy.wire import decode, sse
 from a2a_proxy.wire.refusal import INVALID_REQUEST, malformed
-from a2a_proxy.wire.traffic import Event, Reply, Request, is_writable, sort_headers
+from a2a_proxy.wire.text import is_unicode
+from a2a_proxy.wire.traffic import Event, Reply, Request, sort_headers
 
 CHUNK = 64 * 1024
 
@@ -52,7 +53,7 @@ async def _receive(incoming: web.BaseRequest, share: Share, exchange: Exchange) 
         raise malformed(
             "the URL has a # or a character that is not ASCII; percent-encode it", INVALID_REQUEST
         )
-    if not is_writable(request.headers):
+    if not is_unicode("".join(request.headers.values())):
         raise malformed("a header is not UTF-8; encode its value", INVALID_REQUEST)
     check_size(incoming.content_length or 0, limits.body)
     try:

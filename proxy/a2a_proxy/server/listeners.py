@@ -60,6 +60,8 @@ class Listeners:
         for side in SIDES:
             if side in self._http:
                 self._http[side].refuse_new()
+                if side in self._grpc:
+                    self._grpc[side].refuse_new()
                 return
 
     async def close(self) -> None:

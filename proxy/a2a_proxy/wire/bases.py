@@ -5,6 +5,7 @@ from urllib.parse import unquote
 
 from a2a_proxy.wire.interfaces import segment
 from a2a_proxy.wire.refusal import INVALID_REQUEST, Reason, Refusal, malformed
+from a2a_proxy.wire.text import is_unicode
 
 MAX_LENGTHS = {"did": 2048, "url": 2048, "capability": 256}
 
@@ -42,6 +43,6 @@ def name(raw: str, what: str, limit: int) -> str:
 
 
 def checked(text: str, what: str, limit: int) -> str:
-    if not 0 < len(text) <= limit or text.encode(errors="ignore").decode() != text:
+    if not 0 < len(text) <= limit or not is_unicode(text):
         raise malformed(f"{what} must be 1 to {limit} characters of UTF-8 text", INVALID_REQUEST)
     return text

@@ -11,6 +11,7 @@ from typing import Any
 from a2a_proxy.wire.call import Call, Message
 from a2a_proxy.wire.operations import V03, V10
 from a2a_proxy.wire.refusal import INVALID_PARAMS, Reason, Refusal, malformed, quoted
+from a2a_proxy.wire.text import is_unicode
 from a2a_proxy.wire.traffic import Binding
 
 MAX_ID = 1024
@@ -59,9 +60,7 @@ def identifier(value: Any, name: str) -> str:
 
 
 def is_identifier(value: Any) -> bool:
-    if not isinstance(value, str) or not 0 < len(value) <= MAX_ID:
-        return False
-    return value.isascii() or value.encode(errors="ignore").decode() == value
+    return isinstance(value, str) and 0 < len(value) <= MAX_ID and is_unicode(value)
 
 
 def read(call: Call) -> None:

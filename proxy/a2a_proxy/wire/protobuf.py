@@ -57,7 +57,10 @@ def write_status(code: int, message: str, details: list[dict[str, Any]]) -> byte
 def edit_request(method: str, body: bytes, patch: Patch) -> bytes:
     """Keeps every field that the patch does not name, unknown ones too."""
     message = types()[method][0].FromString(body)
-    _apply(message, patch)
+    try:
+        _apply(message, patch)
+    except UnicodeEncodeError:
+        raise malformed("gRPC cannot carry a lone surrogate; send Unicode text") from None
     return bytes(message.SerializeToString())
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol
-from urllib.parse import quote
 
 from multidict import CIMultiDict
 
@@ -16,7 +15,6 @@ SEAL = "Trust-Seal"
 REFUSAL = "Trust-Refusal"
 TARGET = "Trust-Target"  # on gRPC, in place of a path
 
-_PLAIN = "".join(map(chr, range(0x20, 0x7F))).replace("%", "")
 
 _PER_HOP = frozenset(
     {
@@ -128,15 +126,3 @@ def sort_headers(received: Iterable[tuple[str, str]]) -> tuple[Headers, Trust]:
 
 def json_reply(body: bytes, status: int = 200) -> Reply:
     return Reply(status, Headers({"Content-Type": "application/json"}), body)
-
-
-def header_text(text: str) -> str:
-    """Percent-encodes `%`, what is not printable ASCII, and spaces at the ends, which HTTP would strip."""
-    encoded = quote(text, safe=_PLAIN, errors="surrogatepass")
-    return encoded if encoded == encoded.strip() else encoded.replace(" ", "%20")
-
-
-def is_writable(headers: Headers) -> bool:
-    """False if a value came as bytes that are not UTF-8, which could not be passed on as they came."""
-    text = "".join(headers.values())
-    return text.isascii() or text.encode(errors="ignore").decode() == text

@@ -10,7 +10,7 @@ from a2a_proxy.pipeline.authn.credential import Credential
 from a2a_proxy.pipeline.exchange import Exchange
 from a2a_proxy.policy.facts import Caller
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
-from a2a_proxy.wire.traffic import header_text
+from a2a_proxy.wire.text import header_text
 
 LEEWAY_SECONDS = 30
 MAX_SUBJECT = 255
