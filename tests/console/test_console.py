@@ -89,6 +89,20 @@ async def test_filters_and_a_timeline_by_keyboard(browser, scene):
     assert await browser.complaints() == []
 
 
+async def test_a_day_is_drawn_in_wider_bars_and_a_pause_holds_the_page(browser, scene):
+    await scene.caller("alice").send()
+    await browser.open(scene.inbound.admin_url)
+    await browser.click("#periods a:last-child")
+    await browser.shows("#readout .faint", "Calls in 24 minutes")
+
+    await browser.click("#pause")
+    await scene.caller("bob").send()
+    await browser.value("new Promise(done => setTimeout(done, 4000))")  # longer than a refresh
+    await browser.shows(f"#status, {RECEIPTS}", "Paused", "alice")
+    await browser.click("#pause")
+    await browser.shows(f"#status, {RECEIPTS}", "Live", "bob", "alice")
+
+
 async def test_older_receipts_are_paged(browser, scene):
     await scene.caller("bob").send()
     for _ in range(25):

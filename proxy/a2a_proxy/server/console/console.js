@@ -52,7 +52,9 @@ function fill(node, ...children) {
   focus(node, focused);
 }
 
-const focus = (node, key) => key && node.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+function focus(node, key) {
+  if (key) node.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+}
 
 function table(headings, rows) {
   const cell = (content, index) => el("td", { "data-label": headings[index] }, content);
@@ -76,8 +78,9 @@ const sum = (items, value) => items.reduce((total, item) => total + value(item),
 
 function clock(at, timeStyle = "medium") {
   const date = new Date(at);
-  const day = date.toDateString() === new Date().toDateString() ? "" : date.toLocaleDateString([], { month: "short", day: "numeric" });
-  return `${day} ${date.toLocaleTimeString([], { timeStyle, hourCycle: "h23" })}`.trim();
+  const time = date.toLocaleTimeString([], { timeStyle, hourCycle: "h23" });
+  if (date.toDateString() === new Date().toDateString()) return time;
+  return `${date.toLocaleDateString([], { month: "short", day: "numeric" })} ${time}`;
 }
 
 // What to show
@@ -218,8 +221,10 @@ function drawTraffic() {
 
 function reasonList({ refusals, refused }) {
   if (!refused) return empty("Nothing was refused.");
-  return el("ul", Object.entries(refusals).map(([outcome, count]) =>
-    el("li", sized(link(outcome, only({ outcome }), el("code", outcome), el("span", number(count))), count / refused))));
+  return el("ul", Object.entries(refusals).map(([outcome, count]) => {
+    const row = link(outcome, only({ outcome }), el("code", outcome), el("span", number(count)));
+    return el("li", sized(row, count / refused));
+  }));
 }
 
 function drawChart() {
@@ -265,10 +270,9 @@ function agentTable({ items, total }) {
     const { did, own, record } = agent;
     const series = feeds.traffic.data?.series.filter((each) => each.peer === did || each.agent === own?.name) ?? [];
     const tally = (name) => (series.some((each) => each[name]) ? number(sum(series, (each) => each[name])) : none());
-    const tags = [own && (own.gateway ? "gateway" : "local"), own?.mode === "audit" && "audit", record?.isBattleTested === true && "battle-tested"];
     const capabilities = Array.isArray(record?.capabilities) && record.capabilities.map(String).join(", ");
     return [
-      [link(did, only(own ? { agent: own.name } : { caller: did }), party(did)), ...tags.filter(Boolean).map((tag) => el("span.tag", tag))],
+      [link(did, only(own ? { agent: own.name } : { caller: did }), party(did)), ...tags(agent)],
       el("code.faint", { title: did }, shortened(did, 28)),
       trust(record),
       liveness(record),
@@ -281,6 +285,16 @@ function agentTable({ items, total }) {
     table(["Agent", "DID", "Trust", "Liveness", "Capabilities", "Calls", "Refused"], rows),
     total > items.length && el("p.note", `The ${items.length} most trusted of the registry's ${number(total)} agents.`),
   ];
+}
+
+function tags({ own, record }) {
+  const apply = {
+    local: own && !own.gateway,
+    gateway: own?.gateway,
+    audit: own?.mode === "audit",
+    "battle-tested": record?.isBattleTested === true,
+  };
+  return Object.keys(apply).filter((tag) => apply[tag]).map((tag) => el("span.tag", tag));
 }
 
 function trust(record) {
@@ -297,7 +311,8 @@ function liveness(record) {
 
 // Receipts
 
-const moment = (at) => el("time", { datetime: new Date(at).toISOString(), title: new Date(at).toISOString() }, clock(at));
+const iso = (at) => new Date(at).toISOString();
+const moment = (at) => el("time", { datetime: iso(at), title: iso(at) }, clock(at));
 const callee = (receipt) => (receipt.peer || receipt.callee ? party(receipt.peer || receipt.callee) : none());
 const action = ({ operation, part }) => [operation ?? "HTTP", part !== "answer" && el("span.tag", `stream ${part}`)];
 
@@ -318,7 +333,7 @@ function receiptTable({ items, cursor }) {
     const { at, caller, task, chain, seq } = receipt;
     const key = `${chain}-${seq}`;
     return [
-      link(key, { receipt: key, at: new Date(at).toISOString() }, moment(at)),
+      link(key, { receipt: key, at: iso(at) }, moment(at)),
       caller ? link(`${key} caller`, { caller, cursor: null }, party(caller)) : party(caller),
       callee(receipt),
       action(receipt),
@@ -352,17 +367,20 @@ function stepList({ items, cursor }) {
   const receipts = items.filter(({ chain, seq }) => timeline || `${chain}-${seq}` === wanted).reverse();
   if (!receipts.length) return empty("The store has no such receipt. It may have been pruned.");
   return [
-    timeline && cursor && el("p.note", `Only the last ${receipts.length} steps. "a2a-proxy receipts replay" shows them all.`),
+    timeline && cursor && el("p.note", `The last ${receipts.length} steps. "receipts replay" shows all.`),
     el("ol.steps", receipts.map((receipt) => step(receipt, receipt.at - receipts[0].at))),
   ];
 }
 
 function step(receipt, elapsed) {
-  const shown = Object.entries(STEP_FIELDS).filter(([name]) => name in receipt && !(name === "task" && view().timeline));
+  const inTitle = view().timeline && "task";
+  const shown = Object.entries(STEP_FIELDS).filter(([name]) => name in receipt && name !== inTitle);
   const side = receipt.action === "a2a_send" ? "sent" : "received";
+  const when = el("span.faint", moment(receipt.at), elapsed > 0 && ` +${duration(elapsed)}`);
+  const how = faint([side, receipt.binding, receipt.version].filter(present).join(" · "));
   return el("li",
-    el("p", el("b", action(receipt)), outcome(receipt), el("span.faint", moment(receipt.at), elapsed > 0 && ` +${duration(elapsed)}`)),
-    el("p", el("span", party(receipt.caller), " → ", callee(receipt)), faint([side, receipt.binding, receipt.version].filter(present).join(" · "))),
+    el("p", el("b", action(receipt)), outcome(receipt), when),
+    el("p", el("span", party(receipt.caller), " → ", callee(receipt)), how),
     el("dl", pairs(shown.map(([name, label]) => [label, el("code", receipt[name])]))));
 }
 
@@ -383,7 +401,8 @@ function draw() {
     fill($(`#${name} .problem`), text && el("span", text));
   }
   const failing = feeds.traffic.error || feeds.agents.error;
-  fill($("#status"), paused ? el("span.key", "Paused") : failing ? el("span.key.refused", "Retrying") : el("span.key.answered", "Live"));
+  const health = failing ? el("span.key.refused", "Retrying") : el("span.key.answered", "Live");
+  fill($("#status"), paused ? el("span.key", "Paused") : health);
   $("#pause").textContent = paused ? "Resume" : "Pause";
 }
 
@@ -438,7 +457,8 @@ $("#chart").addEventListener("pointermove", ({ target }) => {
 });
 $("#chart").addEventListener("keydown", (event) => {
   const last = bars().length - 1;
-  const next = { ArrowLeft: (chosenBar ?? last + 1) - 1, ArrowRight: (chosenBar ?? last) + 1, Home: 0, End: last }[event.key];
+  const from = chosenBar ?? last + 1;
+  const next = { ArrowLeft: from - 1, ArrowRight: from + 1, Home: 0, End: last }[event.key];
   if (next === undefined) return;
   event.preventDefault();
   chooseBar(Math.max(0, Math.min(last, next)));
