@@ -27,12 +27,12 @@ def token_file(tmp_path):
     return path
 
 
-async def verdicts(proxy, headers):
+async def verdicts(proxy, headers, routes=GUARDED):
     """Each different refusal among the guarded routes, or None for those that answer."""
     body = {"user": "0x" + "11" * 20}
     replies = [
         await proxy.admin(path, method, headers=headers, json=body if method == "POST" else None)
-        for method, path in GUARDED
+        for method, path in routes
     ]
     return {reply.refusal for reply in replies}
 
@@ -83,9 +83,10 @@ async def test_other_origins_and_hosts_are_refused(admin):
         {"Origin": "null"},
         {"Origin": "http://127.0.0.1:1"},
         {"Sec-Fetch-Site": "cross-site"},
-        {"Host": "other.example", "Origin": "http://other.example"},
-        {"Host": "["},
     ):
+        assert await verdicts(proxy, headers, GUARDED[1:]) == {"CALLER_DENIED"}, headers
+        assert (await proxy.admin("/", headers=headers)).status == 200  # any site may link to the empty page
+    for headers in ({"Host": "other.example", "Origin": "http://other.example"}, {"Host": "["}):
         assert await verdicts(proxy, headers) == {"CALLER_DENIED"}, headers
 
 
