@@ -2,16 +2,25 @@
 
 A message gets a new task of 1 KB. A stream gets an event, and then one more for each `POST /tick`.
 A stream whose text is `flood` gets events as fast as it will take them.
+Under `/signing` it stands for a peer's proxy, as cheaply as can be: it signs its card and its answers.
 """
 
 import asyncio
 import json
 import sys
+import time
 from uuid import uuid4
 
 import uvloop
 from aiohttp import web
 
+from a2a_proxy.crypto import proof
+from a2a_proxy.crypto.cards import signed
+from a2a_proxy.crypto.encoding import digest
+from a2a_proxy.wire.cards import EXTENSION
+from tests.support.names import identity
+
+HOTELS = identity("hotels")
 JSON = {"Content-Type": "application/json"}
 TASK = (
     '{"jsonrpc":"2.0","id":1,"result":{"task":{"id":"%s","contextId":"%s","status":{"state":'
@@ -38,7 +47,21 @@ def card(host):
     }
 
 
+async def signing(request):
+    if request.method == "GET":
+        described = card(request.host + "/signing")
+        described["capabilities"]["extensions"] = [{"uri": EXTENSION, "params": {"did": HOTELS.did}}]
+        return web.json_response(signed(described, HOTELS))
+    await request.content.read()
+    body = (TASK % (uuid4(), uuid4())).encode()
+    claims = proof.answer_claims(digest(request.headers["Trust-Proof"].encode()), 200, digest(body))
+    token = proof.sign_reply(HOTELS, proof.ANSWER, claims, time.time())
+    return web.Response(body=body, headers={**JSON, "Trust-Proof": token})
+
+
 async def handle(request):
+    if request.path.startswith("/signing"):
+        return await signing(request)
     if request.method == "GET":
         return web.Response(body=json.dumps(card(request.host)).encode(), headers=JSON)
     if request.path == "/tick":

@@ -15,7 +15,7 @@ def ours(rig):
     return [
         Contender("inbound, proof", inbound, signed, SIGNED),
         Contender("inbound, proof and envelope", inbound, partial(signed, both=True), SIGNED),
-        Contender("outbound", rig.outbound(inbound), partial(load.request, f"/did/{HOTELS.did}/"), VERIFIED),
+        Contender("outbound", rig.outbound(), partial(load.request, f"/did/{HOTELS.did}/"), VERIFIED),
     ]
 
 
@@ -46,17 +46,17 @@ async def latency(rig, options):
         Contender("direct", rig.agent, load.request),
         Contender("bare aiohttp", rig.bare(), load.request),
     )
-    proof, both, outbound = ours(rig)
-    contenders = [direct, *others.nginx(rig), bare, proof, both, outbound]
+    own = ours(rig)
+    contenders = [direct, *others.nginx(rig), bare, *own]
     for turn in range(options.rounds + 1):
         for each in contenders:
             _, seconds = await each.send(options.calls // 5, connections=1)
             each.samples += [statistics.median(seconds) * 1e6] if turn else []
     rows = []
     for each in contenders:
-        added = each.median - (both if each is outbound else direct).median  # outbound calls through inbound
+        added = each.median - direct.median
         ratio = added / (bare.median - direct.median)
-        verdict = bar(ratio, 3) if each in (proof, both, outbound) else f"{ratio:.2f}"
+        verdict = bar(ratio, 3) if each in own else f"{ratio:.2f}"
         rows.append([each.name, each.spread, f"{added:,.0f}", verdict])
     table("Latency on one connection", ["Proxy", "µs: median (range)", "Added µs", "Times bare's"], rows)
 

@@ -22,7 +22,7 @@ BESIDE_SECONDS = 8
 def _sides(rig):
     return {
         "inbound": (rig.inbound(), partial(load.request, "/", CALLER, HOTELS.did, both=True)),
-        "outbound": (rig.outbound(rig.inbound()), partial(load.request, f"/did/{HOTELS.did}/")),
+        "outbound": (rig.outbound(), partial(load.request, f"/did/{HOTELS.did}/")),
     }
 
 

@@ -50,6 +50,7 @@ class Rig(ExitStack):
         self.folder = Path(self.enter_context(TemporaryDirectory()))
         self.redis = self.enter_context(RedisServer(self.folder))
         self.agent = self.module("bench.agent")
+        self.signer = self.agent.url + "/signing"
         return self
 
     def run(self, command, port, env=None):
@@ -72,11 +73,14 @@ class Rig(ExitStack):
         known = [{"did": caller.did, "name": "caller", "trust_score": 90} for caller in callers]
         return self._proxy("inbound", agents, {"file": self._file(json.dumps({"agents": known}))}, config)
 
-    def outbound(self, peer, registry=None, **config):
+    def outbound(self, peer=None, registry=None, **config):
+        """It calls the inbound proxy `peer`, or else the agent that signs."""
         agents = {
             "caller": {"key_file": self._key("caller"), "targets": {"min_trust": 50, "require_proof": True}}
         }
-        known = [{"did": HOTELS.did, "name": "hotels", "url": peer.url, "trust_score": 95}]
+        known = [
+            {"did": HOTELS.did, "name": "hotels", "url": peer.url if peer else self.signer, "trust_score": 95}
+        ]
         registry = registry or {"file": self._file(json.dumps({"agents": known}))}
         return self._proxy("outbound", agents, registry, config)
 

@@ -52,17 +52,18 @@ async def tenfold(rig, options):
 
 
 async def routing(rig, options):
-    peer, pairs, registries = rig.inbound(), [], []
+    pairs, registries = [], []
     for count in (100, 10_000):
         registries.append(registry := Registry())
         await registry.start()
         for n in range(1, count):
             registry.add(
-                f"other{n}", url=f"{peer.url}/agents/other{n}", trustScore=60, capabilities=["hotels"]
+                f"other{n}", url=f"{rig.agent.url}/agents/other{n}", trustScore=60, capabilities=["hotels"]
             )
-        registry.add(HOTELS.did, url=peer.url, trustScore=95, capabilities=["hotels"])
+        registry.add(HOTELS.did, url=rig.signer, trustScore=95, capabilities=["hotels"])
         proxy = rig.outbound(
-            peer, {"url": registry.url, "cache": "1h", "max_stale": "1h"}, network={"allow": ["127.0.0.1/32"]}
+            registry={"url": registry.url, "cache": "1h", "max_stale": "1h"},
+            network={"allow": ["127.0.0.1/32"]},
         )
         ways = {"DID": f"/did/{HOTELS.did}/", "capability": "/capability/hotels/"}
         pairs.append(
