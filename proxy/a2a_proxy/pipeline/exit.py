@@ -4,10 +4,11 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from time import perf_counter
 from typing import Any
 
-from a2a_proxy.pipeline import relay
+from a2a_proxy.pipeline import info, relay
 from a2a_proxy.pipeline.exchange import HEAVY, Exchange
 from a2a_proxy.receipts.model import ANSWERED, CALLER_LEFT
 from a2a_proxy.telemetry import logs
@@ -23,6 +24,8 @@ async def run(exchange: Exchange, path: Path) -> Reply:
     tracer = exchange.runtime.services.tracer
     span = tracer and tracer.start(exchange.side, exchange.call.request.headers)
     fields: dict[str, Any] = {}
+    if exchange.side == "outbound":
+        exchange.decorate = partial(info.add, exchange, None, None)
     try:
         try:
             reply = await path(exchange)

@@ -31,7 +31,6 @@ from a2a_proxy.wire.traffic import TARGET, Binding, Reply
 async def handle(exchange: Exchange) -> Reply:
     listener, request = exchange.runtime.config.outbound, exchange.call.request
     assert listener
-    exchange.decorate = partial(info.add, exchange, None, None)
     if exchange.call.binding is Binding.GRPC:
         call = await exchange.decode(Binding.GRPC, request.path)
         path = request.trust.get(TARGET) or exchange.host or call.tenant
