@@ -40,7 +40,8 @@ def demo(folder, *arguments):
 def until(process, text):
     said = ""
     while text not in said:
-        assert (line := process.stdout.readline()), said + process.stderr.read()
+        line = process.stdout.readline()
+        assert line, said + process.stderr.read()
         said += line
     return said
 

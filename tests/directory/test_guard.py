@@ -30,9 +30,9 @@ PRIVATE = [
 
 def test_which_addresses_are_permitted():
     """`permits` only classifies text."""
-    public, ten = ["1.2.3.4", "2a00::1", "::ffff:1.2.3.4"], Guard([ip_network("10.0.0.0/24")])
+    public, ten = ["1.2.3.4", "2a00::1", "::ffff:1.2.3.4"], Guard([ip_network("10.0.0.0/24")], 1)
 
-    assert list(filter(Guard([]).permits, PRIVATE + public)) == public
+    assert list(filter(Guard([], 1).permits, PRIVATE + public)) == public
     assert list(map(ten.permits, ("10.0.0.1", "::ffff:10.0.0.1", "10.0.1.1"))) == [True, True, False]
 
 

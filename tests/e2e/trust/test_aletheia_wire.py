@@ -91,11 +91,12 @@ async def test_the_recorded_client_calls_through_inbound(run_proxy, playback, tm
                 assert (await playback.call(url, exchange)).refusal == "REPLAYED"
             continue
         assert seen == []
-        if name.startswith("flow-"):  # ours asks for what the SDK's own does
+        if name.startswith("flow-"):  # ours has the form of the SDK's, and names the caller and the price
             ours = reply.result["metadata"][FLOW_REQUEST]
             theirs = json.loads(exchange["response"]["body"])["result"]["metadata"][FLOW_REQUEST]
             assert (ours["type"], ours["payload"]["delegateDid"]) == (theirs["type"], CLIENT["did"])
-            assert all(ours["payload"][key] == theirs["payload"][key] for key in ("scope", "amount"))
+            assert ours["payload"]["scope"] == theirs["payload"]["scope"]
+            assert ours["payload"]["amount"] == theirs["payload"]["amount"] | {"max": "150.00"}
 
 
 async def test_outbound_writes_the_envelopes_that_the_recorded_client_wrote(run_proxy, playback, tmp_path):

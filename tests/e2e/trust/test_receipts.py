@@ -59,7 +59,7 @@ async def test_replay_pairs_the_two_sides_of_a_conversation(stage, each_store, v
     scene = await stage(store=each_store, grpc=binding == "GRPC")
     alice, bob = [await scene.client(name, version, binding) for name in ("alice", "bob")]
     asked = [event async for event in alice.stream("ask")][-1].status_update
-    with pytest.raises(Exception, match="TASK_NOT_FOUND"):
+    with pytest.raises(Exception, match="not found"):
         await bob.get(asked.task_id)
     await alice.send("done", task_id=asked.task_id, context_id=asked.context_id)
 

@@ -247,10 +247,12 @@ async def test_a_changed_stream_ends_in_an_error_and_never_completes(shared, cas
         (b'"statusUpdate"', b'"artifact_update":{},"statusUpdate"'),
         (b'"TASK_STATE_COMPLETED"', b'"3"'),
         (b'"TASK_STATE_COMPLETED"', b"3.0"),
+        (b"data: ", b"data: junk\ndata: "),
+        (b"data: ", b"data: \xc2\xa0"),
     ],
 )
 async def test_a_last_event_in_disguise_is_not_released(shared, old, new):
-    """Some protobuf JSON parser reads each of these as the completed task."""
+    """Lenient protobuf parsers read the first four as the task's end, and the JS 0.3 client the others."""
     shared.relay.on_event = sealed(lambda frame: SEAL.sub(b"", frame).replace(old, new))
 
     reply = await shared.local().stream("stream")
@@ -283,6 +285,15 @@ async def test_a_stream_is_not_extended_after_its_seal(shared):
 
     assert reply.body.count(b"COMPLETED") == 1
     assert reply.error["message"].startswith("RESPONSE_NOT_VERIFIED")
+
+
+async def test_an_error_event_that_is_put_in_flows_and_the_receipt_tells(shared):
+    shared.relay.on_event = sealed(lambda frame: b'data: {"error":{"code":1}}\n\n')
+
+    reply = await shared.local().stream("stream")
+
+    assert reply.error == {"code": 1}
+    assert (await shared.outbound.receipts())[0]["outcome"] == "RESPONSE_NOT_VERIFIED"
 
 
 async def test_a_cut_stream_ends_in_an_error(shared):
