@@ -18,7 +18,7 @@ _SCRIPT = """require("readline").createInterface({input: process.stdin})
 def seeds() -> Iterator[bytes]:
     yield b"[1.0,-0,1e16,1e21,1e-6,1.5e-7,9007199254740993,123456789012345678901234567890,5e-324,1e999]"
     yield rb'{"b":1,"4294967295":2,"4294967294":3,"10":4,"9":5,"01":6,"-1":7,"__proto__":{"\u0661":[]}}'
-    yield '[{"kind":"text","text":"é🚀\\ud83d \\ude80\\ud83d\\ude80\\u2028\\u007f\\u0000\\/\\b"},true,null]'.encode()
+    yield '[{"text":"é🚀\\ud83d \\ude80\\ud83d\\ude80\\u2028\\u007f\\u0000\\/\\b"},null]'.encode()
 
 
 def check(data: bytes) -> None:

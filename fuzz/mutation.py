@@ -5,9 +5,9 @@ from random import Random
 
 _STRING = rb'"(?:[^"\\]|\\.)*"'
 _TOKEN = re.compile(rb"(%b)(\s*:)?|(?<=[:,\[])\s*[-\w.]+|\{[^{}]*\}|\[[^\[\]]*\]" % _STRING)
-_VALUES = rb"""null true 0 -0 -1 1.0 1e21 1e-7 1e999 9007199254740993 "" "\ud800" "\u0000" "tasks/t2" [] [null]
-    ["t3"] {} {"":{}} {"url":"u"} {"task_id":"t4"} {"10":1,"9":2}""".split()  # noqa: SIM905
-_KEYS = b"id taskId task_id context_id referenceTaskIds name request content metadata config url 0 01".split()  # noqa: SIM905
+_VALUES = rb"""null true 0 -0 -1 1.0 1e21 1e-7 1e999 9007199254740993 "" "\ud800" "\u0000" "tasks/t2"
+    [] [null] ["t3"] {} {"":{}} {"url":"u"} {"task_id":"t4"} {"10":1,"9":2}""".split()
+_KEYS = b"id taskId task_id context_id referenceTaskIds name request content metadata config url 0 01".split()
 
 
 def mutated(data: bytes, seed: int) -> bytes | None:

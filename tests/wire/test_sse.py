@@ -59,6 +59,28 @@ def test_seals_are_found_and_stripped_however_they_are_chunked(stream, cuts):
     assert not any(block.seal for block in split(b"".join(block.raw for block in cut)))
 
 
+def made_plain(blocks):
+    for block in blocks:
+        sse.make_plain(block)
+    return b"".join(block.raw for block in blocks)
+
+
+@seeded
+@given(streams(), cut_points)
+def test_a_verified_stream_is_made_plain_alike_however_it_is_chunked(stream, cuts):
+    plain = made_plain(split(stream))
+
+    assert made_plain(split(stream, cuts)) == made_plain(split(stream, range(len(stream)))) == plain
+    assert as_a_client_reads(plain) == as_a_client_reads(stream)
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+def test_an_ordinary_event_is_already_plain_wherever_it_is_cut(ending):
+    stream = b"event: error\nid: 7\ndata: {\ndata: }\n\n: ping\n\n".replace(b"\n", ending)
+
+    assert made_plain(split(stream, range(len(stream)))) == stream
+
+
 @seeded
 @given(streams(), st.integers(0, 80))
 def test_a_keep_alive_at_any_moment_changes_no_event(stream, pause):

@@ -10,8 +10,10 @@ from collections import Counter
 from urllib.parse import quote
 
 import pytest
+from a2a import types
 
 from a2a_proxy.wire import decode
+from tests.e2e.wire.rpc import UNKNOWN_FIELD, Channel, hello
 from tests.support.names import HTTP_PAIRS
 from tests.support.operations import OPERATIONS
 
@@ -125,3 +127,18 @@ async def test_the_agent_acts_on_what_the_proxy_decided(stage, monkeypatch, vers
 
     assert set(acted) == set(operations)
     assert ROUNDS / 4 < acted.total() < ROUNDS * 0.9
+
+
+async def test_grpc_messages_that_repeat_their_fields_are_merged_as_the_agent_merges_them(stage, start):
+    scene = await stage(hotels={"callers": {"isolate_tasks": False}}, outbound=False, grpc=True)
+    channel, draw = await start(Channel(scene.inbound, audience="hotels")), random.Random("gRPC")
+    messages = [{name: value} for name in ("task_id", "context_id", "message_id") for value in "ab"]
+    pieces = [UNKNOWN_FIELD, *(types.SendMessageRequest(message=m).SerializeToString() for m in messages)]
+
+    for n in range(40):
+        body = b"".join([hello(), *draw.choices(pieces, k=4)])
+        await channel.call(body=body, metadata={"x-request-id": f"request-{n}"})
+
+        seen, decided = scene.agent.seen[n], await scene.inbound.logged(request_id=f"request-{n}")
+        assert (seen.operation, seen.message) == ("send", decided["message"])
+        assert seen.task in ("", decided.get("task")) and seen.context in ("", decided.get("context"))

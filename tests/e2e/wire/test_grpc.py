@@ -235,3 +235,15 @@ async def test_the_answers_proof_covers_its_bytes(staged):
 
     claims = jws.parse(reply.initial["trust-proof"], proof.ANSWER).claims
     assert (claims["status"], claims["body"]) == (0, digest(DONE))
+
+
+@pytest.mark.parametrize(
+    "value", [r'"\ud800"', r'{"\ud800":1}', "9" * 99, "1e999"], ids=lambda text: text[:12]
+)
+async def test_a_delegation_that_protobuf_cannot_hold_is_refused(staged, value):
+    scene = await staged()
+    delegation = b64(b'{"delegation":{},"signature":%b}' % value.encode())
+
+    reply = await scene.through.call(metadata={"trust-delegation": delegation})
+
+    assert reply.refusal in ("DELEGATION_INVALID", "MALFORMED_REQUEST")

@@ -1,6 +1,7 @@
 """Abuse, in bounded amounts. Each gets a refusal, and honest callers are still served."""
 
 import asyncio
+import copy
 import json
 import re
 import socket
@@ -15,7 +16,7 @@ from aiohttp import web
 from a2a_proxy.crypto import delegation, envelope
 from tests.e2e.wire.sockets import answer_to, connection, head
 from tests.support.caller import ENVELOPE, UNSIGNED
-from tests.support.stub import MESSAGE
+from tests.support.stub import MESSAGE, stream
 from tests.support.waiting import eventually
 from tests.support.wallet import Wallet
 
@@ -201,6 +202,31 @@ async def test_any_value_in_any_field_is_never_a_fault(stubbed, who):
 
     assert {None, "MALFORMED_REQUEST", "DELEGATION_INVALID"} <= refusals
     assert "INTERNAL_ERROR" not in refusals
+
+
+TASK = {"id": "t1", "contextId": "c1", "status": {"state": 2, "message": {"referenceTaskIds": ["t2"]}}}
+
+
+@pytest.mark.parametrize("operation", ["send", "stream", "list", "extended_card"])
+async def test_any_value_in_any_field_of_an_answer_is_never_a_fault(stubbed, operation):
+    scene, refusals = await stubbed(), set()
+    page = {"tasks": [dict(TASK)], "nextPageToken": "", "totalSize": 1}
+    card = scene.agent.card | {"supportedInterfaces": scene.agent.card["supportedInterfaces"][:1]}
+    document = {"result": copy.deepcopy({"list": page, "extended_card": card}.get(operation, {"task": TASK}))}
+
+    def answering(request):
+        body = json.dumps(document).replace('"ODD"', request.headers["X-Value"]).encode()
+        return stream(request, b"data: %b\n\n" % body) if operation == "stream" else web.Response(body=body)
+
+    scene.agent.handler = answering
+    for holder, key in places(document):
+        usual, holder[key] = holder[key], "ODD"
+        calls = (scene.local().call(operation, headers={"X-Value": value}) for value in VALUES)
+        refusals |= {reply.refusal for reply in await asyncio.gather(*calls)}
+        holder[key] = usual
+
+    assert None in refusals
+    assert refusals <= {None, "INVALID_AGENT_RESPONSE", "AGENT_NOT_FOUND"}
 
 
 async def test_a_flood_of_unknown_did_web_names(stubbed, monkeypatch):
