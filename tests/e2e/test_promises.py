@@ -195,7 +195,8 @@ async def test_bounded(stage, start, tls):
 
     host = await start(Stub(stalls, tls=tls))
     network = {"allow": ["127.0.0.0/8"], "ca_file": str(tls.ca_file)}
-    settings = {"limits": {"body": "64KiB"}, "network": network, "registry": {"timeout": "2m"}}
+    limits = {"body": "64KiB", "connect": "1m"}
+    settings = {"limits": limits, "network": network, "registry": {"timeout": "2m"}}
     scene = await stage(inbound=settings, outbound=False)
 
     def stranger(n):
