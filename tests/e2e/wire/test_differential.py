@@ -17,7 +17,7 @@ from tests.e2e.wire.rpc import UNKNOWN_FIELD, Channel, hello
 from tests.support.names import HTTP_PAIRS
 from tests.support.operations import OPERATIONS
 
-ROUNDS = 300
+ROUNDS = 400
 IDS = ("id", "taskId", "contextId", "messageId", "name", "parent", "tenant", "referenceTaskIds")
 HOLDERS = ("message", "request", "params", "config", "configuration", "pushNotificationConfig")
 
@@ -106,7 +106,7 @@ async def test_the_agent_acts_on_what_the_proxy_decided(stage, monkeypatch, vers
     operations = [name for name, (_, old, _) in OPERATIONS.items() if old or version == "1.0"]
 
     for _ in range(ROUNDS):
-        operation = respeller.pick(operations)
+        operation = respeller.pick(operations + ["send"] * 8)  # which has the most places for an id
         task = respeller.pick([*ids[::2], None] if operation in ("send", "stream") else ids[::2])
         request = respeller.request(
             alice, alice.request(operation, task, context=respeller.pick([None, ids[1]]))
