@@ -18,7 +18,7 @@ from tests.support.names import HTTP_PAIRS
 from tests.support.operations import OPERATIONS
 
 ROUNDS = 400
-IDS = ("id", "taskId", "contextId", "messageId", "name", "parent", "tenant", "referenceTaskIds")
+IDS = (*("taskId", "contextId") * 4, "id", "messageId", "name", "parent", "tenant", "referenceTaskIds")
 HOLDERS = ("message", "request", "params", "config", "configuration", "pushNotificationConfig")
 
 
@@ -53,7 +53,8 @@ class Respeller:
         return self.pick([other, other, other, f"tasks/{other}", [other], f" {other}", None, "", 7])
 
     def body(self, document):
-        members = self.pick(list(objects(document)))
+        found = list(objects(document))
+        members = self.pick(found + [each for each in found if "messageId" in dict(each)] * 4)
         at = self.random.randrange(len(members) + 1)
         match self.random.randrange(4):
             case 0 if at < len(members):
