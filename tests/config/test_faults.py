@@ -227,3 +227,13 @@ def test_any_value_under_any_key_loads_or_is_a_config_error(tmp_path_factory, se
         assert isinstance(loads(folder, yaml.safe_dump(tree)).config, Config)
     except ConfigError as error:
         assert str(error).startswith(f"{folder}/a2a-proxy.yaml:")
+
+
+@pytest.mark.parametrize("url", ["http://127.0.0.1:8080", "http://localhost:8080/agents/a"])
+def test_an_agent_at_the_proxys_own_address(tmp_path, url):
+    (tmp_path / "a.key").write_text(SEED)
+    path = tmp_path / "loop.yaml"
+    path.write_text(f"inbound: {{listen: 127.0.0.1:8080}}\nagents:\n  a: {{url: '{url}', key_file: a.key}}\n")
+
+    with pytest.raises(ConfigError, match=r"loop\.yaml:3: agents\.a\.url: .*already behind"):
+        load(path)

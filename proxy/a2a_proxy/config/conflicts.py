@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from importlib.util import find_spec
 from itertools import combinations
+from urllib.parse import urlsplit
 
 from a2a_proxy.config import parse
 from a2a_proxy.config.errors import Fault, Keys, did_you_mean
-from a2a_proxy.config.models import Agent, Callers, Config
+from a2a_proxy.config.models import Agent, Callers, Config, Listener
 from a2a_proxy.config.values import Address
 from a2a_proxy.crypto import did
 
+_LOCAL = {"localhost", "127.0.0.1"}
 _EXTRAS = {"grpc": ("grpc", "a2a"), "otel": ("opentelemetry.sdk", "opentelemetry.exporter.otlp.proto.http")}
 
 
@@ -87,6 +89,10 @@ def _agent(agent: Agent, config: Config) -> Iterator[Fault]:
         yield Fault(("gateway",), "takes the place of `url`; remove one of them")
     if agent.gateway and not (config.registry.url or config.registry.file):
         yield Fault(("gateway",), "needs a `registry` with a `url` or a `file`")
+    if agent.url and config.inbound and _is_served_by(agent, config.inbound):
+        yield Fault(
+            ("url",), "is this proxy's own address, so the agent is already behind it; name the agent itself"
+        )
     if agent.default_skill and agent.default_skill not in agent.skills:
         hint = did_you_mean(agent.default_skill, agent.skills) if agent.skills else "there are none"
         yield Fault(("default_skill",), f"is not in `skills`; {hint}")
@@ -96,6 +102,15 @@ def _agent(agent: Agent, config: Config) -> Iterator[Fault]:
             yield Fault(("skills",), unread)
         if agent.callers.require_delegation:
             yield Fault(("callers", "require_delegation"), unread)
+
+
+def _is_served_by(agent: Agent, inbound: Listener) -> bool:
+    url, listen = urlsplit(agent.url or ""), inbound.listen
+    named = Address(url.hostname or "", url.port or 0)
+    local = named == listen or (named.loopback and listen.wildcard) or {named.host, listen.host} == _LOCAL
+    return (local and named.port == listen.port) or (agent.url or "").rstrip(
+        "/"
+    ) == inbound.public_url + agent.path
 
 
 def _identity(agent: Agent) -> Iterator[Fault]:

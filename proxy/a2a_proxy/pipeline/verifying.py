@@ -59,7 +59,8 @@ class Verifier(Witness):
             raise proof.unverified(f"{self.peer.record.did} signs its answers, and this one is unsigned")
         if isinstance(named, str) and named in Reason.__members__:
             reply.trust[REFUSAL] = self.exchange.outcome = named
-            self.lane = "refused" if errors.nothing_reached_the_agent(Reason[named]) else self.lane
+            if self.verified and errors.nothing_reached_the_agent(Reason[named]):
+                self.lane = "refused"
         return fields
 
     def seal(self, carrier: Event, claims: Fields) -> Fields:

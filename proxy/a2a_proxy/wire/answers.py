@@ -67,7 +67,7 @@ def of_event(call: Call, data: bytes) -> Outcome:
     try:
         return Outcome() if call.binding is Binding.HTTP else _outcome(call, _document(call, data))
     except Refusal:
-        return Outcome()
+        return Outcome(is_doubtful=b"{" in data)
 
 
 def result(call: Call, reply: Reply) -> Any:

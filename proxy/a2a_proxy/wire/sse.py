@@ -74,6 +74,10 @@ def event(data: bytes, name: bytes = b"") -> Event:
 
 def make_plain(block: Event) -> None:
     """A seal covers `data` alone, so other lines are dropped where a client could take them for data."""
+    if not block.raw.strip(b"\r\n"):  # spare blank lines, or the LF of a CR that ended the last block
+        block.raw = b""
+    elif block.raw.endswith(b"\r"):
+        block.raw += b"\n"
     if not _PLAIN.fullmatch(block.raw):
         lines = () if block.data is None else block.data.split(b"\n")
         block.raw = b"".join(b"data: %b\n" % line for line in lines) + b"\n"
