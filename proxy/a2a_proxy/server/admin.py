@@ -6,6 +6,7 @@ from base64 import b64decode
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
+from os.path import splitext
 from secrets import token_hex
 
 from aiohttp import web
@@ -21,12 +22,7 @@ from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.traffic import Binding, Headers, Reply, Request, json_reply
 
-_CONSOLE = {
-    "/": ("index.html", "text/html"),
-    "/console.css": ("console.css", "text/css"),
-    "/console.js": ("console.js", "text/javascript"),
-    "/icon.svg": ("icon.svg", "image/svg+xml"),
-}
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -71,9 +67,8 @@ async def _route(front: Front, incoming: web.BaseRequest, path: str) -> Reply:
             200, Headers({"Content-Type": CONTENT_TYPE_LATEST}), runtime.services.metrics.exposition()
         )
     _guard(front, incoming, path)
-    if path in _CONSOLE and incoming.method in ("GET", "HEAD"):
-        name, kind = _CONSOLE[path]
-        return Reply(200, Headers({"Content-Type": f"{kind}; charset=utf-8"}), _console_file(name))
+    if incoming.method in ("GET", "HEAD") and (body := _console().get(name := path[1:] or "index.html")):
+        return Reply(200, Headers({"Content-Type": f"{_TYPES[splitext(name)[1]]}; charset=utf-8"}), body)
     return await api.answer(runtime, incoming, path)
 
 
@@ -102,5 +97,6 @@ def _token(incoming: web.BaseRequest) -> bytes:
 
 
 @cache
-def _console_file(name: str) -> bytes:
-    return (files("a2a_proxy.server") / "console" / name).read_bytes()
+def _console() -> dict[str, bytes]:
+    folder = files("a2a_proxy.server") / "console"
+    return {file.name: file.read_bytes() for file in folder.iterdir() if splitext(file.name)[1] in _TYPES}
