@@ -1,4 +1,4 @@
-"""A real control plane on loopback: etcd, kube-apiserver, and the controllers that make Pods. It has no node."""
+"""A real control plane on loopback: etcd, kube-apiserver and the controllers that make Pods. No node."""
 
 import json
 import secrets
@@ -42,11 +42,11 @@ class Cluster:
         )
         self._start(
             "kube-apiserver",
-            f"--etcd-servers={etcd} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port}",
+            f"--etcd-servers={etcd} --bind-address=127.0.0.1 --secure-port={port}",
             f"--tls-cert-file={tls.cert_file} --tls-private-key-file={tls.key_file} --token-auth-file=tokens",
             f"--service-account-key-file={tls.cert_file} --service-account-signing-key-file={tls.key_file}",
             f"--service-account-issuer={url} --service-cluster-ip-range=10.96.0.0/16",
-            "--endpoint-reconciler-type=none --authorization-mode=RBAC",
+            "--advertise-address=127.0.0.1 --endpoint-reconciler-type=none --authorization-mode=RBAC",
         )
         self.until(lambda: self.api.get("/readyz").is_success)
         self._start(
