@@ -21,5 +21,5 @@ def command(
 
     try:
         asyncio.run(run(keep))
-    except DemoError as error:
+    except (DemoError, OSError) as error:
         fail(str(error))
