@@ -43,7 +43,7 @@ def command(
     _must_be_new(config, registry)
     url, card = asyncio.run(_find_card(_base_url(agent_url)))
     if cards.proof_did(card) is not None:
-        fail(f"The agent at {url} is already behind this proxy. Give the URL of the agent itself.")
+        fail(f"The agent at {url} is already behind an a2a-proxy. Give the URL of the agent itself.")
 
     key = config.parent / f"{starter.agent_name(card)}.key"
     _must_be_new(key)

@@ -1,6 +1,7 @@
 """Settings that are valid, and are unsafe or can never match."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from a2a_proxy.config.errors import Fault, Keys
@@ -56,6 +57,15 @@ def _listeners(config: Config) -> Iterator[Fault]:
 
 def _settings(config: Config) -> Iterator[Fault]:
     yield from _cleartext(("registry", "url"), config.registry.url, "change trust scores")
+    if (config.registry.url or "").rstrip("/").endswith("/api"):
+        yield Fault(
+            ("registry", "url"), "ends in /api, which the proxy adds; every agent would look unregistered"
+        )
+    if (
+        config.store.startswith("sqlite")
+        and not Path(config.store.removeprefix("sqlite:///")).parent.is_dir()
+    ):
+        yield Fault(("store",), "is in a folder that does not exist")
     for place, network in enumerate(config.network.allow):
         if network.prefixlen == 0 or network.is_link_local:
             yield Fault(("network", "allow", place), "lets strangers' URLs reach cloud metadata services")
@@ -71,7 +81,7 @@ def _agent(agent: Agent, config: Config) -> Iterator[Fault]:
     if agent.gateway and not config.inbound:
         yield Fault(("gateway",), "is not served, since there is no `inbound`")
     if agent.targets and not agent.gateway and not config.outbound:
-        yield Fault(("targets",), "has no effect, since there is no `outbound`")
+        yield Fault(("targets",), "serves only `send` and `discover`, since there is no `outbound`")
 
 
 def _open_doors(agent: Agent) -> Iterator[Fault]:

@@ -91,7 +91,7 @@ def _agent(agent: Agent, config: Config) -> Iterator[Fault]:
         yield Fault(("gateway",), "needs a `registry` with a `url` or a `file`")
     if agent.url and config.inbound and _is_served_by(agent, config.inbound):
         yield Fault(
-            ("url",), "is this proxy's own address, so the agent is already behind it; name the agent itself"
+            ("url",), "is this proxy's own address: the agent is already behind it, or needs another port"
         )
     if agent.default_skill and agent.default_skill not in agent.skills:
         hint = did_you_mean(agent.default_skill, agent.skills) if agent.skills else "there are none"

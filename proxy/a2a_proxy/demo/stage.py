@@ -94,8 +94,11 @@ class Stage:
         (self.folder / "registry.yaml").write_text(registry)
 
     def _spawn(self, name: str, *module: str) -> None:
+        """In a session of its own, so that Ctrl-C reaches only the demo, which then stops it."""
         with (self.folder / f"{name}.log").open("wb") as log:
-            self._processes[name] = subprocess.Popen([sys.executable, "-m", *module], stdout=log, stderr=log)
+            self._processes[name] = subprocess.Popen(
+                [sys.executable, "-m", *module], stdout=log, stderr=log, start_new_session=True
+            )
 
     async def _until_answered(self, session: aiohttp.ClientSession, url: str) -> None:
         while True:

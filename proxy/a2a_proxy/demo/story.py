@@ -143,7 +143,12 @@ def _delegation(delegate: str) -> str:
 
 
 def _command(*arguments: str) -> str:
-    done = subprocess.run([sys.executable, "-m", "a2a_proxy", *arguments], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "a2a_proxy", *arguments],
+        capture_output=True,
+        text=True,
+        start_new_session=True,
+    )
     if done.returncode:
         raise DemoError(f"a2a-proxy {' '.join(arguments[:2])} failed: {done.stdout}{done.stderr}")
     return done.stdout

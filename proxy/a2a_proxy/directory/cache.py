@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
+from math import ceil
 from time import monotonic
 from typing import Generic, TypeVar
 
@@ -55,7 +56,10 @@ class Cache(Generic[K, V]):
             return result
         if spare:
             return spare[0]
-        raise result.again()
+        refusal = result.again()
+        if max_age is None and (failure := self._failures.get(key)):  # a sooner retry would get this again
+            refusal.retry_after = max(refusal.retry_after, ceil(failure[1] + self._retry - monotonic()))
+        raise refusal
 
     def forget(self, matches: Callable[[K], bool] = lambda _: True) -> None:
         for held in (self._values, self._failures):

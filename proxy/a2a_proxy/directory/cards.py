@@ -94,7 +94,7 @@ class Cards:
                 )
             except FetchError as error:
                 if not 0 < error.status < 500:
-                    raise _unreachable(str(error)) from None
+                    raise _unreachable(str(error)).at(url.with_user(None).with_query(None)) from None
                 faults.append(str(error))
             except ValueError as error:
                 faults.append(str(error))
@@ -102,7 +102,7 @@ class Cards:
                 if cards.interfaces(card):
                     return card
                 faults.append("it lists no JSON-RPC, HTTP+JSON or gRPC interface of A2A 0.3 or 1.0")
-        raise _unreachable(faults[0])
+        raise _unreachable(faults[0]).at(places[0].with_user(None).with_query(None))
 
     async def _check_health(self, url: URL, trusted: bool) -> None:
         try:
@@ -130,5 +130,5 @@ def _places(url: URL) -> list[URL]:
 
 def _unreachable(why: str) -> Refusal:
     return Refusal(
-        Reason.AGENT_UNREACHABLE, f"the agent's card cannot be read ({why}); check that it is running"
+        Reason.AGENT_UNREACHABLE, f"the agent's card cannot be read ({why}); check its url, and that it runs"
     )

@@ -9,7 +9,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 from aiohttp import AddrInfoType
 from aiohttp.abc import AbstractResolver, ResolveResult
 
-from a2a_proxy.wire.refusal import NotSent, Reason, quoted
+from a2a_proxy.wire.refusal import NotSent, Reason
 
 FORBIDDEN = 100_403  # an errno of our own, which is all of an error that survives aiohttp's connector
 
@@ -76,7 +76,5 @@ class Guard(AbstractResolver):
 
 
 def forbidden(host: object) -> NotSent:
-    return NotSent(
-        Reason.ADDRESS_NOT_ALLOWED,
-        f"{quoted(host)} is a private, loopback or link-local address; add its range to network.allow",
-    )
+    advice = "the agent's address is private, loopback or link-local; add its range to network.allow"
+    return NotSent(Reason.ADDRESS_NOT_ALLOWED, advice).at(host)

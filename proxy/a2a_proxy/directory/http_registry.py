@@ -1,7 +1,6 @@
 """A registry's HTTP API. Whatever it returns is checked against what was asked for."""
 
 import asyncio
-from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
@@ -58,9 +57,8 @@ class HttpRegistry:
                 items += more
         found: dict[str, Record] = {}
         for item in items:
-            with suppress(ValueError):  # one bad record does not hide the good ones
-                if _matches(record := Record.from_json(item), search):
-                    found.setdefault(record.did, record)
+            if _matches(record := _read(item), search):
+                found.setdefault(record.did, record)
         return tuple(found.values())
 
     async def _page(self, search: Search, number: int) -> tuple[list[Any], int]:
@@ -82,10 +80,20 @@ class HttpRegistry:
         except FetchError as error:
             if error.status == 404:
                 return _NOT_FOUND
-            raise _unavailable(str(error)) from None
+            hint = " (see registry.token_file)" if error.status in (401, 403) else ""
+            raise _unavailable(f"{error}{hint}") from None
 
 
 _NOT_FOUND = object()
+
+
+def _read(item: Any) -> Record:
+    """A bad record hides no good one, and is counted among the candidates that were dropped."""
+    try:
+        return Record.from_json(item)
+    except ValueError:
+        did = str(item.get("did")) if isinstance(item, dict) else ""
+        return Record(did, did, status="malformed", is_live=False)
 
 
 def _matches(record: Record, search: Search) -> bool:

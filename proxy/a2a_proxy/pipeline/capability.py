@@ -29,6 +29,7 @@ _RULES = {
     Reason.AGENT_NOT_LIVE: "targets.require_live",
     Reason.AGENT_NOT_FOUND: "the call's binding and version",
     Reason.DID_RESOLUTION_FAILED: "targets.verify_identity",
+    Reason.ADDRESS_NOT_ALLOWED: "network.allow (ADDRESS_NOT_ALLOWED)",
 }
 
 
@@ -165,12 +166,11 @@ class CapabilityRoute(Route):
 
 def _none_fits(capability: str, count: int, dropped: Counter[str]) -> Refusal:
     if not count:
-        advice = (
-            f"no agent in the registry has the capability {quoted(capability)}: 0 candidates; check the name"
-        )
-        return Refusal(Reason.AGENT_NOT_FOUND, advice)
+        advice = f"no agent in the registry has the capability {quoted(capability)}: 0 candidates"
+        return Refusal(Reason.AGENT_NOT_FOUND, f"{advice}; check the name, or call an agent by its DID")
     causes = [f"{number} dropped by {rule}" for rule, number in dropped.most_common()]
     if left := count - dropped.total():
         causes.append(f"{left} not tried or not chosen by targets.selector")
-    advice = f"none of the {count} candidates for {quoted(capability)} fits: {', '.join(causes)}"
+    for_now = "for now, " if dropped["targets.require_live"] else ""
+    advice = f"{for_now}none of the {count} candidates for {quoted(capability)} fits: {', '.join(causes)}"
     return Refusal(Reason.AGENT_NOT_FOUND, advice)

@@ -14,16 +14,14 @@ from a2a_proxy.wire.cards import Card, Listed
 from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.traffic import Binding, Reply, json_reply
 
-DID_PATHS = ("/.well-known/did.json", "/did.json")
-
 
 async def reply(exchange: Exchange, agent: Agent, path: str) -> Reply | None:
     runtime, path = exchange.runtime, path.removesuffix("/")
-    if path in DID_PATHS:
+    if path in interfaces.DID_PATHS:
         exchange.document = "did"
         public = runtime.public_urls[agent.name]
         return json_reply(orjson.dumps(did.document(agent.did, agent.identity.key.public, public)))
-    if path == "/health":
+    if path == interfaces.HEALTH_PATH:
         exchange.document = "health"
         if agent.url and agent.protocol == "http":
             await runtime.directory.cards.listening.get(agent.url)

@@ -13,7 +13,7 @@ from a2a_proxy.pipeline.exchange import HEAVY, Exchange
 from a2a_proxy.receipts.model import ANSWERED, CALLER_LEFT
 from a2a_proxy.telemetry import logs
 from a2a_proxy.wire import errors
-from a2a_proxy.wire.refusal import Reason, Refusal
+from a2a_proxy.wire.refusal import Reason, Refusal, quoted
 from a2a_proxy.wire.traffic import Binding, Reply
 
 Path = Callable[[Exchange], Awaitable[Reply]]
@@ -57,6 +57,8 @@ async def run(exchange: Exchange, path: Path) -> Reply:
 async def _refuse(exchange: Exchange, refusal: Refusal) -> Reply:
     call = exchange.call
     exchange.refusal, exchange.outcome = refusal, refusal.reason.value
+    if refusal.address and exchange.side == "outbound":
+        refusal.args = (f"{refusal} (tried {quoted(refusal.address)})",)
     if call.binding is Binding.JSONRPC and 0 < len(call.request.body) < HEAVY:
         with suppress(Refusal):  # to echo the id of a call that was refused before it was read
             await exchange.decode(call.binding, "")
@@ -73,6 +75,8 @@ def _report(exchange: Exchange, last: dict[str, Any], span: Any) -> None:
     level = logging.INFO
     if refusal := exchange.refusal:
         fields["detail"] = refusal.advice
+        if refusal.address:
+            fields["address"] = refusal.address
         level = logging.WARNING if refusal.status >= 500 else level
     if span and services.tracer:
         fields["trace_id"] = services.tracer.end(span, fields, refused=refusal is not None)

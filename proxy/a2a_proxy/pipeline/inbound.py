@@ -47,7 +47,10 @@ async def handle(exchange: Exchange) -> Reply:
 def _agent(exchange: Exchange) -> tuple[Agent, str]:
     if found := exchange.runtime.agent_at(exchange.host, exchange.call.request.path):
         return found
-    raise Refusal(Reason.AGENT_NOT_FOUND, "no agent is served at this host and path; check the URL")
+    raise Refusal(
+        Reason.AGENT_NOT_FOUND,
+        "no agent is served at this host and path; by default each is under /agents/NAME",
+    )
 
 
 async def _grpc_agent(exchange: Exchange) -> tuple[Agent, str]:
@@ -82,4 +85,7 @@ async def _route(exchange: Exchange, agent: Agent, path: str) -> Interface:
         elif interface := interfaces.locate(known, call.request.method, path, call.version):
             await exchange.decode(interface.binding, interfaces.remainder(interface, path))
             return interface
-    raise Refusal(Reason.AGENT_NOT_FOUND, "the agent has no such interface; call a URL of its card")
+    raise Refusal(
+        Reason.AGENT_NOT_FOUND,
+        "no interface of the agent takes this method and path; see its /.well-known/agent-card.json",
+    )

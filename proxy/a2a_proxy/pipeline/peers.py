@@ -35,7 +35,9 @@ async def vet(runtime: Runtime, targets: Targets, record: Record, version: str) 
         described = await describe(runtime, record, version, 0 if fresh else None)
     except Refusal as refusal:
         if refusal.reason is Reason.AGENT_UNREACHABLE and is_live is None and targets.require_live:
-            raise rules.not_live(record, refusal.advice) from None
+            dead = rules.not_live(record, refusal.advice).at(refusal.address)
+            dead.retry_after = max(1, refusal.retry_after)
+            raise dead from None
         raise
     if record.protocol == "http":
         if not keys:

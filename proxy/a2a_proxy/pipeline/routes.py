@@ -39,6 +39,8 @@ class Route:
     async def any_peer(self) -> Peer:
         """The one whose card is served under the base."""
         registry, (kind, name) = self.exchange.runtime.registry, self.base
+        if kind == "url" and not interfaces.web_url(name):
+            raise Refusal(Reason.AGENT_NOT_FOUND, f"{quoted(name)} is not a URL; percent-encode its slashes")
         if kind == "url":
             record = await registry.at(name)
         elif not is_did(name):
@@ -58,6 +60,8 @@ class Route:
         peer = await self.any_peer()
         if peer.record.protocol == "http" and call.binding is not Binding.GRPC:
             self.interface = interfaces.of_service(URL(peer.record.url or ""), peer.record.trusted)
+            if call.request.method in ("GET", "HEAD") and path.removesuffix("/") in interfaces.PUBLIC_PATHS:
+                self.peer = peer._replace(signs=False)  # its proxy gives these to anybody, unsigned
             await exchange.decode(Binding.HTTP, path)
         elif call.binding is not Binding.GRPC:
             for version in (call.version, V03 if call.version == V10 else V10):  # cards can vary by version

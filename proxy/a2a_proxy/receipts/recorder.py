@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import Sequence
+from time import monotonic
 from typing import NamedTuple
 
 from a2a_proxy.crypto.encoding import digest
@@ -74,7 +75,7 @@ class Recorder:
 
     async def check(self) -> None:
         """Raises Refusal unless the store takes writes. Under load, the last batch has just shown that."""
-        if time.monotonic() - self._stored_at > JUST_NOW:
+        if monotonic() - self._stored_at > JUST_NOW:
             await self._store.apply([keys.PROBE])
 
     async def drain(self) -> None:
@@ -94,7 +95,7 @@ class Recorder:
             steps += item.steps
         await self._store.append([writer.segment() for writer in writers.values()], steps)
         self._writers |= writers
-        self._stored_at = time.monotonic()
+        self._stored_at = monotonic()
         return [None] * len(batch)
 
 

@@ -105,11 +105,12 @@ async def _revoke(runtime: Runtime, body: Any, revoked: bool) -> dict[str, Any]:
     user, nonce = await _address(body["user"]), body.get("nonce")
     if not (nonce is None or isinstance(nonce, str)):
         raise ValueError("nonce must be text")
-    if nonce:
+    if nonce is not None:
         bases.checked(nonce, "nonce", delegation.MAX_TEXT)
     key = keys.revocation(user, nonce)
     await runtime.store.apply([Put(key, "1", None) if revoked else Delete(key)])
     logs.log(logging.INFO, "revocation", user=user, nonce=nonce, revoked=revoked)
+    revoked = revoked or any(await runtime.store.get([keys.revocation(user, None)]))  # all the user's may be
     return {"user": user, "nonce": nonce, "revoked": revoked}
 
 

@@ -37,7 +37,7 @@ class Pool:
             async with asyncio.timeout(timeout):
                 connection = await self._connect(origin)
         except (OSError, UnicodeError) as error:
-            raise failures.unreachable(cause(error)) from None
+            raise failures.unreachable(cause(error)).at(f"{origin.host}:{origin.port}") from None
         if not connection.resume():
             raise failures.unreachable("it closed the connection at once")
         self._open.add(connection)

@@ -139,8 +139,9 @@ def _check_headers(request: Request) -> None:
 def _check_version(call: Call) -> None:
     stated = stated_version(call.request)
     if version_of(stated) != call.version and (stated or call.binding is not Binding.GRPC):
+        found = quoted(stated) if stated else "absent, which means 0.3"
         raise malformed(
-            f"this is an A2A {call.version} call, and A2A-Version is {quoted(stated or '0.3 by default')}; "
+            f"this is an A2A {call.version} call, and A2A-Version is {found}; "
             f"send A2A-Version: {call.version}",
             VERSION_NOT_SUPPORTED,
         )

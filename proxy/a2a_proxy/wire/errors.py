@@ -60,7 +60,7 @@ def reply(call: Call, refusal: Refusal) -> Reply:
         written = json_reply(_body(call, refusal), refusal.status)
         written.phrase = refusal.reason.value
     written.trust[REFUSAL] = refusal.reason.value
-    if refusal.retry_after:
+    if refusal.retry_after and refusal.status in (429, 503):
         written.headers["Retry-After"] = str(refusal.retry_after)
     return written
 

@@ -21,6 +21,10 @@ class Interface:
     query: str = ""  # of the card's URL, which clients send back
 
 
+HEALTH_PATH = "/health"
+DID_PATHS = ("/.well-known/did.json", "/did.json")
+PUBLIC_PATHS = (HEALTH_PATH, *DID_PATHS)
+
 # The suffixes that stand for any peer's, where the peer is yet to be chosen.
 PLAIN = (
     Interface(Binding.JSONRPC, "", "/", URL(), False),

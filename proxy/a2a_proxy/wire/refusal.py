@@ -2,6 +2,7 @@
 
 import reprlib
 from enum import StrEnum, auto
+from typing import Self
 
 
 class Reason(StrEnum):
@@ -79,6 +80,8 @@ _CODES = {
 class Refusal(Exception):
     """Ends a call. `advice` says what went wrong and what to do about it; the caller and the log see it."""
 
+    address = ""  # that was tried. It may be internal, so only the log and a local agent see it
+
     def __init__(
         self, reason: Reason, advice: str, *, status: int = 0, code: int = 0, retry_after: int = 0
     ) -> None:
@@ -91,9 +94,14 @@ class Refusal(Exception):
 
     def again(self) -> "Refusal":
         """A copy to raise from a cache: raising one instance over and over would grow its traceback."""
-        return Refusal(
+        copy = Refusal(
             self.reason, self.advice, status=self.status, code=self.code, retry_after=self.retry_after
         )
+        return copy.at(self.address)
+
+    def at(self, address: object) -> Self:
+        self.address = str(address)
+        return self
 
 
 class NotSent(Refusal):

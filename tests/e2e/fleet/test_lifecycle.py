@@ -168,7 +168,9 @@ async def test_a_start_that_fails_says_why_in_one_line(agent, tmp_path, fault):
         "inbound.listen": {"inbound": {"listen": f"127.0.0.1:{agent.port}"}},
         "store": {"store": "sqlite:///hotels.key"},
     }
-    proxy = Proxy(tmp_path, {"agents": {"hotels": {"url": agent.url}}, **faults[fault]}, process=True)
+    proxy = Proxy(
+        tmp_path, {"agents": {"hotels": {"url": "http://127.0.0.1:1"}}, **faults[fault]}, process=True
+    )
 
     with pytest.raises(AssertionError, match="the proxy exited"):
         await proxy.start()

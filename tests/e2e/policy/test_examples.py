@@ -66,7 +66,7 @@ async def test_what_init_writes_for_an_sdk_agent_can_be_served_called_and_explai
     assert [(seen.headers["Trust-Caller"], seen.headers["Trust-Score"]) for seen in agent.seen] == [
         (own, "50")
     ]
-    assert again.exit_code == 1 and "already behind this proxy" in again.stderr
+    assert again.exit_code == 1 and "already behind an a2a-proxy" in again.stderr
     assert [run("explain", "-c", path, option, own).exit_code for option in ("--caller", "--target")] == [
         0,
         0,

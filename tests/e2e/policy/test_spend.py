@@ -134,10 +134,10 @@ async def test_a_revocation_holds_on_every_replica_at_the_next_call(fleet, mode)
 
     async def revoked_after(method, **body):
         reply = await one.admin("/api/revocations", method, json={"user": USER.address.lower(), **body})
-        assert reply.json["revoked"] == (method == "POST")
         outcomes = [await book(other, grant) for grant in grants]
         shown = [(await looked_up(other, grant))["revoked"] for grant in grants]
         assert outcomes == ["DELEGATION_REVOKED" if revoked else None for revoked in shown]
+        assert reply.json["revoked"] == shown[body.get("nonce") != "a"]  # the grant named, or one that is not
         return shown
 
     assert await revoked_after("POST", nonce="a") == [True, False, False]
@@ -154,6 +154,7 @@ async def test_a_malformed_revocation_names_its_fault(stage):
         ({"user": "0x123"}, "40 hex digits"),
         ({"user": wrong_checksum}, "checksum"),
         ({"user": USER.address, "nonce": 7}, "nonce"),
+        ({"user": USER.address, "nonce": ""}, "nonce"),
         ({"user": USER.address, "nonse": "a"}, "nonce"),
         ([USER.address], "user"),
     ]:
