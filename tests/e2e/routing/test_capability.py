@@ -91,7 +91,8 @@ async def test_the_refusal_counts_what_each_rule_dropped(three):
     reply = await three.alice().send()
 
     start, causes = reply.error["message"].rsplit(": ", 1)
-    assert (reply.status, start) == (404, "AGENT_NOT_FOUND: none of the 6 candidates for 'booking' fits")
+    assert reply.status == 404
+    assert start == "AGENT_NOT_FOUND: for now, none of the 6 candidates for 'booking' fits"
     assert set(causes.split(", ")) == {
         "2 dropped by targets.min_trust",
         "1 dropped by targets.deny",
