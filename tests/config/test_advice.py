@@ -47,6 +47,8 @@ def test_a_sound_config_has_no_warning(tmp_path, text):
         (config("callers: {accept: anonymous}"), "admits callers with no credential"),
         (config(SAFE), ":6: agents.a.callers.min_trust: can never be met"),
         (config(SAFE, "registry: {url: http://r.example}"), "registry.url: is plain http"),
+        (config(SAFE, "registry: {url: https://r.example/api/}"), "registry.url: ends in /api"),
+        (top("store: sqlite:///nowhere/proxy.db"), "store: is in a folder that does not exist"),
         (config(SAFE, REGISTRY).replace("127.0.0.1:8080", "0.0.0.0:8080"), "inbound.public_url: is not set"),
         (config(SAFE + "targets:", REGISTRY), "there is no `outbound`"),
         (top(OUTBOUND), "no agent has `targets`"),

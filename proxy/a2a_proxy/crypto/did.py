@@ -13,7 +13,7 @@ MAX_LENGTH = 512
 MAX_KEYS = 8  # each costs a verification before the caller has proved anything
 
 _ED25519 = b"\xed\x01"
-_DID = re.compile(r"did:[a-z0-9]+(?::(?:[A-Za-z0-9._-]|%[0-9A-Fa-f]{2})++)+")
+_DID = re.compile(r"did:[a-z0-9]+(?::(?:[A-Za-z0-9._-]++|%[0-9A-Fa-f]{2})++)+")
 _MULTIBASE = re.compile(r"z[1-9A-HJ-NP-Za-km-z]{47}")
 _WEB = re.compile(
     r"did:web:([a-z0-9](?:[a-z0-9.-]*[a-z0-9])?)(?:%3[Aa](\d{1,5}))?((?::[\w-][\w.-]*)*)", re.ASCII

@@ -1,7 +1,7 @@
 """The route to whichever agent has a capability. A conversation that has begun stays with its agent."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from time import monotonic
 from typing import NamedTuple
 
@@ -118,7 +118,9 @@ class CapabilityRoute(Route):
             known = _Candidates(found, selectors.ranked(fit, selector), Counter(filter(None, rules_hit)))
             runtime.candidates[self.agent.name, self.base.name] = known
         self._candidates: _Candidates = known
-        self._left = self._passed_over_last(selectors.in_turn(known.ranked, selector))
+        self._left = _passed_over_last(
+            selectors.in_turn(known.ranked, selector), runtime.services.passed_over
+        )
 
     def _rule_against(self, record: Record) -> str:
         if objection := rules.objection(self.targets, record):
@@ -126,15 +128,6 @@ class CapabilityRoute(Route):
         if record.protocol != "a2a":
             return "protocol"
         return "targets.require_live" if record.is_live is False and self.targets.require_live else ""
-
-    def _passed_over_last(self, records: Iterator[Record]) -> Iterator[Record]:
-        passed_over, later = self.exchange.runtime.services.passed_over, []
-        for record in records:
-            if record.did in passed_over and passed_over[record.did] > monotonic():
-                later.append(record)
-            else:
-                yield record
-        yield from later
 
     async def _next(self, for_call: bool) -> Peer:
         assert self._left is not None
@@ -162,6 +155,17 @@ class CapabilityRoute(Route):
         raise _none_fits(
             self.base.name, len(self._candidates.found), self._candidates.dropped + Counter(dropped)
         )
+
+
+def _passed_over_last(records: Iterator[Record], until: Mapping[str, float]) -> Iterator[Record]:
+    """Not a method: a route that held itself through this would keep its bodies until a collection."""
+    later = []
+    for record in records:
+        if record.did in until and until[record.did] > monotonic():
+            later.append(record)
+        else:
+            yield record
+    yield from later
 
 
 def _none_fits(capability: str, count: int, dropped: Counter[str]) -> Refusal:

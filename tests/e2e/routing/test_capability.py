@@ -1,9 +1,11 @@
 """Whom `/capability/` picks."""
 
+import gc
 from urllib.parse import quote
 
 import pytest
 
+from a2a_proxy.pipeline.exchange import Exchange
 from tests.e2e.routing.market import CAPABILITY, chosen
 from tests.support.agent import Agent
 from tests.support.client import Client, state
@@ -100,6 +102,30 @@ async def test_the_refusal_counts_what_each_rule_dropped(three):
         "1 dropped by targets.require_live",
         "1 dropped by the call's binding and version",
     }
+
+
+async def test_a_malformed_record_is_counted_among_the_dropped(remote):
+    remote.entries["best"]["trustScore"] = "99"
+    await remote.open({"min_trust": 80})
+
+    message = (await remote.alice().send()).error["message"]
+
+    assert "of the 3 candidates" in message and "1 dropped by status" in message
+
+
+@pytest.mark.parametrize("route", [CAPABILITY, "best"])
+async def test_a_call_and_its_bodies_are_freed_without_the_collector(three, route):
+    def held():
+        return sum(isinstance(each, Exchange) for each in gc.get_objects())
+
+    await three.open()
+    gc.disable()
+    try:
+        before = held()
+        assert [chosen(await three.alice(route).send()) for _ in range(3)] == ["best"] * 3
+        assert held() <= before
+    finally:
+        gc.enable()
 
 
 async def test_check_live_before_send_asks_every_time(either):
