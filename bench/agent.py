@@ -1,7 +1,7 @@
 """An A2A 1.0 agent that does no work: `python -m bench.agent PORT`.
 
-A message gets a new task of 1 KB. A stream gets an event, and then one more for each `POST /tick`.
-A stream whose text is `flood` gets events as fast as it will take them.
+A message gets a new task of 1 KB. A stream gets an event, and then one more for each `POST /tick`
+with its `X-Group` header. A stream whose text is `flood` gets events as fast as it will take them.
 Under `/signing` it stands for a peer's proxy, as cheaply as can be: it signs its card and its answers.
 """
 
@@ -9,6 +9,7 @@ import asyncio
 import json
 import sys
 import time
+from collections import defaultdict
 from uuid import uuid4
 
 import uvloop
@@ -30,7 +31,7 @@ EVENT = (
     'data: {"jsonrpc":"2.0","id":1,"result":{"artifactUpdate":{"taskId":"%s","contextId":"%s",'
     '"artifact":{"artifactId":"a","parts":[{"text":"%s"}]},"append":true}}}\n\n'
 )
-streams = {}
+groups = defaultdict(dict)
 
 
 def card(host):
@@ -65,7 +66,7 @@ async def handle(request):
     if request.method == "GET":
         return web.Response(body=json.dumps(card(request.host)).encode(), headers=JSON)
     if request.path == "/tick":
-        for response, event in list(streams.items()):
+        for response, event in list(groups[request.headers["X-Group"]].items()):
             await response.write(event)
         return web.Response()
     body = await request.content.read()
@@ -78,6 +79,7 @@ async def handle(request):
     await response.write(event)
     while flood:
         await response.write(event)
+    streams = groups[request.headers.get("X-Group")]
     streams[response] = event
     try:
         return await asyncio.Future()

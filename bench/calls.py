@@ -26,7 +26,7 @@ async def cost(rig, options):
     await cpu_per_call(contenders, options)
     rows = []
     for each in contenders:
-        ratio = each.median / bare.median
+        ratio = each.times(bare)
         rows.append([each.name, each.spread, bar(ratio, 2.5) if each in own else f"{ratio:.2f}"])
     table("CPU for a 1 KB call, at 32 connections", ["Proxy", "µs: median (range)", "Times bare"], rows)
 
@@ -35,9 +35,8 @@ async def cost(rig, options):
     await own[0].send(options.calls)
     print(f"\nRedis adds {(cpu(redis) - before) / options.calls * 1e6:.0f} µs to an inbound call.")
     for each in heavy:
-        print(
-            f"{each.name} takes {each.median / max(o.median for o in own):.0f} times our dearest call's CPU."
-        )
+        ratios = ", ".join(f"{each.times(other):.0f}" for other in own)
+        print(f"{each.name} takes {ratios} times the CPU of our three calls. The aim is 25 or more.")
     plot.draw(contenders, own, options.plot)
 
 

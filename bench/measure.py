@@ -27,6 +27,10 @@ class Contender:
     def spread(self):
         return f"{self.median:,.0f} ({min(self.samples):,.0f} to {max(self.samples):,.0f})"
 
+    def times(self, other):
+        """The median of each round's ratio, since a shared machine's speed drifts between rounds."""
+        return statistics.median(a / b for a, b in zip(self.samples, other.samples, strict=True))
+
     async def send(self, calls, connections=load.CONNECTIONS):
         """Returns the process's CPU for each call in µs, and each call's seconds."""
         requests = [self.request() for _ in range(max(1, int(calls * self.share)))]

@@ -22,7 +22,7 @@ BATCH = 5000
 def _compare(title, pairs, most):
     rows = []
     for base, other in pairs:
-        change = bar((other.median / base.median - 1) * 100, most, "%", 0)
+        change = bar((other.times(base) - 1) * 100, most, "%", 0)
         rows += [[base.name, base.spread, ""], [other.name, other.spread, change]]
     table(title, HEADINGS, rows)
 

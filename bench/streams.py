@@ -16,47 +16,45 @@ STALL_SECONDS = 5
 
 
 async def many(rig, options):
-    inbound = rig.inbound()
-    bare = Contender("bare aiohttp", rig.bare(), partial(load.request, stream=True))
-    contenders = [
-        bare,
-        Contender("inbound", inbound, partial(load.request, "/", CALLER, HOTELS.did, both=True, stream=True)),
-        Contender(
-            "outbound", rig.outbound(rig.inbound()), partial(load.request, f"/did/{HOTELS.did}/", stream=True)
-        ),
+    def case(name, running, *arguments, **more):
+        request = partial(load.request, *arguments, stream=True, headers={"X-Group": name}, **more)
+        return Contender(name, running, request)
+
+    bare = case("bare aiohttp", rig.bare())
+    own = [
+        case("inbound", rig.inbound(), "/", CALLER, HOTELS.did, both=True),
+        case("outbound", rig.outbound(rig.inbound()), f"/did/{HOTELS.did}/"),
     ]
+    held = [(each, *await _open(each)) for each in (bare, *own)]
+    async with aiohttp.ClientSession() as session:
+        for _ in range(options.rounds):
+            for each, streams, _ in held:
+                used = each.running.cpu()
+                for _ in range(TICKS):
+                    await session.post(rig.agent.url + "/tick", headers={"X-Group": each.name})
+                    for reader, _ in streams:
+                        await load.next_event(reader)
+                each.samples.append((each.running.cpu() - used) / (TICKS * STREAMS) * 1e6)
     rows = []
-    for each in contenders:
-        kib = await _hold(rig, each, options.rounds)
-        ratio = each.median / bare.median
+    for each, streams, before in held:
+        kib, ratio = (each.running.memory() - before) / STREAMS / 1024, each.times(bare)
         verdicts = [f"{kib:.0f}", "1"] if each is bare else [bar(kib, 48, digits=0), bar(ratio, 2)]
         rows.append([each.name, verdicts[0], each.spread, verdicts[1]])
+        for _, writer in streams:
+            writer.close()
     table(
         f"{STREAMS:,} open streams", ["Proxy", "KiB each", "µs an event: median (range)", "Times bare"], rows
     )
 
 
-async def _hold(rig, contender, rounds):
-    running = contender.running
-    (await load.open_stream(running.port, contender.request()))[1].close()
-    before, held = running.memory(), []
+async def _open(contender):
+    """Returns its streams, and its memory before they opened."""
+    port = contender.running.port
+    (await load.open_stream(port, contender.request()))[1].close()
+    before, streams = contender.running.memory(), []
     for _ in range(STREAMS // 50):
-        held += await asyncio.gather(
-            *(load.open_stream(running.port, contender.request()) for _ in range(50))
-        )
-    async with aiohttp.ClientSession() as session:
-        for _ in range(rounds):
-            used = running.cpu()
-            for _ in range(TICKS):
-                await session.post(rig.agent.url + "/tick")
-                for reader, _ in held:
-                    await load.next_event(reader)
-            contender.samples.append((running.cpu() - used) / (TICKS * STREAMS) * 1e6)
-    kib = (running.memory() - before) / STREAMS / 1024
-    for _, writer in held:
-        writer.close()
-    await asyncio.sleep(2)
-    return kib
+        streams += await asyncio.gather(*(load.open_stream(port, contender.request()) for _ in range(50)))
+    return streams, before
 
 
 async def stalled(rig, _):
