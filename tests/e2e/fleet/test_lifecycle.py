@@ -66,9 +66,10 @@ async def test_a_grpc_channel_is_sent_away_and_its_call_under_way_goes_on(stage,
     scene.inbound.runner.process.terminate()
 
     async def is_sent_away():
-        return isinstance((await asyncio.gather(client.send("more"), return_exceptions=True))[0], A2AError)
+        more = asyncio.wait_for(client.send("more"), 3)  # grpcio can strand a call that crosses its GOAWAY
+        return isinstance((await asyncio.gather(more, return_exceptions=True))[0], A2AError)
 
-    await eventually(is_sent_away, timeout=10)
+    await eventually(is_sent_away)
     await scene.agent.release()
     assert state(await held) == "completed"
     assert await scene.inbound.runner.process.wait() == 0
