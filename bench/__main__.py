@@ -29,8 +29,8 @@ parser = argparse.ArgumentParser(prog="bench", description=__doc__)
 parser.add_argument(
     "names", nargs="*", help=f"of {', '.join(ALL)}; by default all but the last, which is long"
 )
-parser.add_argument("--rounds", type=int, default=15)
-parser.add_argument("--calls", type=int, default=2000, help="in each round")
+parser.add_argument("--rounds", type=int, default=40)
+parser.add_argument("--calls", type=int, default=1000, help="in each round")
 parser.add_argument("--litellm", metavar="COMMAND", help="the `litellm` command, to have it take part")
 parser.add_argument("--plot", type=Path, default=Path("dist/bench.png"))
 options = parser.parse_args()

@@ -3,8 +3,6 @@
 import statistics
 from functools import partial
 
-import psutil
-
 from bench import load, others, plot
 from bench.measure import SIGNED, VERIFIED, Contender, bar, cpu_per_call, table
 from bench.rig import CALLER, HOTELS, cpu
@@ -30,7 +28,7 @@ async def cost(rig, options):
         rows.append([each.name, each.spread, bar(ratio, 2.5) if each in own else f"{ratio:.2f}"])
     table("CPU for a 1 KB call, at 32 connections", ["Proxy", "µs: median (range)", "Times bare"], rows)
 
-    redis = psutil.Process(rig.redis.process.pid)
+    redis = rig.redis.process.pid
     before = cpu(redis)
     await own[0].send(options.calls)
     print(f"\nRedis adds {(cpu(redis) - before) / options.calls * 1e6:.0f} µs to an inbound call.")

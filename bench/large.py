@@ -16,6 +16,7 @@ from bench.rig import CALLER, HOTELS
 
 MIB = 1 << 20
 SIZES = (1, 5, 15)
+REPEATS = 10
 BESIDE_SECONDS = 8
 
 
@@ -32,16 +33,16 @@ def _file(mib):
     ]
 
 
-async def cost(rig, options):
+async def cost(rig, _):
     rows = []
     for name, (proxy, request) in _sides(rig).items():
         await load.send(proxy.port, [request()], 1)
         rest, cells = proxy.memory(), []
         for mib in SIZES:
-            requests = [request(parts=_file(mib)) for _ in range(options.rounds)]
+            requests = [request(parts=_file(mib)) for _ in range(REPEATS)]
             before = proxy.cpu()
             await load.send(proxy.port, requests, 1)
-            cells.append(f"{(proxy.cpu() - before) / options.rounds / mib * 1000:.1f}")
+            cells.append(f"{(proxy.cpu() - before) / REPEATS / mib * 1000:.1f}")
         rows.append([name, *cells, bar((_peak(proxy) - rest) / (SIZES[-1] * MIB), 5, digits=1)])
     headings = ["Proxy", *(f"ms of CPU a MiB, at {mib} MiB" for mib in SIZES), "Peak memory, times 15 MiB"]
     table("A message with a file part", headings, rows)

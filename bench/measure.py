@@ -41,7 +41,7 @@ class Contender:
 
 async def cpu_per_call(contenders, options):
     for contender in contenders:
-        await contender.send(options.calls // 4)
+        await contender.send(options.calls)
     for _ in range(options.rounds):
         for contender in contenders:
             contender.samples.append((await contender.send(options.calls))[0])

@@ -18,7 +18,7 @@ def draw(contenders, own, path):
     axes.set(xscale="log", ylim=(len(names) - 0.5, -0.5))
     axes.set_xlabel("µs of CPU for a 1 KB call: median and range, on a logarithmic scale")
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.margins(x=0.12)
+    axes.margins(x=0.15)
     axes.grid(axis="x", color="#e6e8eb")
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.tick_params(axis="y", length=0)

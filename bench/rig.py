@@ -1,6 +1,8 @@
 """The processes under test, on loopback."""
 
+import ctypes
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -33,7 +35,7 @@ class Running:
         self.start_seconds = time.perf_counter() - started
 
     def cpu(self):
-        return cpu(self.process)
+        return cpu(self.process.pid)
 
     def memory(self):
         return self.process.memory_info().rss
@@ -107,9 +109,12 @@ class Rig(ExitStack):
         return str(path)
 
 
-def cpu(process):
-    """Seconds, of all its threads."""
-    return sum(process.cpu_times()[:2])
+def cpu(pid):
+    """Seconds, of all its threads. psutil's figure counts in steps of 10 ms."""
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(error, os.strerror(error))
+    return time.clock_gettime(clock.value)
 
 
 def _listens(port):

@@ -11,7 +11,6 @@ from bench.measure import Contender, bar, table
 from bench.rig import CALLER, HOTELS
 
 STREAMS = 5000
-TICKS = 4  # events on each stream, in each round
 STALL_SECONDS = 5
 
 
@@ -30,11 +29,10 @@ async def many(rig, options):
         for _ in range(options.rounds):
             for each, streams, _ in held:
                 used = each.running.cpu()
-                for _ in range(TICKS):
-                    await session.post(rig.agent.url + "/tick", headers={"X-Group": each.name})
-                    for reader, _ in streams:
-                        await load.next_event(reader)
-                each.samples.append((each.running.cpu() - used) / (TICKS * STREAMS) * 1e6)
+                await session.post(rig.agent.url + "/tick", headers={"X-Group": each.name})
+                for reader, _ in streams:
+                    await load.next_event(reader)
+                each.samples.append((each.running.cpu() - used) / STREAMS * 1e6)
     rows = []
     for each, streams, before in held:
         kib, ratio = (each.running.memory() - before) / STREAMS / 1024, each.times(bare)
