@@ -118,9 +118,8 @@ class CapabilityRoute(Route):
             known = _Candidates(found, selectors.ranked(fit, selector), Counter(filter(None, rules_hit)))
             runtime.candidates[self.agent.name, self.base.name] = known
         self._candidates: _Candidates = known
-        self._left = _passed_over_last(
-            selectors.in_turn(known.ranked, selector), runtime.services.passed_over
-        )
+        in_turn = selectors.in_turn(known.ranked, selector)
+        self._left = _passed_over_last(in_turn, runtime.services.passed_over, self.agent.did)
 
     def _rule_against(self, record: Record) -> str:
         if objection := rules.objection(self.targets, record):
@@ -157,11 +156,14 @@ class CapabilityRoute(Route):
         )
 
 
-def _passed_over_last(records: Iterator[Record], until: Mapping[str, float]) -> Iterator[Record]:
-    """Not a method: a route that held itself through this would keep its bodies until a collection."""
+def _passed_over_last(records: Iterator[Record], until: Mapping[str, float], caller: str) -> Iterator[Record]:
+    """The caller itself, and agents that were just found dead, come after all others.
+
+    Not a method: a route that held itself through this would keep its bodies until a collection.
+    """
     later = []
     for record in records:
-        if record.did in until and until[record.did] > monotonic():
+        if record.did == caller or (record.did in until and until[record.did] > monotonic()):
             later.append(record)
         else:
             yield record

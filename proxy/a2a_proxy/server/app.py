@@ -42,6 +42,7 @@ class Server:
         self._chores: list[asyncio.Task[None]] = []
         self._reloading = asyncio.Lock()
         self._failure = ""  # of the last reload
+        self._warned: set[str] = set()
 
     async def start(self) -> None:
         """Raises StartError. Redis may be down: the proxy then starts unready."""
@@ -68,8 +69,7 @@ class Server:
         ):
             self._chores.append(asyncio.create_task(chores.every(seconds, chore)))
         self._chores.append(asyncio.create_task(asyncio.to_thread(_import_ahead, config)))
-        for warning in warnings(self._loaded):
-            logs.log(logging.WARNING, "config warning", detail=warning)
+        self._warn()
         urls = {name: each.public_url for name in (*SIDES, "admin") if (each := getattr(config, name))}
         logs.log(logging.INFO, "serving", version=__version__, agents=len(config.agents), **urls)
 
@@ -95,6 +95,7 @@ class Server:
         metrics.config_ok.set(1)
         logs.log(logging.INFO, "reloaded", agents=len(loaded.config.agents), registered=len(file.records))
         logs.configure(loaded.config.log.level, loaded.config.log.format)
+        self._warn()
 
     async def drain(self, hurry: bool = False) -> None:
         """Turns readiness off, gives load balancers time to see that, and waits for the calls under way."""
@@ -120,6 +121,14 @@ class Server:
         await self._services.store.close()
         if tracer := self._services.tracer:
             await asyncio.to_thread(tracer.close)
+
+    def _warn(self) -> None:
+        """Of what is new, since the registry file may change often."""
+        found = warnings(self._loaded)
+        for warning in found:
+            if warning not in self._warned:
+                logs.log(logging.WARNING, "config warning", detail=warning)
+        self._warned = set(found)
 
     async def _calls_ended(self, patience: float) -> None:
         with suppress(TimeoutError):

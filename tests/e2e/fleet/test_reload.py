@@ -41,6 +41,14 @@ async def test_sighup_reloads_even_what_has_not_changed(stage):
     assert await proxy.metric("a2a_proxy_reloads_total", result="ok") == 1
 
 
+async def test_a_reload_warns_once_of_a_setting_that_it_brings(scene):
+    await scene.inbound.reload({"agents": {"hotels": {"mode": "audit"}}})
+    await scene.inbound.reload()
+
+    warned = [line["detail"] for line in scene.inbound.logs if line["event"] == "config warning"]
+    assert sum("agents.hotels.mode" in detail for detail in warned) == 1
+
+
 async def test_a_changed_config_and_a_changed_registry_file_are_noticed(scene):
     edit(scene.inbound, STRICT)
     await until(scene.caller("bob"), LOW_TRUST)

@@ -51,6 +51,15 @@ async def test_the_selector_picks_among_those_that_pass(either, targets, name):
     assert (chosen(await either.alice().send()), either.calls()) == (name, {name: 1})
 
 
+async def test_the_caller_itself_is_chosen_only_if_no_other_fits(three):
+    await three.add("alice", 99)
+    proxy = await three.open()
+    assert chosen(await three.alice().send()) == "best"
+
+    await proxy.reload({"agents": {"alice": {"targets": {"min_trust": 95}}}})
+    assert chosen(await three.alice().send()) == "alice"
+
+
 async def test_random_reaches_all_that_pass(three):
     await three.open({"selector": "random", "min_trust": 60})
     assert {chosen(await three.alice().send()) for _ in range(40)} == {"best", "good"}
