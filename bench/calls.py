@@ -13,6 +13,7 @@ def ours(rig):
     return [
         Contender("inbound, proof", inbound, signed, SIGNED),
         Contender("inbound, proof and envelope", inbound, partial(signed, both=True), SIGNED),
+        Contender("inbound, proof, on SQLite", rig.inbound(store="sqlite:///bench.db"), signed, SIGNED),
         Contender("outbound", rig.outbound(), partial(load.request, f"/did/{HOTELS.did}/"), VERIFIED),
     ]
 
@@ -34,7 +35,7 @@ async def cost(rig, options):
     print(f"\nRedis adds {(cpu(redis) - before) / options.calls * 1e6:.0f} µs to an inbound call.")
     for each in heavy:
         ratios = ", ".join(f"{each.times(other):.0f}" for other in own)
-        print(f"{each.name} takes {ratios} times the CPU of our three calls. The aim is 25 or more.")
+        print(f"{each.name} takes {ratios} times the CPU of ours, in that order. The aim is 25 or more.")
     plot.draw(contenders, own, options.plot)
 
 

@@ -17,7 +17,7 @@ from bench.rig import CALLER, HOTELS
 MIB = 1 << 20
 SIZES = (1, 5, 15)
 REPEATS = 10
-BESIDE_SECONDS = 8
+BESIDE_SECONDS = 15  # longer than the large messages take
 
 
 def _sides(rig):

@@ -27,6 +27,7 @@ http {{
 
 def nginx(rig):
     if not shutil.which("nginx"):
+        print("nginx is not on PATH, so it takes no part.")
         return []
     port, path = free_port(), rig.folder / "nginx.conf"
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")

@@ -10,11 +10,11 @@ from bench import load
 from bench.measure import SIGNED, VERIFIED, Contender, bar, cpu_per_call, table
 from bench.rig import CALLER, HOTELS
 from tests.support import names
+from tests.support.redis import RedisServer
 from tests.support.registry import Registry
 from tests.support.wallet import Wallet
 
 HEADINGS = ["Case", "µs: median (range)", "Against the first"]
-HISTORY = 10_000  # calls, each of which leaves a task, a context and a receipt
 STRANGERS = 1_000_000
 BATCH = 5000
 
@@ -28,7 +28,7 @@ def _compare(title, pairs, most):
 
 
 async def tenfold(rig, options):
-    def case(name, callers=100, agents=10):
+    def case(name, callers=100, agents=10, **config):
         senders = [names.identity(f"caller{n}") for n in range(callers)]
         places = [(f"/agents/other{n}/", names.did(f"other{n}")) for n in range(agents)]
         turns = zip(itertools.cycle(senders), itertools.cycle(places))
@@ -37,16 +37,20 @@ async def tenfold(rig, options):
             sender, (path, audience) = next(turns)
             return load.request(path, sender, audience)
 
-        return Contender(name, rig.inbound(callers=senders, others=agents), request, SIGNED)
+        return Contender(name, rig.inbound(callers=senders, others=agents, **config), request, SIGNED)
 
+    def with_history(count):
+        store = rig.enter_context(RedisServer(rig.folder)).url
+        return case(f"{count:,} tasks and receipts", store=store)
+
+    halfway = options.calls * (1 + options.rounds // 2)  # what the rounds themselves have left by then
     pairs = [
         (case("1,000 callers", callers=1000), case("10,000 callers", callers=10_000)),
         (case("10 agents"), case("100 agents", agents=100)),
-        (case(f"{HISTORY:,} tasks and receipts"), case(f"{10 * HISTORY:,} tasks and receipts")),
+        (with_history(halfway), with_history(10 * halfway)),
     ]
-    for contender, count in zip(pairs[-1], (HISTORY, 10 * HISTORY), strict=True):
-        for _ in range(count // BATCH):
-            await contender.send(BATCH)
+    for _ in range(9 * halfway // options.calls):
+        await pairs[-1][1].send(options.calls)
     await cpu_per_call([each for pair in pairs for each in pair], options)
     _compare("Ten times as much, inbound", pairs, 15)
 
