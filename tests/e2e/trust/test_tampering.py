@@ -246,7 +246,7 @@ async def test_a_changed_stream_ends_in_an_error_and_never_completes(shared, cas
         (b'"statusUpdate"', b'"kind":"x","statusUpdate"'),
         (b'"statusUpdate"', b'"artifact_update":{},"statusUpdate"'),
         (b'"TASK_STATE_COMPLETED"', b'"3"'),
-        (b'"TASK_STATE_COMPLETED"', b"3.0"),
+        (b'"TASK_STATE_COMPLETED"', b"3.0 "),  # with the space, no timestamp holds it
         (b"data: ", b"data: junk\ndata: "),
         (b"data: ", b"data: \xc2\xa0"),
     ],
