@@ -98,6 +98,7 @@ async def test_a_frozen_server_costs_one_timeout_and_no_write_is_sent_twice(stor
 
 
 async def test_a_killed_server_is_refused_until_it_is_back_with_its_data(store, server):
+    server.client.config_set("appendfsync", "always")  # else a busy disk lets Redis answer before it writes
     await store.append([segment([1])], [Once(A, HOUR)])
     server.kill()
     assert str(server.port) not in await unavailable(store.get([A]))
