@@ -65,9 +65,8 @@ class Charts:
 
     def __init__(self, folder):
         self.folder = shutil.copytree(ROOT / "helm", folder / "helm")
-        homes = {f"HELM_{kind}_HOME": str(folder / kind) for kind in ("CACHE", "CONFIG", "DATA")}
-        homes["HOME"] = str(folder)  # else the cache of the API lands in the checkout
-        self.environment = {"PATH": os.environ["PATH"], "KUBECONFIG": str(folder / "none"), **homes}
+        # Helm keeps its caches and settings under HOME, or without one in the working directory.
+        self.environment = {"PATH": os.environ["PATH"], "KUBECONFIG": f"{folder}/none", "HOME": str(folder)}
         self.helm("dependency", "update", self.folder / "sidecar")
 
     def helm(self, *arguments):
