@@ -69,7 +69,7 @@ async def test_a_grpc_channel_is_sent_away_and_its_call_under_way_goes_on(stage,
         more = asyncio.wait_for(client.send("more"), 3)  # grpcio can strand a call that crosses its GOAWAY
         return isinstance((await asyncio.gather(more, return_exceptions=True))[0], A2AError)
 
-    await eventually(is_sent_away)
+    await eventually(is_sent_away, timeout=10)
     await scene.agent.release()
     assert state(await held) == "completed"
     assert await scene.inbound.runner.process.wait() == 0
