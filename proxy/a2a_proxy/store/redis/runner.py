@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from redis.exceptions import NoScriptError, ReadOnlyError, RedisError
+from redis.exceptions import NoScriptError, ReadOnlyError, RedisError, SlotNotCoveredError
 
 from a2a_proxy.store.base import FORMAT, TIMEOUT, Key
 from a2a_proxy.store.failures import other_format, timed_out
@@ -34,7 +34,7 @@ class Runner:
                 results = await self._run(batch)
         except TimeoutError:
             raise timed_out() from None
-        except (RedisError, OSError) as error:
+        except (RedisError, SlotNotCoveredError, OSError) as error:
             raise errors.refusal(error, self._url) from None
         return [errors.refusal(r, self._url) if isinstance(r, Exception) else r for r in results]
 
