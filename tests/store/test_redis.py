@@ -1,9 +1,7 @@
 """One Redis server: its keys, settings, access rules and faults."""
 
 import asyncio
-import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -12,8 +10,6 @@ from a2a_proxy.store.base import Count, Key, Once, Put
 from a2a_proxy.store.redis import node
 from tests.store.helpers import CHAIN, END, HOUR, SPREAD, A, B, at, eventually, segment, seqs, unavailable
 from tests.support.redis import RedisCluster, RedisSentinel, RedisServer, free_port
-
-DOCS = Path(__file__).parents[2] / "docs/storage.md"
 
 
 @pytest.fixture
@@ -133,11 +129,10 @@ async def test_passwords_stay_out_of_messages(connect, server):
 @pytest.mark.parametrize("launcher", [RedisServer, RedisSentinel, RedisCluster])
 async def test_the_documented_acl_is_enough(connect, tmp_path, launcher, monkeypatch):
     monkeypatch.setattr(node, "IDLE", 0)
-    (rule,) = re.findall(r"^ACL SETUSER (.+)$", DOCS.read_text(), re.MULTILINE)
     with launcher(tmp_path) as running:
         servers = getattr(running, "servers", [running])
         for server in servers:
-            server.client.execute_command("ACL SETUSER", *rule.split())
+            server.add_documented_user()
         database = "" if launcher is RedisCluster else "/1"
         store = connect(running.url.replace("://", "://a2a-proxy:PASSWORD@") + database, "a2a")
         assert await store.warnings() == []

@@ -7,10 +7,12 @@ Each is a context manager with a `url` for the proxy's `store`, and keeps its fi
         server.start()  # on the same port, with its data
 """
 
+import re
 import signal
 import subprocess
 import time
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import redis
 from redis.backoff import NoBackoff
@@ -19,6 +21,7 @@ from redis.retry import Retry
 from tests.support.ports import free_port
 
 HOST = "127.0.0.1"
+DOCS = Path(__file__).parents[2] / "docs/storage.md"
 
 
 def wait_until(condition, what, timeout=60):
@@ -92,6 +95,11 @@ class RedisServer(_Running):
 
     def thaw(self):
         self.process.send_signal(signal.SIGCONT)
+
+    def add_documented_user(self):
+        """Applies the ACL rule in the docs, which lets `a2a-proxy` log in with `PASSWORD`."""
+        (rule,) = re.findall(r"^ACL SETUSER (.+)$", DOCS.read_text(), re.MULTILINE)
+        self.client.execute_command("ACL SETUSER", *rule.split())
 
 
 class _Group(_Running):

@@ -12,7 +12,8 @@ import hiredis
 from redis.asyncio.connection import Connection, SSLConnection
 from redis.exceptions import ConnectionError, ResponseError
 
-from a2a_proxy.store.redis.url import Address, RedisUrl
+from a2a_proxy.config.values import Address
+from a2a_proxy.store.redis.url import RedisUrl
 
 Command = tuple[str | bytes | int, ...]
 

@@ -8,13 +8,14 @@ from typing import Any
 
 from redis.exceptions import RedisError
 
+from a2a_proxy.config.values import Address
 from a2a_proxy.store import keys
 from a2a_proxy.store.base import TIMEOUT, Chain, Denied, Entry, Key, Position, Put, Segment, Step, Store
 from a2a_proxy.store.batcher import Batcher
 from a2a_proxy.store.failures import located
 from a2a_proxy.store.redis.jobs import CHAIN_SHARDS, Job, Jobs
 from a2a_proxy.store.redis.runner import FORMAT_KEY, Runner
-from a2a_proxy.store.redis.url import Address, RedisUrl
+from a2a_proxy.store.redis.url import RedisUrl
 from a2a_proxy.wire.refusal import Refusal
 
 

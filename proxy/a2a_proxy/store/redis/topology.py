@@ -13,9 +13,10 @@ from redis.backoff import NoBackoff
 from redis.crc import key_slot
 from redis.exceptions import AskError, RedisError, SlotNotCoveredError, TryAgainError
 
+from a2a_proxy.config.values import Address
 from a2a_proxy.store.base import TIMEOUT
 from a2a_proxy.store.redis.node import Command, Node
-from a2a_proxy.store.redis.url import Address, RedisUrl
+from a2a_proxy.store.redis.url import RedisUrl
 
 Routed = tuple[str, Command]  # one of the command's keys, and the command
 
@@ -128,6 +129,15 @@ class Sentinels(Topology):
 
 
 class Cluster(Topology):
+    """Sends each command to the master that owns its key's slot.
+
+    redis-py's `RedisCluster` cannot do this under the ACL in docs/storage.md, which operators have already
+    applied. It sends COMMAND before anything else, fails if that is denied, and has no option to skip it.
+    Its single commands also follow a migrating slot with ASKING, which the ACL denies too. Resending is no
+    obstacle, since `Retry(NoBackoff(), 0)` turns that off. A test in tests/store/test_redis_cluster.py fails
+    once the client can start without COMMAND.
+    """
+
     def __init__(self, url: RedisUrl) -> None:
         super().__init__(url)
         self._owners: list[tuple[range, Address]] = []

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from a2a_proxy.config.values import Address
+
 PORTS = {"redis": 6379, "rediss": 6379, "redis+sentinel": 26379, "redis+cluster": 6379}
 TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 OPTIONS = ("ssl", *TLS_FILES, "ssl_check_hostname", "sentinel_username", "sentinel_password")
@@ -15,14 +17,6 @@ _PATHS = {
     "redis+sentinel": (r"/(?P<master>[^/]+)(/(?P<db>[0-9]+))?", "/MASTER or /MASTER/DB"),
     "redis+cluster": (r"(/0)?", "nothing"),
 }
-
-
-class Address(NamedTuple):
-    host: str
-    port: int
-
-    def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 class Login(NamedTuple):
