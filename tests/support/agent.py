@@ -17,6 +17,7 @@ from a2a.server import routes, tasks
 from a2a.server.request_handlers import DefaultRequestHandler, GrpcHandler
 from a2a.types import a2a_pb2_grpc
 from starlette.applications import Starlette
+from starlette.routing import Mount
 
 from tests.support.behaviour import Behaviour
 from tests.support.names import PAIRS
@@ -76,7 +77,7 @@ class Agent(Service):
             routes=[
                 *routes.create_agent_card_routes(self.card),
                 *routes.create_jsonrpc_routes(self._handler, "/", enable_v0_3_compat=True),
-                *routes.create_rest_routes(self._handler, path_prefix="/rest", enable_v0_3_compat=True),
+                Mount("/rest", routes=routes.create_rest_routes(self._handler, enable_v0_3_compat=True)),
             ]
         )
         config = uvicorn.Config(

@@ -178,12 +178,12 @@ def _record(config: "Config", did: str) -> "Record | Refusal | None":
     from a2a_proxy.config.registry_file import load_registry
     from a2a_proxy.directory.directory import Directory
     from a2a_proxy.directory.file_registry import FileRegistry
-    from a2a_proxy.directory.registry import Registry
+    from a2a_proxy.directory.registry import CombinedRegistry
 
     async def ask(file: FileRegistry) -> "Record | None":
         directory = Directory(config)
         try:
-            return await Registry(file, directory.registry).agent(did)
+            return await CombinedRegistry(file, directory.registry).agent(did)
         finally:
             await directory.client.close()
 

@@ -48,8 +48,8 @@ def command(
     """
     from a2a_proxy.cli.calling import display, local
     from a2a_proxy.cli.calling.conversation import Conversation
-    from a2a_proxy.cli.calling.dialects import Message
-    from a2a_proxy.pipeline.scopes import MAX_NAME
+    from a2a_proxy.cli.calling.dialects import Prompt
+    from a2a_proxy.pipeline.outbound.sessions import MAX_NAME
 
     base, seconds = _base(target.strip()), _seconds(timeout)
     for option, value in {"--skill": skill, "--context": context, "--task": task, "--scope": scope}.items():
@@ -60,7 +60,7 @@ def command(
     headers = {"Trust-Scope": scope} if scope else {}
     headers |= {"Trust-Delegation": _delegation(delegation)} if delegation else {}
     checked, printer = loaded(config), display.AsJson() if as_json else display.Readable()
-    message = Message(_text(text), skill, context, task)
+    message = Prompt(_text(text), skill, context, task)
 
     turn = local.run(
         checked, sender, Conversation(base, message, headers, stream, wait, seconds, printer.event).hold
@@ -102,7 +102,7 @@ def _delegation(path: Path) -> str:
     """The file holds the JSON, or the header's value."""
     from a2a_proxy.config.files import read_secret
     from a2a_proxy.crypto.encoding import b64, unb64
-    from a2a_proxy.pipeline.scopes import MAX_DELEGATION
+    from a2a_proxy.pipeline.outbound.sessions import MAX_DELEGATION
 
     try:
         text = read_secret(path).text

@@ -10,7 +10,7 @@ def command(config: ConfigOption = DEFAULT_CONFIG) -> None:
     """
     checked = loaded(config)
     from a2a_proxy.server import process
-    from a2a_proxy.server.listeners import StartError
+    from a2a_proxy.server.listeners.listeners import StartError
 
     try:
         process.run(checked)

@@ -26,7 +26,7 @@ def warnings(loaded: Loaded) -> list[str]:
         if agent.served:
             faults += (*_open_doors(agent), *_closed_doors(agent, config))
         if agent.targets:
-            faults += _targets(agent.targets, config)
+            faults += _targets(agent.targets, agent.gateway, config)
         found += (Fault(("agents", name, *fault.keys), fault.message) for fault in faults)
     return [loaded.document.describe(fault) for fault in found]
 
@@ -158,12 +158,15 @@ def _unknown_keys(callers: Callers, names: list[str]) -> Iterator[Fault]:
                 yield Fault(("callers", key, place), "can never match: `api_key.keys` has no such name")
 
 
-def _targets(targets: Targets, config: Config) -> Iterator[Fault]:
+def _targets(targets: Targets, gateway: bool, config: Config) -> Iterator[Fault]:
     if not _has_registry(config):
         yield Fault(("targets",), "can reach no peer, since there is no `registry`")
     if targets.token_file and len(targets.token_file.text) < SHORT_TOKEN:
         yield _short(("targets", "token_file"))
-    if targets.require_proof and "proof" not in targets.sign:
+    if targets.require_proof and gateway:
+        why = "refuses every call: a gateway signs none, and a peer signs only its answer to a signed one"
+        yield Fault(("targets", "require_proof"), why)
+    elif targets.require_proof and "proof" not in targets.sign:
         yield Fault(("targets", "require_proof"), "needs `proof` in `sign`: a signed answer refers to it")
     yield from _lists("targets", targets.allow, targets.deny, ["did:"])
     for peer, credential in targets.credentials.items():

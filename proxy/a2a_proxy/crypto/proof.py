@@ -1,19 +1,20 @@
 """The bilateral proof: a signed call, a signed answer and a stream's seal. docs/proof.md specifies it."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from hashlib import sha256
 from typing import Any, TypedDict
 
 from a2a_proxy.crypto import jws
 from a2a_proxy.crypto.did import is_did
-from a2a_proxy.crypto.encoding import b64
+from a2a_proxy.crypto.encoding import b64, digest
 from a2a_proxy.crypto.keys import Identity
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
 
 CALL = "trust-call+jwt"
 ANSWER = "trust-answer+jwt"
 SEAL = "trust-seal+jwt"
+REDACTED = "trust-redacted+jwt"
 
 FRESH_SECONDS = 60
 SKEW_SECONDS = 30
@@ -28,10 +29,15 @@ class Covered(TypedDict):
     body: str
 
 
-def sign_call(sender: Identity, audience: str, covered: Covered, now: float, sub: str = "") -> str:
+def sign_call(
+    sender: Identity, audience: str, covered: Covered, now: float, sub: str = "", redact: bool = False
+) -> str:
+    """With `redact`, the proof holds a signed copy of itself without the query, for receipts to keep."""
     claims = {"iss": sender.did, "aud": audience, "iat": int(now), "jti": secrets.token_hex(16), **covered}
     if sub:
         claims["sub"] = sub
+    if redact:
+        claims["redacted"] = jws.sign(sender.key, REDACTED, _redacted(claims))
     return jws.sign(sender.key, CALL, claims)
 
 
@@ -60,9 +66,28 @@ def read_call(token: str, audience: str, covered: Covered, now: float) -> jws.Un
     return proof
 
 
-def verify_call(proof: jws.Unverified, keys: Iterable[bytes]) -> None:
+def verify_call(proof: jws.Unverified, keys: Collection[bytes]) -> None:
+    """Raises SIGNATURE_INVALID unless one of the keys signed the proof, and any redacted copy in it."""
+    claims = proof.claims
     if not proof.signed_by(keys):
-        raise _invalid(f"it was not signed by {proof.claims['iss']}")
+        raise _invalid(f"it was not signed by {claims['iss']}")
+    if "redacted" in claims:
+        try:
+            copy = jws.parse(str(claims["redacted"]), REDACTED)
+        except ValueError as error:
+            raise _invalid(f"its `redacted` claim is unusable: {error}") from None
+        if copy.claims != _redacted(claims) or not copy.signed_by(keys):
+            raise _invalid("its `redacted` claim is not a signed copy of it without the query")
+
+
+def redacted_copy(token: str) -> str | None:
+    """Returns the copy without the query that a verified call proof holds, if it has one."""
+    return jws.parse(token, CALL).claims.get("redacted")
+
+
+def _redacted(claims: dict[str, Any]) -> dict[str, Any]:
+    path, mark, _ = claims["target"].partition("?")
+    return {name: value for name, value in claims.items() if name != "redacted"} | {"target": path + mark}
 
 
 def answer_claims(call: str, status: int, body: str | None) -> dict[str, Any]:
@@ -92,6 +117,22 @@ def verify_reply(
         if proof.claims.get(name) != value:
             raise unverified(f"the {what}'s signed `{name}` differs from what arrived")
     return proof.claims
+
+
+def status_claims(status: int, details: bytes) -> dict[str, Any]:
+    """Returns what a seal says of the gRPC status that ends its stream."""
+    return {"status": status, "details": digest(details)} if status else {"status": status}
+
+
+def verify_seal(token: str, signer: str, keys: Iterable[bytes], expected: dict[str, Any]) -> dict[str, Any]:
+    """Checks a seal against what arrived, and returns its claims. A seal need not cover the final status."""
+    of_status = {name: expected.get(name) for name in ("status", "details")}
+    claims = verify_reply(
+        token, SEAL, signer, keys, {k: v for k, v in expected.items() if k not in of_status}
+    )
+    if "status" in claims and any(claims.get(name) != value for name, value in of_status.items()):
+        raise unverified("the stream's final status differs from the one in its seal")
+    return claims
 
 
 class EventChain:

@@ -2,8 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from yarl import URL
@@ -17,15 +18,28 @@ from a2a_proxy.wire.cards import Card, Listed
 from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
 
+Resolve = Callable[[list[Listed]], dict[Listed, Interface]]
+
 
 @dataclass(slots=True, eq=False)
-class Described:
-    """A card, and where each of its interfaces really is."""
+class ResolvedCard:
+    """An agent's card, and where each of its interfaces really is. A service that is not A2A has no card."""
 
     card: Card
-    interfaces: dict[Listed, Interface]
-    signs: bool = False  # it lists our extension
+    url: str  # the agent's, in the config or the registry
+    resolve: Resolve  # This serves for the agent's extended card too.
+    interfaces: tuple[Interface, ...]
+    signs: bool = False  # It lists our extension.
     _checked: dict[Sequence[bytes], bool] = field(default_factory=dict)
+
+    @classmethod
+    def of_agent(cls, card: Card, url: str, resolve: Resolve) -> "ResolvedCard":
+        found = tuple(resolve(cards.interfaces(card)).values())
+        return cls(card, url, resolve, found, signs=cards.proof_did(card) is not None)
+
+    @classmethod
+    def without_card(cls, url: str, *found: Interface, signs: bool = False) -> "ResolvedCard":
+        return cls({}, url, lambda _: {}, found, signs)
 
     def is_signed_by(self, keys: tuple[bytes, ...]) -> bool:
         if keys not in self._checked:
@@ -33,13 +47,13 @@ class Described:
         return self._checked[keys]
 
 
-class Own(NamedTuple):
+class OwnCardKey(NamedTuple):
     url: str
     public: str
     version: str  # the A2A-Version to ask with
 
 
-class Peer(NamedTuple):
+class PeerCardKey(NamedTuple):
     did: str
     url: str
     card_url: str | None
@@ -56,7 +70,7 @@ class Cards:
         self.peers = Cache(self._peer, fresh=settings.cache, retry=settings.cache)
         self.listening = Cache(self._listening, fresh=1)
 
-    async def _own(self, agent: Own) -> Described:
+    async def _own(self, agent: OwnCardKey) -> ResolvedCard:
         url = URL(agent.url)
         card = await self._find(_places(url), agent.version, trusted=True)
         if cards.proof_did(card) is not None:
@@ -64,15 +78,16 @@ class Cards:
                 Reason.INVALID_AGENT_RESPONSE,
                 "the agent is already behind an a2a-proxy; set its `url` to the agent itself",
             )
-        return Described(card, interfaces.of_own_agent(cards.interfaces(card), url, agent.public))
+        resolve = partial(interfaces.of_own_agent, agent_url=url, public=agent.public)
+        return ResolvedCard.of_agent(card, agent.url, resolve)
 
-    async def _peer(self, peer: Peer) -> Described:
+    async def _peer(self, peer: PeerCardKey) -> ResolvedCard:
         url, card_url = interfaces.web_url(peer.url), interfaces.web_url(peer.card_url)
         if not url:
             raise _unreachable("its url in the registry is not an HTTP URL")
         if peer.protocol == "http":
             await self._check_health(url, peer.trusted)
-            return Described({}, {}, signs=True)
+            return ResolvedCard.without_card(peer.url, interfaces.of_service(url, peer.trusted), signs=True)
         card = await self._find(
             [card_url, *_places(url)] if card_url else _places(url), peer.version, peer.trusted
         )
@@ -82,8 +97,8 @@ class Cards:
                     Reason.IDENTITY_MISMATCH,
                     f"the card of {peer.did} names {quoted(named)}. Nothing was sent; correct its url",
                 )
-        listed = interfaces.of_peer(cards.interfaces(card), url, peer.trusted)
-        return Described(card, listed, signs=cards.proof_did(card) is not None)
+        resolve = partial(interfaces.of_peer, peer_url=url, trusted=peer.trusted)
+        return ResolvedCard.of_agent(card, peer.url, resolve)
 
     async def _find(self, places: list[URL], version: str, trusted: bool) -> Card:
         headers, faults = {"A2A-Version": version} if version else {}, []

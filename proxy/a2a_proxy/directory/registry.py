@@ -9,7 +9,7 @@ from a2a_proxy.wire.registry import Record
 Records = tuple[Record, ...]
 
 
-class Registry:
+class CombinedRegistry:
     def __init__(self, file: FileRegistry, http: HttpRegistry | None) -> None:
         self.file = file
         self.http = http

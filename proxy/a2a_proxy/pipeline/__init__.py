@@ -1,1 +1,6 @@
-"""The path of a call. Start with `inbound` and `outbound`."""
+"""The path of a call. Every call passes the same phases, in this order:
+
+    route -> decode -> authenticate -> authorize -> claim -> dispatch -> observe -> record -> respond
+
+`inbound.handler` and `outbound.handler` take a call as far as its answer, and `run` does the rest.
+"""

@@ -10,7 +10,7 @@ from yarl import URL
 
 from a2a_proxy.config.models import Agent, Config
 from a2a_proxy.directory.directory import Directory
-from a2a_proxy.directory.registry import Registry
+from a2a_proxy.directory.registry import CombinedRegistry
 from a2a_proxy.receipts.recorder import Recorder
 from a2a_proxy.store.base import Store
 from a2a_proxy.telemetry.metrics import Metrics
@@ -38,8 +38,8 @@ class Services:
     metrics: Metrics
     stats: Stats
     tracer: "Tracer | None" = None
-    # Opens a gRPC address that stands for one outbound base URL, where it can.
-    grpc_door: Callable[[str], Awaitable[str | None]] | None = None
+    # This opens a gRPC port that stands for one outbound base URL, where it can, and returns its address.
+    open_grpc_port: Callable[[str], Awaitable[str | None]] | None = None
     passed_over: LRUCache[str, float] = field(default_factory=lambda: LRUCache(16_384))  # until when, by DID
 
 
@@ -49,7 +49,7 @@ class Runtime:
         config: Config,
         services: Services,
         directory: Directory,
-        registry: Registry,
+        registry: CombinedRegistry,
         transport: Transport,
     ) -> None:
         self.config = config
@@ -63,20 +63,21 @@ class Runtime:
         agents = config.agents.values()
         self.served = {agent.name: agent for agent in agents if agent.served}
         self.public_urls = {name: _public_url(config, agent) for name, agent in self.served.items()}
+        self.grpc_address = config.inbound.grpc_public_address if config.inbound else None
         self._by_place = {(agent.host, agent.path): agent for agent in self.served.values()}
         self._path_lengths = sorted({len(path) for _, path in self._by_place}, reverse=True)
 
-        self.senders = [agent for agent in agents if agent.targets and not agent.gateway]
+        self.senders = [(agent, agent.targets) for agent in agents if agent.targets and not agent.gateway]
         self.senders_by_token = {
-            sha256(agent.targets.token_file.text.encode()).digest(): agent
-            for agent in self.senders
-            if agent.targets and agent.targets.token_file
+            sha256(targets.token_file.text.encode()).digest(): (agent, targets)
+            for agent, targets in self.senders
+            if targets.token_file
         }
         # An envelope names no receiver, so it is remembered for as long as any agent would accept it.
         self.envelope_memory = max([MIN_ENVELOPE_MEMORY, *(a.callers.max_message_age for a in agents)])
 
     def agent_at(self, host: str, path: str) -> tuple[Agent, str] | None:
-        """The agent that serves a path, and what follows its own. A `host` wins, then the longest path."""
+        """Finds a path's agent, and what follows its own path. A `host` wins, then the longest path."""
         host = host.lower()
         for name in (host, host.rpartition(":")[0].removesuffix("."), host.removesuffix("."), None):
             for length in self._path_lengths:

@@ -39,9 +39,13 @@ def _active(_: Agent, facts: Facts) -> Refusal | None:
 
 
 def _not_denied(agent: Agent, facts: Facts) -> Refusal | None:
-    if facts.caller.name not in agent.callers.deny or _waved_through(agent, facts):
-        return None
-    return Refusal(Reason.CALLER_DENIED, f"{_who(facts)} is in callers.deny; ask the agent's operator")
+    """A second credential is no way around the list, so every identity of the call counts."""
+    own = () if _waved_through(agent, facts) else (facts.caller.name,)
+    for name in (*own, *facts.identities):
+        if name in agent.callers.deny:
+            advice = f"{name or _who(facts)} is in callers.deny; ask the agent's operator"
+            return Refusal(Reason.CALLER_DENIED, advice)
+    return None
 
 
 def _allowed(agent: Agent, facts: Facts) -> Refusal | None:
@@ -71,7 +75,11 @@ def _delegate_verified(_: Agent, facts: Facts) -> Refusal | None:
 
 
 def _own_ids(agent: Agent, facts: Facts) -> Refusal | None:
-    return not_yours(agent, facts) if facts.names_foreign_id else None
+    if not (facts.names_foreign_id and agent.callers.isolate_tasks):
+        return None
+    if facts.configures_push and not (facts.agent_has_push and webhooks.offered(agent)):
+        return webhooks.unsupported(facts, Reason.TASK_NOT_FOUND)
+    return not_yours(agent, facts)
 
 
 def not_yours(agent: Agent, facts: Facts) -> Refusal:
@@ -92,8 +100,8 @@ def user_allowed(agent: Agent, facts: Facts) -> Refusal | None:
 def _delegated(agent: Agent, facts: Facts) -> Refusal | None:
     if facts.grant or not (facts.is_message and agent.callers.require_delegation):
         return None
-    advice = "callers.require_delegation is on; attach a user's delegation, as with Trust-Delegation"
-    return Refusal(Reason.DELEGATION_REQUIRED, advice)
+    remedy = skills.OPAQUE if facts.is_opaque else "attach a user's delegation, as with Trust-Delegation"
+    return Refusal(Reason.DELEGATION_REQUIRED, f"callers.require_delegation is on; {remedy}")
 
 
 RULES = (
@@ -126,10 +134,16 @@ def decide(agent: Agent, facts: Facts) -> Refusal | None:
 
 
 def _waved_through(agent: Agent, facts: Facts) -> bool:
-    """The task's starter passed the rules on callers, and ownership still applies."""
+    """Tells whether `allow_unsigned_task_access` excuses the call from the rules on callers.
+
+    The task's starter passed those. Any other task is refused: by `isolate_tasks`, or without it by them.
+    """
     callers = agent.callers
     return (
-        facts.unsigned_task_access and callers.allow_unsigned_task_access and ANONYMOUS not in callers.accept
+        facts.unsigned_task_access
+        and callers.allow_unsigned_task_access
+        and ANONYMOUS not in callers.accept
+        and (callers.isolate_tasks or not facts.names_foreign_id)
     )
 
 

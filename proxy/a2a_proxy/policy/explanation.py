@@ -7,7 +7,7 @@ from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import did
 from a2a_proxy.crypto.delegation import Grant
 from a2a_proxy.policy import callers, skills, targets
-from a2a_proxy.policy.facts import ANONYMOUS, Caller, Facts
+from a2a_proxy.policy.facts import Caller, Facts, facts_of
 from a2a_proxy.wire.operations import Operation
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
 from a2a_proxy.wire.registry import Record
@@ -45,17 +45,17 @@ def of_caller(agent: Agent, asked: Question, record: Record | Refusal | None) ->
     """`record` is the caller's in the registry, or why the registry gave no answer."""
     unread = _unread(agent, asked)
     caller = Caller() if unread or asked.caller.method not in agent.callers.accept else asked.caller
-    facts = Facts(
+    facts = facts_of(
+        asked.operation,
         caller,
-        record if caller.did and isinstance(record, Record) else None,
-        is_message=asked.operation.takes == "message",
+        identities=() if unread or not asked.caller.name else (asked.caller.name,),
+        record=record if caller.did and isinstance(record, Record) else None,
         skill=asked.skill,
         task_skill=asked.task_skill,
         has_delegation=asked.grant is not None,
         grant=asked.grant if caller.did and isinstance(asked.grant, Grant) else None,
         webhooks=asked.webhooks,
-        names_foreign_id=(asked.foreign_task or _unrecognised(agent, asked)) and agent.callers.isolate_tasks,
-        unsigned_task_access=caller.method == ANONYMOUS and asked.operation.takes == "task",
+        names_foreign_id=asked.foreign_task or _unrecognised(agent, asked),
     )
     result = Explanation(unknown=_unknown(agent, facts))
     if caller != asked.caller:
@@ -99,9 +99,11 @@ def of_target(agent: Agent, peer: str, record: Record | Refusal | None) -> Expla
     if isinstance(record, Record):
         found += ((_PEER_RULES.get(name, name), check(rules, record)) for name, check in targets.RECORD_RULES)
         if record.is_live is not None and not rules.check_live_before_send:
-            dead = rules.require_live and not record.is_live
-            refused = targets.not_live(record, "the registry says so") if dead else None
-            found.append(("targets.require_live", refused))
+            found.append(("targets.require_live", targets.live(rules, record)))
+    if rules.require_proof:
+        found.append(
+            ("targets.require_proof", targets.verifiable(rules, bool(rules.sign) and not agent.gateway))
+        )
     verdicts = [Verdict(name, tuple(name.split(".")) if "." in name else (), why) for name, why in found]
     first = next((verdict for verdict in verdicts if verdict.refusal), None)
     return Explanation(verdicts, first, unknown=[] if first else unknown)
@@ -120,8 +122,8 @@ def _unrecognised(agent: Agent, asked: Question) -> bool:
     """An Aletheia caller signed the message that started its task, and cannot sign what follows."""
     if asked.caller.method != "aletheia" or "aletheia" not in agent.callers.accept:
         return False
-    takes = asked.operation.takes
-    return takes in ("hook", "new hook") or (takes == "task" and not agent.callers.allow_unsigned_task_access)
+    unsigned_access = asked.operation.takes == "task" and not agent.callers.allow_unsigned_task_access
+    return asked.operation.configures_push or unsigned_access
 
 
 def _bad_credential(agent: Agent, caller: Caller) -> Refusal | None:

@@ -1,9 +1,9 @@
 """What the rules know of a call."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from a2a_proxy.crypto.delegation import Grant
+from a2a_proxy.wire.operations import HTTP_REQUEST, Operation
 from a2a_proxy.wire.registry import Record
 
 ANONYMOUS = "anonymous"
@@ -20,11 +20,10 @@ class Caller(NamedTuple):
         return self.name if self.method in SIGNED else None
 
 
-@dataclass(slots=True)
-class Facts:
+class Facts(NamedTuple):
     caller: Caller
     record: Record | None = None  # the caller's, in the registry
-    is_message: bool = False
+    is_message: bool = False  # It asks for work, as any request to a service that is not A2A may.
     skill: str = ""  # that the message names
     task_skill: str | None = None  # of the known task that the message continues
     has_delegation: bool = False
@@ -32,3 +31,24 @@ class Facts:
     webhooks: tuple[str, ...] = ()
     names_foreign_id: bool = False  # a task or context that is unknown or another caller's
     unsigned_task_access: bool = False  # an anonymous get, cancel or subscribe
+    identities: tuple[str, ...] = ()  # every name that the call proves, by accepted credentials or not
+    is_opaque: bool = False  # It is not A2A, so no skill or delegation can be read from it.
+    configures_push: bool = False
+    agent_has_push: bool = True  # by the agent's own card
+
+
+def facts_of(operation: Operation, caller: Caller, **known: Any) -> Facts:
+    """Adds to the `known` facts those that follow from the operation and the caller."""
+    opaque = operation is HTTP_REQUEST
+    return Facts(
+        caller,
+        is_message=opaque or operation.takes == "message",
+        unsigned_task_access=is_unsigned_task_access(operation, caller),
+        is_opaque=opaque,
+        configures_push=operation.configures_push,
+        **known,
+    )
+
+
+def is_unsigned_task_access(operation: Operation, caller: Caller) -> bool:
+    return caller.method == ANONYMOUS and operation.takes == "task"

@@ -6,6 +6,8 @@ from a2a_proxy.policy import standing
 from a2a_proxy.policy.facts import Facts
 from a2a_proxy.wire.refusal import ConsentNeeded, Reason, Refusal, quoted
 
+OPAQUE = "a request to a `protocol: http` service carries no skill or delegation, so call an A2A agent"
+
 
 def name(agent: Agent, facts: Facts) -> str:
     """The skill whose rule applies: a task keeps its first message's."""
@@ -35,6 +37,8 @@ def listed(agent: Agent, facts: Facts) -> Refusal | None:
     skill = name(agent, facts)
     if facts.skill and facts.skill != skill:
         advice = f"this task's skill is {quoted(skill)}; start a new task for {quoted(facts.skill)}"
+    elif facts.is_opaque and not skill:
+        advice = f"this gateway has `skills` and no `default_skill`; {OPAQUE}"
     elif skill not in agent.skills:
         fault = f"the skill {quoted(skill)} is not offered" if skill else "the message names no skill"
         advice = f"{fault}; set message.metadata.skillId to one of {', '.join(map(quoted, agent.skills))}"
@@ -53,6 +57,8 @@ def trusted(agent: Agent, facts: Facts) -> Refusal | None:
 def consented(agent: Agent, facts: Facts) -> Refusal | None:
     if not (needed := consent(agent, facts)):
         return None
+    if facts.is_opaque:
+        return Refusal(Reason.DELEGATION_REQUIRED, f"`default_skill` needs a user's delegation; {OPAQUE}")
     if not facts.caller.did:
         advice = "this skill needs a user's delegation, which names a DID; sign the call with one"
         return Refusal(Reason.DELEGATION_REQUIRED, advice)

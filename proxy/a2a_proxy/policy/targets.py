@@ -54,5 +54,21 @@ def objection(targets: Targets, record: Record) -> tuple[str, Refusal] | None:
     return None
 
 
-def not_live(record: Record, cause: str) -> Refusal:
+def live(targets: Targets, record: Record) -> Refusal | None:
+    """Goes by the registry's record. An agent of the registry file is live until its card fails."""
+    return not_live(record) if record.is_live is False and targets.require_live else None
+
+
+def not_live(record: Record, cause: str = "the registry says so") -> Refusal:
     return Refusal(Reason.AGENT_NOT_LIVE, f"{record.did} is not live: {cause}. Nothing was sent; retry later")
+
+
+def verifiable(targets: Targets, signed: bool) -> Refusal | None:
+    """A peer's signature refers to that of the call, so a call that is not `signed` cannot get one."""
+    if signed or not targets.require_proof:
+        return None
+    advice = (
+        "targets.require_proof is on, and a peer signs only its answer to a signed call. Nothing was sent; "
+        "put `proof` in targets.sign, or turn require_proof off in a gateway, which signs no call"
+    )
+    return Refusal(Reason.IDENTITY_MISMATCH, advice)

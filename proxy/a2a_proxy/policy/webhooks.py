@@ -4,7 +4,7 @@ import re
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.policy.facts import Facts
-from a2a_proxy.wire.refusal import Reason, Refusal, quoted
+from a2a_proxy.wire.refusal import PUSH_NOTIFICATION_NOT_SUPPORTED, Reason, Refusal, quoted
 
 # Only URLs whose host every parser finds in the same place: ASCII, with no user, backslash or escape in it.
 _PLAIN = re.compile(
@@ -14,7 +14,28 @@ _PLAIN = re.compile(
 MAX_LENGTH = 8192
 
 
+def offered(agent: Agent) -> bool:
+    """Tells whether the served card keeps the agent's offer of push notifications."""
+    return agent.mode == "audit" or bool(agent.webhooks.allow.patterns)
+
+
 def allowed(agent: Agent, facts: Facts) -> Refusal | None:
+    refusal = _bad_url(agent, facts)
+    if not facts.configures_push:
+        return refusal
+    # An agent with no push of its own says so itself, if no rule stops the call before that.
+    no_push = not agent.webhooks.allow.patterns if facts.agent_has_push else refusal is not None
+    return unsupported(facts, Reason.WEBHOOK_NOT_ALLOWED) if no_push else refusal
+
+
+def unsupported(facts: Facts, reason: Reason) -> Refusal:
+    """Returns the error that A2A prescribes for a push config method where the card offers no push."""
+    cause = "its webhooks.allow is empty" if facts.agent_has_push else "its card offers none"
+    advice = f"this agent does not support push notifications, since {cause}; poll the task"
+    return Refusal(reason, advice, code=PUSH_NOTIFICATION_NOT_SUPPORTED)
+
+
+def _bad_url(agent: Agent, facts: Facts) -> Refusal | None:
     for url in facts.webhooks:
         if not (plain := len(url) <= MAX_LENGTH and _PLAIN.fullmatch(url)):
             advice = (

@@ -20,7 +20,7 @@ class Span(NamedTuple):
     last: Position
 
 
-class _Reader:
+class _ChainReader:
     def __init__(self, store: Store, span: Span, label: str | None, newest_first: bool) -> None:
         self.chain, self._first, self._last = span
         self._store, self._label, self._newest_first = store, label, newest_first
@@ -49,7 +49,7 @@ class _Reader:
         edge = self._last if self._newest_first else self._first
         return (self.entries[0].position if self.entries else edge).at, self.chain
 
-    def __lt__(self, other: "_Reader") -> bool:
+    def __lt__(self, other: "_ChainReader") -> bool:
         return self._next() > other._next() if self._newest_first else self._next() < other._next()
 
 
@@ -57,7 +57,7 @@ async def merged(
     store: Store, spans: Iterable[Span], *, label: str | None = None, newest_first: bool = False
 ) -> AsyncIterator[tuple[str, Entry]]:
     """Yields each entry with its chain's id. A chain is read only once its turn may have come."""
-    readers = [_Reader(store, span, label, newest_first) for span in spans]
+    readers = [_ChainReader(store, span, label, newest_first) for span in spans]
     if label:  # most chains hold no match, so ask them all in one round trip
         await asyncio.gather(*(reader.read() for reader in readers if reader.unread))
     heapq.heapify(readers)

@@ -24,7 +24,7 @@ from a2a_proxy.wire.refusal import quoted
 
 
 @dataclass(slots=True)
-class Section:
+class ChainSection:
     """A chain, as far as it has been read."""
 
     checkpoint: Checkpoint
@@ -44,7 +44,7 @@ class Section:
 class Report:
     manifest: Manifest
     exporters: list[Signer]
-    sections: list[Section]
+    sections: list[ChainSection]
     proofs: Counter[bool]  # by whether their key was known
     pruned: list[Checkpoint] = field(default_factory=list)  # kept checkpoints that retention has outlived
 
@@ -68,7 +68,7 @@ def verify(
     heads: dict[tuple[str, int], set[str]] = {}
     for checkpoint in kept:
         heads.setdefault((checkpoint.chain, checkpoint.seq), set()).add(checkpoint.head)
-    sections: dict[str, Section] = {}
+    sections: dict[str, ChainSection] = {}
     section = None
     proofs: Counter[bool] = Counter()
 
@@ -107,18 +107,20 @@ def _header(source: Iterator[Line]) -> Line:
     return line
 
 
-def _open(line: Line, sections: dict[str, Section], expected: Sequence[str]) -> Section:
+def _open(line: Line, sections: dict[str, ChainSection], expected: Sequence[str]) -> ChainSection:
     said = reading.checkpoint(line)
     if said.chain in sections:
         raise Broken(line.number, f"chain {said.chain} already started at line {sections[said.chain].line}")
     if expected and not said.signer.is_among(expected):
         raise Broken(line.number, f"chain {said.chain} was signed by {said.signer}, which no --signer names")
     token = digest(line.record["checkpoint"].encode())
-    sections[said.chain] = Section(said, token, line.number, line.number, said.seq + 1, said.at, said.head)
+    sections[said.chain] = ChainSection(
+        said, token, line.number, line.number, said.seq + 1, said.at, said.head
+    )
     return sections[said.chain]
 
 
-def _follow(section: Section, line: Line) -> None:
+def _follow(section: ChainSection, line: Line) -> None:
     receipt = line.record
     if (receipt.get("chain"), receipt.get("seq")) != (section.checkpoint.chain, section.first - 1):
         found = f"receipt {quoted(receipt.get('seq'))} of chain {quoted(receipt.get('chain'))}"
@@ -132,11 +134,11 @@ def _follow(section: Section, line: Line) -> None:
     section.end, section.first, section.since, section.expected = line.number, section.first - 1, at, prev
 
 
-def _next(section: Section) -> str:
+def _next(section: ChainSection) -> str:
     return f"receipt {section.first - 1} of chain {section.checkpoint.chain}"
 
 
-def _check_proofs(section: Section, line: Line, proofs: Counter[bool]) -> None:
+def _check_proofs(section: ChainSection, line: Line, proofs: Counter[bool]) -> None:
     try:
         evidence.check(line.record, section.checkpoint.signer, proofs)
     except ValueError as error:
@@ -183,7 +185,7 @@ def _check_exporters(report: Report, expected: Sequence[str], line: int) -> None
         )
 
 
-def _holds(report: Report, section: Section | None, kept: Checkpoint, last_line: int) -> bool:
+def _holds(report: Report, section: ChainSection | None, kept: Checkpoint, last_line: int) -> bool:
     """False if retention explains why the checkpoint's receipt is gone. Hashes were compared on the way."""
     covered = f"a kept checkpoint covers receipt {kept.seq} of chain {kept.chain}, of {lines.iso(kept.at)}"
     if section and section.checkpoint.signer != kept.signer:

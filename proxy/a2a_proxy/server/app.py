@@ -13,14 +13,14 @@ from a2a_proxy.config.models import Config
 from a2a_proxy.config.registry_file import load_registry
 from a2a_proxy.directory.directory import settings
 from a2a_proxy.directory.file_registry import FileRegistry
-from a2a_proxy.directory.registry import Registry
+from a2a_proxy.directory.registry import CombinedRegistry
 from a2a_proxy.pipeline.runtime import Runtime, Services
 from a2a_proxy.receipts.recorder import Recorder
-from a2a_proxy.server import chores, watch
-from a2a_proxy.server.front import Front
-from a2a_proxy.server.listeners import SIDES, Listeners, StartError, fixed
-from a2a_proxy.server.network import Network
-from a2a_proxy.server.upstream import Upstream
+from a2a_proxy.server import periodic, watch
+from a2a_proxy.server.listeners.listeners import SIDES, Listeners, StartError, fixed
+from a2a_proxy.server.state import ServerState
+from a2a_proxy.server.upstream.http import AgentClient
+from a2a_proxy.server.upstream.network import Connections
 from a2a_proxy.store.connect import open_store
 from a2a_proxy.telemetry import logs
 from a2a_proxy.telemetry.metrics import Metrics
@@ -36,39 +36,39 @@ class Server:
         file = _registry_file(config)
         store = open_store(config.store, config.store_prefix)
         self._services = Services(store, Recorder(store), Metrics(), Stats(store))
-        self._networks: list[Network] = []  # calls under way may use an old one, so all are kept
-        self.front = Front(self._runtime(config, file))
-        self._listeners = Listeners(self.front)
-        self._chores: list[asyncio.Task[None]] = []
+        self._networks: list[Connections] = []  # calls under way may use an old one, so all are kept
+        self.state = ServerState(self._runtime(config, file))
+        self._listeners = Listeners(self.state)
+        self._tasks: list[asyncio.Task[None]] = []
         self._reloading = asyncio.Lock()
         self._failure = ""  # of the last reload
         self._warned: set[str] = set()
 
     async def start(self) -> None:
         """Raises StartError. Redis may be down: the proxy then starts unready."""
-        config, front, metrics = self._loaded.config, self.front, self._services.metrics
+        config, state, metrics = self._loaded.config, self.state, self._services.metrics
         logs.configure(config.log.level, config.log.format)
         if config.traces:
             from a2a_proxy.telemetry.traces import Tracer
 
             self._services.tracer = Tracer(config.traces)
         metrics.config_ok.set(1)
-        metrics.in_flight.set_function(lambda: front.calls)
-        metrics.buffered.set_function(lambda: front.buffered)
-        store = chores.StoreWatch(front)
+        metrics.in_flight.set_function(lambda: state.calls)
+        metrics.buffered.set_function(lambda: state.buffered)
+        store = periodic.StoreMonitor(state)
         await store.check()
         if store.failure and config.store.startswith("sqlite"):
             raise StartError(f"store: {store.failure.advice}")
         await self._listeners.open()
-        for seconds, chore in (
-            (chores.CHECK_SECONDS, store.check),
-            (chores.STATS_SECONDS, self._services.stats.flush),
-            (chores.PRUNE_SECONDS, partial(chores.prune, front)),
+        for seconds, job in (
+            (periodic.CHECK_SECONDS, store.check),
+            (periodic.STATS_SECONDS, self._services.stats.flush),
+            (periodic.PRUNE_SECONDS, partial(periodic.prune, state)),
             (watch.POLL_SECONDS, self._reload_if_changed),
             (watch.RETRY_SECONDS, self._retry_reload),
         ):
-            self._chores.append(asyncio.create_task(chores.every(seconds, chore)))
-        self._chores.append(asyncio.create_task(asyncio.to_thread(_import_ahead, config)))
+            self._tasks.append(asyncio.create_task(periodic.every(seconds, job)))
+        self._tasks.append(asyncio.create_task(asyncio.to_thread(_import_ahead, config)))
         self._warn()
         urls = {name: each.public_url for name in (*SIDES, "admin") if (each := getattr(config, name))}
         logs.log(logging.INFO, "serving", version=__version__, agents=len(config.agents), **urls)
@@ -81,7 +81,7 @@ class Server:
             try:
                 loaded, file = await asyncio.to_thread(self._read)
                 self._listeners.renew_certificates(loaded.config)
-                self.front.runtime = self._runtime(loaded.config, file)
+                self.state.runtime = self._runtime(loaded.config, file)
             except (ConfigError, OSError) as error:
                 if not retrying or str(error) != self._failure:
                     metrics.reloads.labels("failed").inc()
@@ -99,22 +99,22 @@ class Server:
 
     async def drain(self, hurry: bool = False) -> None:
         """Turns readiness off, gives load balancers time to see that, and waits for the calls under way."""
-        front, limits = self.front, self.front.runtime.config.limits
-        front.draining = True
-        logs.log(logging.INFO, "draining", calls=front.calls)
+        state, limits = self.state, self.state.runtime.config.limits
+        state.draining = True
+        logs.log(logging.INFO, "draining", calls=state.calls)
         await asyncio.sleep(0 if hurry else limits.unready)
         self._listeners.refuse_new_callers()
         await self._calls_ended(limits.drain)
 
     async def stop(self) -> None:
-        self.front.draining = True
-        for chore in self._chores:
-            chore.cancel()
+        self.state.draining = True
+        for job in self._tasks:
+            job.cancel()
         for network in self._networks:
             await network.close()
         await self._calls_ended(1)
         await self._listeners.close()
-        await asyncio.gather(*self._chores, return_exceptions=True)
+        await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._services.recorder.drain()
         with suppress(Refusal):
             await self._services.stats.flush()
@@ -130,10 +130,10 @@ class Server:
                 logs.log(logging.WARNING, "config warning", detail=warning)
         self._warned = set(found)
 
-    async def _calls_ended(self, patience: float) -> None:
+    async def _calls_ended(self, seconds: float) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
-                while self.front.calls or self.front.buffered:
+            async with asyncio.timeout(seconds):
+                while self.state.calls or self.state.buffered:
                     await asyncio.sleep(0.02)
 
     async def _reload_if_changed(self) -> None:
@@ -155,10 +155,10 @@ class Server:
 
     def _runtime(self, config: Config, file: FileRegistry) -> Runtime:
         if not self._networks or self._networks[-1].directory.made_from != settings(config):
-            self._networks.append(Network(config))
+            self._networks.append(Connections(config))
         network, directory = self._networks[-1], self._networks[-1].directory
-        upstream = Upstream(network.pool, network.channels, config.limits)
-        return Runtime(config, self._services, directory, Registry(file, directory.registry), upstream)
+        client = AgentClient(network.pool, network.channels, config.limits)
+        return Runtime(config, self._services, directory, CombinedRegistry(file, directory.registry), client)
 
 
 def _registry_file(config: Config) -> FileRegistry:

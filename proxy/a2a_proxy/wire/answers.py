@@ -1,135 +1,75 @@
-"""Reads what an answer says about tasks, and writes the few answers that the proxy changes or makes."""
+"""Reads what an answer says about tasks, and rewrites the few answers that the proxy changes."""
 
-import json
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-import orjson
-
-from a2a_proxy.wire import protobuf, sse
 from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.codecs import CODECS
 from a2a_proxy.wire.fields import MAX_NAMED, is_identifier
+from a2a_proxy.wire.outcome import Outcome
 from a2a_proxy.wire.refusal import Reason, Refusal
-from a2a_proxy.wire.traffic import Binding, Event, Headers, Replayed, Reply, json_reply
-
-TERMINAL = frozenset({"completed", "canceled", "failed", "rejected"})
-WAITING = frozenset({"input-required", "auth-required"})
+from a2a_proxy.wire.traffic import Reply
 
 _WRAPPERS = frozenset(
     {"task", "message", "msg", "statusUpdate", "status_update", "artifactUpdate", "artifact_update"}
 )
 _STATES = "unknown submitted working completed failed canceled input-required rejected auth-required".split()  # noqa: SIM905
-_QUICK = 1 << 16  # orjson takes many times a body's size in memory
-
-
-@dataclass(slots=True)
-class Outcome:
-    tasks: tuple[str, ...] = ()  # every one that it names
-    contexts: tuple[str, ...] = ()
-    task: str = ""  # the one that it is about
-    state: str = ""
-    is_message: bool = False
-    is_error: bool = False
-    is_doubtful: bool = False  # a lenient client could find the end of a turn in it
-
-    @property
-    def ends_turn(self) -> bool:
-        return self.is_message or self.state in TERMINAL or self.state in WAITING
-
-    @property
-    def needs_seal(self) -> bool:
-        return self.ends_turn or self.is_doubtful
 
 
 def of_reply(call: Call, reply: Reply) -> Outcome:
-    if not call.succeeded(reply.status):
-        return Outcome(is_error=call.binding is Binding.GRPC or reply.status >= 400)
-    if call.binding is Binding.HTTP or (not reply.body and call.operation.gives == "other"):
+    """Raises INVALID_AGENT_RESPONSE for a success that cannot be read."""
+    codec = CODECS[call.binding]
+    if not codec.succeeded(reply.status):
+        return Outcome(is_error=codec.failed(reply.status))
+    if not reply.body and codec.may_be_empty(call):
         return Outcome()
-    if not reply.body and call.binding is Binding.JSONRPC and call.rpc_id is None:  # to a notification
-        return Outcome()
-    return _outcome(call, _document(call, reply.body))
+    return _outcome(call, _parsed(call, reply.body))
 
 
 def is_error(call: Call, reply: Reply) -> bool:
-    """As a client would judge it. A redirect is none: the client would follow it past the proxy."""
-    if call.binding is Binding.GRPC:
-        return reply.status != 0
+    """Judges as a client would. A redirect is no error, since the client would follow it past the proxy."""
+    codec = CODECS[call.binding]
     try:
-        return reply.status >= 400 or (call.binding is Binding.JSONRPC and of_reply(call, reply).is_error)
+        return codec.failed(reply.status) or (codec.has_errors_in_body and of_reply(call, reply).is_error)
     except Refusal:
         return False
 
 
 def of_event(call: Call, data: bytes) -> Outcome:
-    """An event that cannot be read passes, and teaches nothing."""
+    """An event that cannot be read passes, and says nothing about tasks."""
     try:
-        return Outcome() if call.binding is Binding.HTTP else _outcome(call, _document(call, data))
+        return _outcome(call, _parsed(call, data))
     except Refusal:
         return Outcome(is_doubtful=b"{" in data)
 
 
 def result(call: Call, reply: Reply) -> Any:
-    """A success's result with its numbers exact, or None for an error."""
-    if not call.succeeded(reply.status):
+    """Returns a success's result with its numbers exact, or None for an error."""
+    codec = CODECS[call.binding]
+    if not codec.succeeded(reply.status):
         return None
     if reply.source:
         reply.source.close()
         raise invalid(f"it answered {call.operation.name} with a stream")
-    document = _document(call, reply.body, exact=True)
-    return document.get("result") if call.binding is Binding.JSONRPC else document
+    return codec.result_of(_parsed(call, reply.body, exact=True))
 
 
 def with_result(call: Call, reply: Reply, value: Any) -> Reply:
     for stale in ("ETag", "Last-Modified", "Content-Digest", "Digest"):
         reply.headers.popall(stale, None)
-    reply.body = _written(call, value)
+    reply.body = CODECS[call.binding].write_answer(call, value)
     return reply
-
-
-def made(call: Call, value: Any) -> Reply:
-    """A success that the proxy gives in the agent's place."""
-    body = _written(call, value)
-    if call.binding is Binding.GRPC:
-        return Reply(0, source=Replayed(Event(body, body))) if call.streams else Reply(0, body=body)
-    return streamed(sse.event(body)) if call.streams else json_reply(body)
-
-
-def streamed(event: Event) -> Reply:
-    headers = Headers({"Content-Type": "text/event-stream", "Cache-Control": "no-store"})
-    return Reply(200, headers, source=Replayed(event))
 
 
 def invalid(cause: str) -> Refusal:
     return Refusal(Reason.INVALID_AGENT_RESPONSE, f"the agent may have acted, but {cause}; tell its operator")
 
 
-def _written(call: Call, value: Any) -> bytes:
-    if call.binding is Binding.GRPC:
-        return protobuf.write_response(call.request.path, value)
-    if call.binding is Binding.JSONRPC:
-        value = {"jsonrpc": "2.0", "id": call.rpc_id, "result": value}
-    return json.dumps(value, separators=(",", ":")).encode()
-
-
-def _document(call: Call, body: bytes, exact: bool = False) -> Any:
+def _parsed(call: Call, body: bytes, exact: bool = False) -> Any:
     try:
-        if call.binding is Binding.GRPC:
-            return protobuf.read_response(call.request.path, body)
-        document = json.loads(body) if exact or len(body) > _QUICK else _loads(body)
-    except (ValueError, RecursionError):
-        raise invalid("its answer cannot be parsed") from None
-    if call.binding is Binding.JSONRPC and not isinstance(document, dict):
-        raise invalid("its answer is not a JSON-RPC response")
-    return document
-
-
-def _loads(body: bytes) -> Any:
-    try:
-        return orjson.loads(body)
-    except orjson.JSONDecodeError:
-        return json.loads(body)  # lone surrogates and numbers past a double are the agent's to send
+        return CODECS[call.binding].read_answer(call, body, exact)
+    except ValueError as error:
+        raise invalid(str(error)) from None
 
 
 def _outcome(call: Call, document: Any) -> Outcome:
@@ -137,7 +77,7 @@ def _outcome(call: Call, document: Any) -> Outcome:
         return Outcome()
     if document.get("error") and document.keys() <= {"jsonrpc", "id", "error"}:
         return Outcome(is_error=True)
-    thing = document.get("result") if call.binding is Binding.JSONRPC else document
+    thing = CODECS[call.binding].result_of(document)
     if call.operation.gives not in ("turn", "task") or not isinstance(thing, dict):
         return Outcome()
     kind = thing.get("kind", "task" if call.operation.gives == "task" else None)

@@ -32,6 +32,7 @@ class Call:
     references: tuple[str, ...] = ()  # every other task that it names
     webhooks: tuple[str, ...] = ()
     message: Message | None = None
+    is_read: bool = False  # Decoding has been tried.
 
     @property
     def tasks(self) -> tuple[str, ...]:
@@ -42,6 +43,3 @@ class Call:
         if self.operation is UNKNOWN:
             return self.request.headers.get("Accept", "").startswith("text/event-stream")
         return self.operation.streams
-
-    def succeeded(self, status: int) -> bool:
-        return status == 0 if self.binding is Binding.GRPC else 200 <= status < 300

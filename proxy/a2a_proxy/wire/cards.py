@@ -11,6 +11,7 @@ Card = dict[str, Any]
 
 PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 EXTENSION = "urn:a2a-trust-proxy:proof:v1"
+PUSH_FIELDS = ("pushNotifications", "push_notifications")
 MAX_DEPTH = 100
 
 _BINDINGS = {binding.value: binding for binding in (Binding.JSONRPC, Binding.REST, Binding.GRPC)}
@@ -108,6 +109,10 @@ def without_hosts(card: Card, hosts: Collection[str], public: str) -> Card:
 
 def extensions(card: Card) -> list[Card]:
     return objects(card.get("capabilities", {}).get("extensions"))
+
+
+def offers_push(card: Card) -> bool:
+    return any(card.get("capabilities", {}).get(name) for name in PUSH_FIELDS)
 
 
 def proof_did(card: Card) -> Any:

@@ -23,17 +23,22 @@ class Interface:
 
 HEALTH_PATH = "/health"
 DID_PATHS = ("/.well-known/did.json", "/did.json")
-PUBLIC_PATHS = (HEALTH_PATH, *DID_PATHS)
 
-# The suffixes that stand for any peer's, where the peer is yet to be chosen.
-PLAIN = (
+# Every peer can be called at these, wherever its own interfaces are. They lead nowhere until one is chosen.
+GENERIC = (
     Interface(Binding.JSONRPC, "", "/", URL(), False),
     Interface(Binding.REST, "", "/rest", URL(), False),
 )
+GENERIC_GRPC = Interface(Binding.GRPC, "", "", URL(), False)
+
+
+def is_public(method: str, path: str) -> bool:
+    """Tells whether a service's proxy answers the request itself, to anybody."""
+    return method in ("GET", "HEAD") and path.removesuffix("/") in (HEALTH_PATH, *DID_PATHS)
 
 
 def of_service(url: URL, trusted: bool) -> Interface:
-    """Of a service that is not A2A."""
+    """Returns the one interface of a service that is not A2A, which takes any path."""
     return Interface(Binding.HTTP, "", "", url, trusted)
 
 
@@ -79,8 +84,10 @@ def locate(interfaces: Iterable[Interface], method: str, path: str, version: str
         suffix = interface.suffix.rstrip("/")
         if interface.binding is Binding.JSONRPC:
             fits = method == "POST" and path.removesuffix("/") == suffix
+        elif interface.binding is Binding.REST:
+            fits = path.startswith(suffix + "/")
         else:
-            fits = interface.binding is Binding.REST and path.startswith(suffix + "/")
+            fits = interface.binding is Binding.HTTP
         rank = (interface.binding is Binding.JSONRPC, len(suffix), interface.version == version)
         if fits and (best_rank is None or rank > best_rank):
             best, best_rank = interface, rank
@@ -94,10 +101,6 @@ def remainder(interface: Interface, path: str) -> str:
 
 def public_url(interface: Interface, base: str) -> str:
     return base + interface.suffix + (interface.query and f"?{interface.query}")
-
-
-def speaking(interfaces: Iterable[Interface], binding: Binding, version: str) -> Interface | None:
-    return next((i for i in interfaces if i.binding is binding and i.version == version), None)
 
 
 def below(path: str, prefix: str) -> str | None:

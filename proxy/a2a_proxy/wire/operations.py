@@ -22,6 +22,10 @@ class Operation:
     gives: Literal["turn", "task", "tasks", "card", "other"]  # a turn is a task, a message or an update
     streams: bool = False
 
+    @property
+    def configures_push(self) -> bool:
+        return self.takes in ("hook", "new hook")
+
 
 _HOOKS = "/tasks/{task}/pushNotificationConfigs"
 

@@ -3,7 +3,7 @@
 from typing import Literal
 from urllib.parse import parse_qsl
 
-from a2a_proxy.wire.edit import with_query
+from a2a_proxy.wire import query
 from a2a_proxy.wire.traffic import Request
 
 Place = Literal["header", "query", "cookie"]
@@ -16,7 +16,7 @@ def take(request: Request, place: Place, name: str) -> list[str]:
     if place == "query":
         values = [value for key, value in parse_qsl(request.query, keep_blank_values=True) if key == name]
         if values:
-            request.query = with_query(request.query, {name: None})
+            request.query = query.edited(request.query, {name: None})
         return values
     pairs = [pair.strip() for line in request.headers.getall("Cookie", ()) for pair in line.split(";")]
     others = [pair for pair in pairs if pair.partition("=")[0].strip() != name]
@@ -32,6 +32,6 @@ def put(request: Request, place: Place, name: str, value: str) -> None:
     if place == "header":
         request.headers[name] = value
     elif place == "query":
-        request.query = with_query(request.query, {name: value})
+        request.query = query.edited(request.query, {name: value})
     else:
         request.headers["Cookie"] = "; ".join([*request.headers.getall("Cookie", ()), f"{name}={value}"])

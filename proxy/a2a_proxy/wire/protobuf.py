@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from a2a_proxy.wire import protobuf_size
-from a2a_proxy.wire.refusal import PARSE_ERROR, Reason, Refusal, malformed
+from a2a_proxy.wire.refusal import PARSE_ERROR, malformed
 from a2a_proxy.wire.splice import Patch
 
 
@@ -24,9 +24,8 @@ def types() -> dict[str, tuple[Any, Any]]:
     }
 
 
-def read_request(method: str, body: bytes, max_values: int) -> dict[str, Any]:
-    if protobuf_size.exceeds(types()[method][0].DESCRIPTOR, body, max_values):
-        raise Refusal(Reason.TOO_LARGE, f"the message has more than limits.values, {max_values}; send fewer")
+def read_request(method: str, body: bytes, max_depth: int, max_values: int) -> dict[str, Any]:
+    protobuf_size.check(types()[method][0].DESCRIPTOR, body, max_depth, max_values)
     try:
         return _read(types()[method][0], body)
     except ValueError:

@@ -60,6 +60,17 @@ class Reason(StrEnum):
     AGENT_TIMEOUT = auto(), 504
 
 
+# A call that ends with one of these may have reached the agent. With any other reason it has not.
+AFTER_FORWARDING = frozenset(
+    {
+        Reason.INVALID_AGENT_RESPONSE,
+        Reason.RESPONSE_NOT_VERIFIED,
+        Reason.OUTCOME_UNKNOWN,
+        Reason.AGENT_TIMEOUT,
+        Reason.INTERNAL_ERROR,
+    }
+)
+
 # JSON-RPC error codes. All but the first are defined by JSON-RPC or A2A.
 REFUSED = -32000
 PARSE_ERROR = -32700
@@ -67,6 +78,7 @@ INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 TASK_NOT_FOUND = -32001
+PUSH_NOTIFICATION_NOT_SUPPORTED = -32003
 INVALID_AGENT_RESPONSE = -32006
 VERSION_NOT_SUPPORTED = -32009
 
@@ -118,6 +130,14 @@ class ConsentNeeded(Refusal):
 
 def malformed(advice: str, code: int = INVALID_PARAMS) -> Refusal:
     return Refusal(Reason.MALFORMED_REQUEST, advice, code=code)
+
+
+def too_deep(limit: int) -> Refusal:
+    return Refusal(Reason.TOO_LARGE, f"the body nests deeper than limits.depth, {limit}; flatten it")
+
+
+def too_many_values(limit: int) -> Refusal:
+    return Refusal(Reason.TOO_LARGE, f"the body has more than limits.values, {limit}; send fewer")
 
 
 def quoted(text: object) -> str:

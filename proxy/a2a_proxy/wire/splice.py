@@ -5,12 +5,18 @@ Parsing and writing again would respell numbers and strings, which signatures an
 
 import json
 import re
+from typing import Any
 
 Patch = dict[str, "Patch | bytes | None"]  # for each key: a patch of that member, its new JSON, or removal
 
 _KEY = re.compile(r'[\s,]*("(?:[^"\\]++|\\.)*+")\s*:\s*', re.ASCII)
 _SKIP = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)  # finds where a value ends
 _Pieces = list[bytes | memoryview]
+
+
+def literal(value: Any) -> bytes:
+    """Writes a value as compact JSON."""
+    return json.dumps(value, separators=(",", ":")).encode()
 
 
 def apply(body: bytes, patch: Patch) -> bytes:

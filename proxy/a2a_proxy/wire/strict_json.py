@@ -4,7 +4,7 @@ import json
 from itertools import accumulate
 from typing import Any, NoReturn
 
-from a2a_proxy.wire.refusal import INVALID_REQUEST, PARSE_ERROR, Reason, Refusal, malformed, quoted
+from a2a_proxy.wire.refusal import INVALID_REQUEST, PARSE_ERROR, malformed, quoted, too_deep, too_many_values
 
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
@@ -28,9 +28,9 @@ def _check_size(body: bytes, max_depth: int, max_values: int) -> None:
     skeleton = b"".join(pieces[::2])
     brackets = skeleton.translate(None, _NOT_BRACKETS)
     if max(accumulate(map(_STEP.__getitem__, brackets[: 2 * max_values])), default=0) > max_depth:
-        raise Refusal(Reason.TOO_LARGE, f"the JSON nests deeper than limits.depth, {max_depth}; flatten it")
+        raise too_deep(max_depth)
     if skeleton.count(b",") + len(brackets) // 2 > max_values:
-        raise Refusal(Reason.TOO_LARGE, f"the JSON has more than limits.values, {max_values}; send fewer")
+        raise too_many_values(max_values)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

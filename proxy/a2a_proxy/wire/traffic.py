@@ -52,6 +52,10 @@ class Request:
     body: bytes
     timeout: float | None = None  # the seconds left to a gRPC deadline
 
+    @property
+    def is_read_only(self) -> bool:
+        return self.method in ("GET", "HEAD")
+
 
 @dataclass(slots=True)
 class Event:

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from a2a_proxy.pipeline import interceptors
+from a2a_proxy.pipeline.inbound import interceptors
 from a2a_proxy.plugins import Refuse
 from tests.e2e.policy import hooks
 from tests.e2e.policy.hotel import PRICED, looked_up

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 import pytest
 
-from a2a_proxy.pipeline import capability
+from a2a_proxy.pipeline.routing import by_capability as capability
 from tests.e2e.routing.market import CAPABILITY, chosen, task
 from tests.support.agent import Agent
 from tests.support.client import Client, state

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
-from a2a_proxy.pipeline.exchange import Exchange
+from a2a_proxy.wire.call import Call
 from tests.e2e.routing.market import CAPABILITY, chosen
 from tests.support.agent import Agent
 from tests.support.client import Client, state
@@ -125,7 +125,7 @@ async def test_a_malformed_record_is_counted_among_the_dropped(remote):
 @pytest.mark.parametrize("route", [CAPABILITY, "best"])
 async def test_a_call_and_its_bodies_are_freed_without_the_collector(three, route):
     def held():
-        return sum(isinstance(each, Exchange) for each in gc.get_objects())
+        return sum(isinstance(each, Call) for each in gc.get_objects())
 
     await three.open()
     gc.disable()

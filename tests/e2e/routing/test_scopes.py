@@ -11,7 +11,7 @@ from aiohttp import web
 
 from a2a_proxy.crypto import delegation
 from a2a_proxy.crypto.encoding import b64
-from a2a_proxy.pipeline import scopes
+from a2a_proxy.pipeline.outbound import sessions
 from tests.e2e.routing.market import CAPABILITY, chosen, task
 from tests.support.client import state
 from tests.support.exchange import fetch
@@ -123,7 +123,7 @@ async def test_a_scope_is_shared_by_replicas_and_keeps_its_agent(three, best, st
 async def test_a_scope_lasts_an_hour_from_its_last_use(three, best, monkeypatch):
     await three.open()
     for minutes, expected in ((0, None), (59, "c1"), (118, "c1"), (179, None)):
-        monkeypatch.setattr(scopes, "time", SimpleNamespace(time=lambda m=minutes: time.time() + m * 60))
+        monkeypatch.setattr(sessions, "time", SimpleNamespace(time=lambda m=minutes: time.time() + m * 60))
         await three.alice().send(**scope("s"))
         assert ids(best)[0] == expected, minutes
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from a2a_proxy.pipeline import lists
+from a2a_proxy.pipeline.inbound import task_list
 from tests.support.names import HTTP_BINDINGS
 from tests.support.stub import Stub
 
@@ -21,7 +21,7 @@ def ids(found):
 
 @pytest.mark.parametrize("binding", HTTP_BINDINGS)
 async def test_paging_among_others_tasks_at_the_official_server(stage, each_store, binding, monkeypatch):
-    monkeypatch.setattr(lists, "SCAN_SIZE", 5)  # so that few tasks fill many of the agent's pages
+    monkeypatch.setattr(task_list, "SCAN_SIZE", 5)  # so that few tasks fill many of the agent's pages
     scene = await stage(store=each_store, outbound=False)
     alice, bob = scene.caller("alice", binding=binding), scene.caller("bob")
     hers = []

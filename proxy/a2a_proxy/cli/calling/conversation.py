@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import aiohttp
 
 from a2a_proxy.cli.calling import dialects
-from a2a_proxy.cli.calling.dialects import Ask, Dialect, Message
+from a2a_proxy.cli.calling.dialects import Ask, Dialect, Prompt
 from a2a_proxy.cli.calling.local import Local
 from a2a_proxy.cli.calling.reading import Turn
 from a2a_proxy.wire import cards
@@ -26,7 +26,7 @@ LONGEST_PAUSE = 2
 @dataclass
 class Conversation:
     base: Base
-    message: Message
+    message: Prompt
     headers: dict[str, str]
     stream: bool
     wait: bool

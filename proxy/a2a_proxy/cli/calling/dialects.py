@@ -11,7 +11,7 @@ from a2a_proxy.wire.traffic import Binding
 _BY_NAME = {operation.name: operation for operation in OPERATIONS}
 
 
-class Message(NamedTuple):
+class Prompt(NamedTuple):
     text: str
     skill: str | None
     context: str | None
@@ -33,7 +33,7 @@ class Dialect(NamedTuple):
     path: str  # with its query, if the card's URL has one
     tenant: str = ""
 
-    def send(self, message: Message, *, stream: bool, block: bool) -> Ask:
+    def send(self, message: Prompt, *, stream: bool, block: bool) -> Ask:
         written: dict[str, Any] = {"messageId": str(uuid4())}
         if (self.version, self.binding) == (V03, Binding.JSONRPC):
             written |= {"kind": "message", "role": "user", "parts": [{"kind": "text", "text": message.text}]}
@@ -82,7 +82,7 @@ def of_card(card: cards.Card, origin: str) -> list[Dialect]:
 def of_capability(base: str) -> list[Dialect]:
     """Those that reach any agent of a capability, whichever one's card is served."""
     return [
-        Dialect(version, plain.binding, base + plain.suffix)
+        Dialect(version, each.binding, base + each.suffix)
         for version in (V10, V03)
-        for plain in interfaces.PLAIN
+        for each in interfaces.GENERIC
     ]

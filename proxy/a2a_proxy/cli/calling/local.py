@@ -20,7 +20,7 @@ from a2a_proxy.config.models import Agent, Listener
 from a2a_proxy.config.values import Secret
 from a2a_proxy.directory.client import MAX_HEADER
 from a2a_proxy.server.app import Server
-from a2a_proxy.server.listeners import StartError
+from a2a_proxy.server.listeners.listeners import StartError
 
 T = TypeVar("T")
 

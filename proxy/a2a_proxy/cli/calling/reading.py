@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from a2a_proxy.wire import answers
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.cards import objects
+from a2a_proxy.wire.codecs import CODECS
 from a2a_proxy.wire.errors import FLOW_REQUEST
+from a2a_proxy.wire.outcome import WAITING
 from a2a_proxy.wire.refusal import Reason
 from a2a_proxy.wire.traffic import Binding
 
@@ -45,7 +47,7 @@ class Turn:
         """Takes in a reply's body or a stream's event."""
         document = _parsed(data)
         outcome = answers.of_event(call, data)
-        if outcome.is_error or not call.succeeded(status):
+        if outcome.is_error or not CODECS[call.binding].succeeded(status):
             self.fail(status, data)
             return
         self.result = _member(document, "result") if call.binding is Binding.JSONRPC else document
@@ -59,7 +61,7 @@ class Turn:
         self.state, self.task = outcome.state or self.state, outcome.task or self.task
         self.context = outcome.contexts[0] if outcome.contexts else self.context
         self.ended = outcome.ends_turn or (self.ended and not outcome.state)
-        self.paused = outcome.state in answers.WAITING and not whole
+        self.paused = outcome.state in WAITING and not whole
         said = _member(thing, "status", "message") or thing
         self.flow = _member(said, "metadata", FLOW_REQUEST) or self.flow
 

@@ -1,0 +1,22 @@
+"""What a handler gives back."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from a2a_proxy.pipeline.proofs import ResponseProofs
+from a2a_proxy.store.base import Step
+from a2a_proxy.wire.outcome import Outcome
+from a2a_proxy.wire.traffic import Reply
+
+# Given what an answer says, this returns what to store with its receipt, such as the owner of a new task.
+OutcomeHook = Callable[[Outcome], Sequence[Step]]
+
+
+class Answer(NamedTuple):
+    """A reply on its way to the caller."""
+
+    reply: Reply
+    proofs: ResponseProofs | None = None  # None for a reply that leaves no receipt
+    hooks: tuple[OutcomeHook, ...] = ()
+    peer_refusal: str = ""  # the reason, if the peer's proxy refused the call
+    undelivered: bool = False  # The peer's proxy signed that its agent never got the call.

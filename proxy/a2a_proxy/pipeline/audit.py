@@ -1,0 +1,110 @@
+"""The record phase: turns a call's record into its receipts, its metrics and its log line."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Sequence
+from time import perf_counter
+from typing import Any
+
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.record import CallRecord
+from a2a_proxy.receipts.model import ANSWERED, CALLER_LEFT, AnswerEvidence, Part, Receipt
+from a2a_proxy.store.base import Step
+from a2a_proxy.telemetry import logs
+from a2a_proxy.wire.refusal import Reason, Refusal
+
+_STORE_FAILURES = (Reason.STORE_UNAVAILABLE, Reason.OVERLOADED)
+
+
+class ReceiptLost(Refusal):
+    """The agent got the call, and the store did not take its receipt."""
+
+
+def can_be_recorded(refusal: Refusal) -> bool:
+    """A store that has just failed is not tried again, since its caller would wait for it twice."""
+    return not (isinstance(refusal, ReceiptLost) or refusal.reason in _STORE_FAILURES)
+
+
+async def store_receipt(
+    ctx: Context, part: Part, evidence: AnswerEvidence, steps: Sequence[Step] = ()
+) -> None:
+    """Stores a receipt together with `steps`. Raises ReceiptLost."""
+    if write := _submit(ctx, part, evidence, steps):
+        await _stored(ctx.record, write)
+
+
+async def store_steps(ctx: Context, steps: Sequence[Step]) -> None:
+    """Stores what an event says where no receipt is due. Raises ReceiptLost."""
+    await _stored(ctx.record, ctx.runtime.store.apply(steps))
+
+
+def caller_left(ctx: Context, part: Part, evidence: AnswerEvidence) -> None:
+    """Clients close a stream as soon as its turn ends, so only one that leaves sooner is recorded."""
+    record = ctx.record
+    if record.awaits_answer and record.outcome == ANSWERED:
+        record.outcome = CALLER_LEFT
+        if write := _submit(ctx, part, evidence, ()):
+            write.add_done_callback(lambda done: done.cancelled() or done.exception())
+
+
+def report(ctx: Context, span: Any) -> None:
+    """Writes the log line of a request that has ended, ends its span, and counts it if it is a call."""
+    record, services, ended = ctx.record, ctx.runtime.services, perf_counter()
+    side, agent, outcome = record.side, record.agent.name if record.agent else "", record.outcome
+    line: dict[str, Any] = {"side": side, "agent": agent, "outcome": outcome, **record.fields()}
+    if record.status is not None:
+        line["status"] = record.status
+    line["request_id"], line["ms"] = record.request_id, round((ended - record.started) * 1000, 2)
+    level = logging.INFO
+    if refusal := record.refusal:
+        line["detail"] = refusal.advice
+        if refusal.address:
+            line["address"] = refusal.address
+        level = logging.WARNING if refusal.status >= 500 else level
+    if span and services.tracer:
+        line["trace_id"] = services.tracer.end(span, line, refused=refusal is not None)
+    if record.document:
+        level = logging.DEBUG if record.document == "health" and outcome == ANSWERED else level
+        logs.emit(level, "document", {"document": record.document, **line})
+        return
+    seconds = (record.opened or ended) - record.started
+    services.metrics.calls(side, agent, ctx.call.operation.name, ctx.call.binding.value, outcome).inc()
+    services.metrics.duration(side, agent).observe(seconds)
+    if record.would_refuse:
+        services.metrics.audited.labels(agent, record.would_refuse).inc()
+    services.stats.count(
+        side, agent, line.get("caller" if side == "inbound" else "callee", ""), outcome, seconds
+    )
+    logs.emit(level, "call", line)
+
+
+def _submit(
+    ctx: Context, part: Part, evidence: AnswerEvidence, steps: Sequence[Step]
+) -> asyncio.Future[None] | None:
+    """Queues the receipt, which is then stored even if the caller leaves. A stranger's refusal has none."""
+    record = ctx.record
+    if not (record.agent and record.lane):
+        return None
+    receipt: Receipt = {
+        "action": "a2a_receive" if record.side == "inbound" else "a2a_send",
+        "part": part,
+        "outcome": record.outcome,
+        "request_id": record.request_id,
+        "agent": record.agent.name,
+        **record.fields(),
+        **record.evidence,
+        **evidence,
+    }
+    if record.status is not None:  # Each receipt of a stream has the status that it opened with.
+        receipt["status"] = record.status
+    return ctx.runtime.services.recorder.record(record.agent.identity, record.lane, receipt, steps)
+
+
+async def _stored(record: CallRecord, write: Awaitable[object]) -> None:
+    """A refusal is given even if its receipt is lost. An agent's answer is not."""
+    try:
+        await write
+    except Refusal:
+        if not record.refusal:
+            advice = "the agent got the call, and then the store failed; check the task before you retry"
+            raise ReceiptLost(Reason.OUTCOME_UNKNOWN, advice) from None

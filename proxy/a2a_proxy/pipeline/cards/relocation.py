@@ -1,0 +1,51 @@
+"""Points a card's interfaces at the proxy. A client calls whatever URL a card gives."""
+
+from typing import NamedTuple
+
+from a2a_proxy.directory.cards import ResolvedCard
+from a2a_proxy.wire import cards, interfaces
+from a2a_proxy.wire.cards import Card, Listed
+from a2a_proxy.wire.codecs import CODECS
+from a2a_proxy.wire.interfaces import Interface
+from a2a_proxy.wire.operations import V10
+from a2a_proxy.wire.refusal import Reason, Refusal
+
+
+class Mount(NamedTuple):
+    """Where the proxy serves a card's interfaces. Those of gRPC are dropped where they have no address."""
+
+    url: str
+    grpc_address: str | None
+    grpc_address_03: str | None
+    grpc_tenant: str | None  # It stands for the base URL. With None, the agent's own tenant stays.
+    generic: bool = False  # The card must serve for any of several agents.
+    prefer: tuple[str, ...] = ()
+
+
+def relocate(source: ResolvedCard, card: Card, mount: Mount) -> Card:
+    """Returns an unsigned copy of the card. Raises Refusal if none of its interfaces can be served."""
+    listed = cards.interfaces(card)
+    behind = source.resolve(listed)
+    moved = cards.relocated(card, lambda entry: _moved(entry, behind.get(entry), mount), mount.prefer)
+    if listed and not cards.interfaces(moved):
+        advice = "the agent speaks only gRPC, which needs a gRPC client and a grpc_listen"
+        raise Refusal(Reason.AGENT_NOT_FOUND, advice)
+    return moved
+
+
+def lists_grpc_03(card: Card) -> bool:
+    return any(not CODECS[each.binding].has_url and each.version != V10 for each in cards.interfaces(card))
+
+
+def _moved(entry: Listed, interface: Interface | None, mount: Mount) -> Listed | None:
+    if not interface:
+        return None
+    if not CODECS[entry.binding].has_url:
+        address = mount.grpc_address if entry.version == V10 else mount.grpc_address_03
+        if mount.grpc_tenant is not None:
+            entry = entry._replace(tenant=mount.grpc_tenant if entry.version == V10 else "")
+        return entry._replace(url=address) if address else None
+    if mount.generic:
+        interface = next(each for each in interfaces.GENERIC if each.binding is entry.binding)
+        entry = entry._replace(tenant="")
+    return entry._replace(url=interfaces.public_url(interface, mount.url))

@@ -1,0 +1,141 @@
+"""The dispatch phase: the one loop that sends a call.
+
+Only this sets a tenant, attaches or withholds credentials, tries again, fails over and refunds.
+"""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from a2a_proxy.directory.cards import ResolvedCard
+from a2a_proxy.pipeline.answer import Answer
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.routing import credentials
+from a2a_proxy.pipeline.routing.route import Route, Upstream
+from a2a_proxy.policy import targets
+from a2a_proxy.store.base import Refund, Spend
+from a2a_proxy.wire import answers, cards
+from a2a_proxy.wire.cards import Card
+from a2a_proxy.wire.refusal import NotSent, Reason, Refusal
+from a2a_proxy.wire.traffic import Reply, Request
+
+RewriteCard = Callable[[ResolvedCard, Card], Awaitable[Card]]
+
+
+class Sender(ABC):
+    """Sends a call as its direction does: inbound with the caller's identity, and outbound signed."""
+
+    __slots__ = ()
+
+    signs: bool  # The call goes out with a signature, to which a signed answer can refer.
+    has_bearer_token: bool = False  # The caller showed this proxy a token, which no peer may get.
+    charge: Spend | None = None  # This is refunded if the call reaches no agent.
+
+    async def intercept(self) -> None:  # noqa: B027
+        """Has the last word on the call before anything is sent. Raises Refusal."""
+
+    @abstractmethod
+    async def send(self, upstream: Upstream, request: Request) -> Answer:
+        """Sends the request once. Raises NotSent if no byte of it left."""
+
+    async def moved_to(self, upstream: Upstream) -> "Sender | None":
+        """Returns the sender for a failover to another upstream, or None if the call may not go there."""
+        return self
+
+    async def discard(self, answer: Answer) -> None:  # noqa: B027
+        """Takes an answer that the caller will not see, since another attempt follows."""
+
+
+class Attempt(NamedTuple):
+    upstream: Upstream
+    sender: Sender
+    renewed_token: str = ""  # Only the retry after a 401 has one.
+
+
+async def dispatch(
+    ctx: Context, route: Route, upstream: Upstream, sender: Sender, rewrite: RewriteCard
+) -> Answer:
+    """Returns the answer of the last attempt. Another follows only while no agent can have acted."""
+    attempt, may_have_acted = Attempt(upstream, sender), False
+    try:
+        if route.targets and (refusal := targets.verifiable(route.targets, sender.signs)):
+            raise refusal
+        await sender.intercept()
+        while True:
+            upstream = attempt.upstream
+            ctx.record.begin_attempt(ctx.call, upstream.peer and upstream.peer.status)
+            try:
+                token = attempt.renewed_token or await credentials.access_token(ctx.runtime, upstream)
+                request = _addressed(ctx, route, attempt, token)
+                may_have_acted = True
+                answer = await attempt.sender.send(upstream, request)
+            except NotSent:
+                may_have_acted = False
+                if not (following := await _failover(route, attempt)):
+                    raise
+            else:
+                if not (following := await _after(ctx, route, attempt, token, answer)):
+                    break
+                may_have_acted = False
+                await attempt.sender.discard(answer)
+            attempt = following
+    except (Refusal, asyncio.CancelledError):
+        if sender.charge and not may_have_acted:
+            await _refund(ctx, sender.charge)
+        raise
+    if ctx.call.operation.gives == "card":
+        await _rewrite_extended_card(ctx, answer.reply, upstream, rewrite)
+    if hook := route.affinity(upstream):
+        return answer._replace(hooks=(*answer.hooks, hook))
+    return answer
+
+
+def _addressed(ctx: Context, route: Route, attempt: Attempt, token: str) -> Request:
+    """Returns the request with this upstream's tenant and credential. The original stays as it is."""
+    upstream = attempt.upstream
+    request = ctx.codec.with_tenant(ctx.call, upstream.interface.tenant)
+    if upstream.peer and (route.chooses_peer or attempt.sender.has_bearer_token):
+        request = credentials.withheld(request)
+    return credentials.attached(request, upstream.credential, token) if upstream.credential else request
+
+
+async def _after(ctx: Context, route: Route, attempt: Attempt, token: str, answer: Answer) -> Attempt | None:
+    """Returns the next attempt, if the answer says that the agent did not act and another might."""
+    if answer.reply.source:
+        return None
+    if answer.undelivered and answer.peer_refusal == Reason.AGENT_UNREACHABLE:
+        return await _failover(route, attempt)
+    if token and not attempt.renewed_token and answer.reply.status == ctx.codec.unauthenticated:
+        with suppress(NotSent):
+            renewed = await credentials.access_token(ctx.runtime, attempt.upstream, refused=token)
+            return attempt._replace(renewed_token=renewed)
+    return None
+
+
+async def _failover(route: Route, failed: Attempt) -> Attempt | None:
+    if (upstream := await route.failover(failed.upstream)) and (
+        sender := await failed.sender.moved_to(upstream)
+    ):
+        return Attempt(upstream, sender)
+    return None
+
+
+async def _refund(ctx: Context, charge: Spend) -> None:
+    with suppress(Refusal):  # If the store fails the charge stands, and the receipt says so.
+        await ctx.runtime.store.apply([Refund(charge.key, charge.units)])
+        ctx.record.charged = ""
+
+
+async def _rewrite_extended_card(
+    ctx: Context, reply: Reply, upstream: Upstream, rewrite: RewriteCard
+) -> None:
+    """An extended card lists interfaces too, and a client that followed them would bypass the proxy."""
+    if (result := answers.result(ctx.call, reply)) is None:
+        return
+    try:
+        card = cards.tidied(result)
+    except ValueError as error:
+        raise answers.invalid(f"its extended card cannot be read: {error}") from None
+    answers.with_result(ctx.call, reply, await rewrite(upstream.card, card))

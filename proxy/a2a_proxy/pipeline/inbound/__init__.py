@@ -1,0 +1,1 @@
+"""Calls to local agents and gateways. Start with `handler`."""

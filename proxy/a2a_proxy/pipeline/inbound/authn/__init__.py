@@ -1,0 +1,72 @@
+"""The authenticate phase. Every credential that a call has must verify, whichever the agent accepts."""
+
+from typing import NamedTuple
+
+from a2a_proxy.config.models import Agent
+from a2a_proxy.pipeline.cards.served import SecurityScheme
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.inbound.authn.api_key import ApiKeyAuthenticator
+from a2a_proxy.pipeline.inbound.authn.base import Authenticator, VerifiedCredential
+from a2a_proxy.pipeline.inbound.authn.envelope import EnvelopeAuthenticator
+from a2a_proxy.pipeline.inbound.authn.jwt import JwtAuthenticator
+from a2a_proxy.pipeline.inbound.authn.proof import ProofAuthenticator
+from a2a_proxy.pipeline.record import CallRecord
+from a2a_proxy.policy.facts import Caller
+from a2a_proxy.store.base import Once
+from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.traffic import Reply
+
+# The strongest comes first, since the first that the agent accepts names the caller.
+AUTHENTICATORS: tuple[Authenticator, ...] = (
+    ProofAuthenticator(),
+    EnvelopeAuthenticator(),
+    JwtAuthenticator(),
+    ApiKeyAuthenticator(),
+)
+
+_ANONYMOUS = Caller()
+
+
+class CallerIdentity(NamedTuple):
+    caller: Caller  # It is anonymous if the agent accepts none of the call's credentials.
+    names: tuple[str, ...]  # These are of every credential, accepted or not.
+    nonces: list[Once]
+    has_bearer_token: bool
+
+
+async def authenticate(ctx: Context, agent: Agent, call: Call) -> CallerIdentity:
+    """Raises Refusal for a credential that is not valid. A valid one puts the call on record."""
+    accept, record = agent.callers.accept, ctx.record
+    found: list[VerifiedCredential] = []
+    for each in AUTHENTICATORS:
+        is_read = each.method in accept or not each.is_opt_in
+        if is_read and (credential := await each.authenticate(ctx, agent, call, found)):
+            found.append(credential)
+
+    caller, names, nonces, has_bearer_token = _ANONYMOUS, [], [], False
+    for credential in found:
+        if caller is _ANONYMOUS and credential.caller.method in accept:
+            caller = credential.caller
+        names.append(credential.caller.name)
+        if credential.nonce:
+            nonces.append(credential.nonce)
+        has_bearer_token |= credential.is_bearer_token
+    record.caller = caller
+    if found:  # A stranger's refusal costs the store nothing.
+        record.lane, record.evidence = "refused", found[0].evidence or {}
+    return CallerIdentity(caller, tuple(names), nonces, has_bearer_token)
+
+
+def add_challenges(record: CallRecord, reply: Reply) -> None:
+    """Adds `WWW-Authenticate` to the proxy's own 401s."""
+    if reply.status == 401 and record.refusal and (agent := record.agent):
+        accepted = (each for each in AUTHENTICATORS if each.method in agent.callers.accept)
+        challenges = list(filter(None, (each.challenge(agent, record.outcome) for each in accepted)))
+        for challenge in challenges or [f'Trust-Proof realm="{agent.did}"']:
+            reply.headers.add("WWW-Authenticate", challenge)
+
+
+def security_schemes(agent: Agent) -> dict[str, list[SecurityScheme]]:
+    """Returns the schemes of each method that the agent accepts."""
+    accept = agent.callers.accept
+    return {each.method: each.security_schemes(agent) for each in AUTHENTICATORS if each.method in accept}

@@ -1,0 +1,42 @@
+"""The protocol that each way of identifying a caller follows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from a2a_proxy.config.models import Agent
+from a2a_proxy.pipeline.cards.served import SecurityScheme
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.policy.facts import Caller
+from a2a_proxy.receipts.model import CallEvidence
+from a2a_proxy.store.base import Once
+from a2a_proxy.wire.call import Call
+
+
+class VerifiedCredential(NamedTuple):
+    caller: Caller
+    nonce: Once | None = None  # This is claimed, so that the credential is not used again.
+    evidence: CallEvidence | None = None  # A signature has this for the receipt.
+    is_bearer_token: bool = False  # It is still in the request, and whoever gets it can use it.
+
+
+class Authenticator(Protocol):
+    method: str  # as in `callers.accept` and `Trust-Method`
+    is_opt_in: bool = (
+        False  # Unless `accept` lists it, such a credential is the agent's own, and is not read.
+    )
+
+    async def authenticate(
+        self, ctx: Context, agent: Agent, call: Call, earlier: Sequence[VerifiedCredential]
+    ) -> VerifiedCredential | None:
+        """Returns None only if the call has no such credential. Raises Refusal for one that is not valid.
+
+        `earlier` holds what the authenticators before this one have verified.
+        """
+
+    def challenge(self, agent: Agent, reason: str) -> str | None:
+        """Returns the scheme and parameters of a `WWW-Authenticate` header that asks for the credential."""
+        return None
+
+    def security_schemes(self, agent: Agent) -> list[SecurityScheme]:
+        """Returns what the served card declares of it."""
+        return []

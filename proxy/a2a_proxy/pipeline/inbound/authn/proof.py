@@ -1,0 +1,38 @@
+"""The call proof, in `Trust-Proof`."""
+
+import time
+from collections.abc import Sequence
+
+from a2a_proxy.config.models import Agent
+from a2a_proxy.crypto import proof
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.inbound.authn.base import Authenticator, VerifiedCredential
+from a2a_proxy.pipeline.proofs import covered, proof_evidence
+from a2a_proxy.policy.facts import Caller
+from a2a_proxy.store import keys
+from a2a_proxy.store.base import Once
+from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.traffic import PROOF
+
+# A proof is remembered for its whole life, and as long again for replicas whose clocks differ.
+MEMORY_SECONDS = 2 * (proof.FRESH_SECONDS + proof.SKEW_SECONDS)
+
+
+class ProofAuthenticator(Authenticator):
+    method = "proof"
+
+    async def authenticate(
+        self, ctx: Context, agent: Agent, call: Call, earlier: Sequence[VerifiedCredential]
+    ) -> VerifiedCredential | None:
+        if (token := call.request.trust.get(PROOF)) is None:
+            return None
+        codec = ctx.codec
+        actual = await covered(codec, call.request)
+        unverified = proof.read_call(token, agent.did, actual, time.time())
+        claims = unverified.claims
+        proof.verify_call(unverified, await ctx.runtime.directory.dids.keys(claims["iss"]))
+        return VerifiedCredential(
+            Caller(claims["iss"], self.method, claims.get("sub", "")),
+            Once(keys.replay(claims["iss"], claims["jti"]), MEMORY_SECONDS),
+            proof_evidence(token, actual, codec.may_hold_secret(call.request)),
+        )

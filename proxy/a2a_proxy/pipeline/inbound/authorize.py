@@ -1,0 +1,71 @@
+"""The authorize phase: gathers the facts of a call, and runs the agent's rules on them."""
+
+import asyncio
+import time
+from typing import Any, NamedTuple
+
+from a2a_proxy.config.models import Agent
+from a2a_proxy.crypto import delegation
+from a2a_proxy.crypto.delegation import Grant
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.inbound.authn import CallerIdentity
+from a2a_proxy.pipeline.inbound.ownership import Ownership
+from a2a_proxy.pipeline.routing.route import Upstream
+from a2a_proxy.policy import callers, skills
+from a2a_proxy.policy.facts import Facts, facts_of
+from a2a_proxy.wire import cards
+from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.refusal import Reason
+
+
+class Decision(NamedTuple):
+    """The rules let the call through."""
+
+    facts: Facts
+    skill: str  # whose rule applied
+    ownership: Ownership
+    would_refuse: Reason | None  # what audit mode waived
+
+
+def require_credential(agent: Agent, call: Call, identity: CallerIdentity) -> None:
+    """Runs the first rule early, so that a stranger causes no lookup. Raises SIGNATURE_REQUIRED."""
+    if agent.mode == "audit" or identity.caller.method in agent.callers.accept:
+        return
+    if refusal := callers.accepted(agent, facts_of(call.operation, identity.caller)):
+        raise refusal
+
+
+async def authorize(
+    ctx: Context, agent: Agent, call: Call, identity: CallerIdentity, upstream: Upstream
+) -> Decision:
+    """Raises the refusal of the first rule that fails."""
+    caller, message, did = identity.caller, call.message, identity.caller.did
+    metadata = message.metadata if message else {}
+    has_delegation = delegation.KEY in metadata
+    grant = await _verified_grant(metadata[delegation.KEY], did) if did and has_delegation else None
+    entry = await ctx.runtime.registry.agent(did) if did else None
+    ownership = await Ownership.look_up(ctx.runtime, agent, call, caller, upstream)
+    facts = facts_of(
+        call.operation,
+        caller,
+        record=entry,
+        skill=message.skill if message else "",
+        task_skill=ownership.task_skill,
+        has_delegation=has_delegation,
+        grant=grant,
+        webhooks=call.webhooks,
+        names_foreign_id=ownership.names_foreign_id,
+        identities=identity.names,
+        agent_has_push=not call.operation.configures_push or cards.offers_push(upstream.card.card),
+    )
+    skill = name if (name := skills.name(agent, facts)) in agent.skills else ""
+    ctx.record.skill = skill
+    if grant:
+        ctx.record.user, ctx.record.grant = grant.user, grant.nonce
+    waived = callers.decide(agent, facts)
+    return Decision(facts, skill, ownership, waived.reason if waived else None)
+
+
+async def _verified_grant(envelope: Any, caller: str) -> Grant:
+    terms, signature = delegation.read(envelope, caller, time.time())
+    return delegation.known(terms, signature) or await asyncio.to_thread(delegation.recover, terms, signature)

@@ -1,0 +1,78 @@
+"""Sends an admitted call on, with the headers that tell the agent who is calling."""
+
+from dataclasses import replace
+from functools import partial
+
+from a2a_proxy.config.models import Agent
+from a2a_proxy.pipeline.answer import Answer
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.dispatch import Sender
+from a2a_proxy.pipeline.inbound import interceptors
+from a2a_proxy.pipeline.inbound.authn import CallerIdentity
+from a2a_proxy.pipeline.inbound.claim import Admission
+from a2a_proxy.pipeline.inbound.ownership import OwnerRecorder, Ownership
+from a2a_proxy.pipeline.inbound.response_signer import ResponseSigner
+from a2a_proxy.pipeline.inbound.task_list import TaskLister
+from a2a_proxy.pipeline.routing.route import Upstream
+from a2a_proxy.wire.text import header_text
+from a2a_proxy.wire.traffic import Reply, Request, Trust
+
+
+class Forwarder(Sender):
+    __slots__ = ("_admission", "_agent", "_ctx", "_identity", "charge", "has_bearer_token")
+
+    signs = False
+
+    def __init__(self, ctx: Context, agent: Agent, identity: CallerIdentity, admission: Admission) -> None:
+        self._ctx = ctx
+        self._agent = agent
+        self._identity = identity
+        self._admission = admission
+        self.has_bearer_token = identity.has_bearer_token
+        self.charge = admission.charge
+
+    async def intercept(self) -> None:
+        if self._agent.interceptors:
+            await interceptors.run(self._ctx.call, self._agent, self._admission.facts, self._admission.skill)
+        self._ctx.record.lane = "admitted"
+
+    async def send(self, upstream: Upstream, request: Request) -> Answer:
+        ctx, agent, ownership = self._ctx, self._agent, self._admission.ownership
+        if ctx.call.operation.gives == "tasks" and agent.callers.isolate_tasks:
+            call, forward = replace(ctx.call, request=request), partial(self._forward, upstream)
+            reply = await TaskLister(ctx.runtime.store, agent, call, ownership.owner, forward).reply()
+        else:
+            reply = await self._forward(upstream, request)
+        owners = OwnerRecorder(ownership, self._admission.skill, ctx.runtime.config.retention.owners)
+        return Answer(reply, ResponseSigner(ctx, agent), (owners,))
+
+    async def moved_to(self, upstream: Upstream) -> Sender | None:
+        """Each peer of a gateway has ids of its own, so the call's are checked and claimed again there."""
+        ctx, agent = self._ctx, self._agent
+        ownership = await Ownership.look_up(ctx.runtime, agent, ctx.call, self._identity.caller, upstream)
+        if ownership.names_foreign_id and agent.callers.isolate_tasks:
+            return None
+        if ownership.new_context and await ctx.runtime.store.apply([ownership.new_context]):
+            return None
+        return Forwarder(ctx, agent, self._identity, self._admission._replace(ownership=ownership))
+
+    async def _forward(self, upstream: Upstream, request: Request) -> Reply:
+        runtime = self._ctx.runtime
+        trust, timeout = _trust_headers(self._admission), runtime.config.limits.response
+        reply = await runtime.transport.send(upstream.interface, request, trust, timeout)
+        reply.trust = {}  # An agent's own would be taken for the proxy's.
+        return reply
+
+
+def _trust_headers(admission: Admission) -> Trust:
+    facts = admission.facts
+    trust = {"Trust-Method": facts.caller.method}
+    if facts.caller.name:
+        trust["Trust-Caller"] = facts.caller.name
+    if facts.record and facts.record.trust_score is not None:
+        trust["Trust-Score"] = f"{facts.record.trust_score:.15g}"
+    if admission.skill:
+        trust["Trust-Skill"] = header_text(admission.skill)
+    if facts.grant:
+        trust["Trust-User"], trust["Trust-User-Scope"] = facts.grant.user, header_text(facts.grant.scope)
+    return trust

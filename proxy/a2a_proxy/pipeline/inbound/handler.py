@@ -1,0 +1,63 @@
+"""The path of a call to a local agent, or through a gateway to a peer."""
+
+from functools import partial
+
+from a2a_proxy.config.models import Agent
+from a2a_proxy.crypto import jws, proof
+from a2a_proxy.pipeline.answer import Answer
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.dispatch import dispatch
+from a2a_proxy.pipeline.inbound import authn, documents, gateway
+from a2a_proxy.pipeline.inbound.authorize import authorize, require_credential
+from a2a_proxy.pipeline.inbound.claim import claim
+from a2a_proxy.pipeline.inbound.forwarder import Forwarder
+from a2a_proxy.pipeline.inbound.response_signer import ResponseSigner
+from a2a_proxy.pipeline.respond import Direction
+from a2a_proxy.pipeline.routing.local import LocalRoute
+from a2a_proxy.pipeline.routing.route import Route, grpc_path
+from a2a_proxy.wire.refusal import Reason, Refusal
+from a2a_proxy.wire.traffic import PROOF
+
+
+async def handle(ctx: Context) -> Answer:
+    agent, path = _agent_by_url(ctx) if ctx.codec.has_url else await _agent_by_name(ctx)
+    ctx.record.agent = agent
+    if ctx.call.request.is_read_only and (document := await documents.reply(ctx, agent, path)):
+        return Answer(document)
+
+    route: Route
+    route, path = (LocalRoute(ctx, agent), path) if agent.url else gateway.find_route(ctx, agent, path)
+    routed = await route.decode(path)
+    identity = await authn.authenticate(ctx, agent, routed.call)
+    require_credential(agent, routed.call, identity)
+    upstream = await route.select(routed)
+    decision = await authorize(ctx, agent, routed.call, identity, upstream)
+    admission = await claim(ctx, agent, identity, decision)
+    forwarder = Forwarder(ctx, agent, identity, admission)
+    return await dispatch(ctx, route, upstream, forwarder, partial(documents.served_card, agent, route))
+
+
+def _agent_by_url(ctx: Context) -> tuple[Agent, str]:
+    if found := ctx.runtime.agent_at(ctx.host, ctx.call.request.path):
+        return found
+    advice = "no agent is served at this host and path; by default each is under /agents/NAME"
+    raise Refusal(Reason.AGENT_NOT_FOUND, advice)
+
+
+async def _agent_by_name(ctx: Context) -> tuple[Agent, str]:
+    """A gRPC call names its agent as `/NAME`. One that does not goes to the audience of its proof."""
+    path, served = await grpc_path(ctx), ctx.runtime.served
+    name, slash, rest = path.removeprefix("/").partition("/")
+    if name in served:
+        return served[name], slash + rest
+    if len(served) == 1 and not path:
+        return next(iter(served.values())), ""
+    try:
+        audience = jws.parse(ctx.call.request.trust[PROOF], proof.CALL).claims["aud"]
+        return next(agent for agent in served.values() if agent.did == audience), ""
+    except (KeyError, ValueError, StopIteration):
+        advice = "name the agent: send the tenant that its card gives, or its name as trust-target metadata"
+        raise Refusal(Reason.AGENT_NOT_FOUND, advice) from None
+
+
+INBOUND = Direction(handle, ResponseSigner.for_refusal, authn.add_challenges, shows_addresses=False)

@@ -1,0 +1,109 @@
+"""Who started each task and context.
+
+The store holds, for each id: a hash of the owner, whether it had only an envelope, and the first skill.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from a2a_proxy.config.models import Agent
+from a2a_proxy.pipeline.routing.route import Upstream
+from a2a_proxy.pipeline.runtime import Runtime
+from a2a_proxy.policy.facts import ANONYMOUS, Caller, is_unsigned_task_access
+from a2a_proxy.store import keys
+from a2a_proxy.store.base import Keep, Key, Own, Step, Store
+from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.outcome import Outcome
+
+_HASH = 16  # characters
+_ENVELOPE, _OTHER = "e", "p"
+
+
+class Owner(NamedTuple):
+    """One caller at one agent."""
+
+    namespace: str
+    mark: str  # This is stored for what the caller starts.
+    prefix: str  # A stored value that starts with this is the caller's.
+    is_anonymous: bool
+
+    @classmethod
+    def of(cls, agent: Agent, caller: Caller, upstream: Upstream) -> "Owner":
+        # Two agents behind a gateway may use the same id.
+        namespace = f"{agent.did} {upstream.peer.entry.did}" if upstream.peer else agent.did
+        owner = keys.fingerprint(caller.name, caller.sub, size=12)
+        if caller.method == "aletheia":  # An envelope covers no id, so it never reaches what a proof started.
+            return cls(namespace, owner + _ENVELOPE, owner + _ENVELOPE, False)
+        return cls(namespace, owner + _OTHER, owner, caller.method == ANONYMOUS)
+
+    def key(self, kind: str, identifier: str) -> Key:
+        return keys.owner(self.namespace, kind, identifier)
+
+    def owns(self, stored: str | None) -> bool:
+        return stored is not None and stored.startswith(self.prefix)
+
+    async def may_list(self, store: Store, tasks: Sequence[str]) -> list[bool]:
+        """Anonymous callers are one owner, and an id is all that keeps them apart, so they list nothing."""
+        if self.is_anonymous or not tasks:
+            return [False] * len(tasks)
+        return list(map(self.owns, await store.get([self.key("task", task) for task in tasks])))
+
+
+class Ownership(NamedTuple):
+    """What the store says of the ids that a call names."""
+
+    owner: Owner
+    known: Mapping[Key, str] = {}
+    task_skill: str | None = None
+    names_foreign_id: bool = False
+    new_context: Own | None = None  # This claims a context that the call is the first to name.
+
+    @classmethod
+    async def look_up(
+        cls, runtime: Runtime, agent: Agent, call: Call, caller: Caller, upstream: Upstream
+    ) -> "Ownership":
+        owner, callers = Owner.of(agent, caller, upstream), agent.callers
+        unsigned = callers.allow_unsigned_task_access and is_unsigned_task_access(call.operation, caller)
+        if not (call.tasks or call.context) or not (callers.isolate_tasks or unsigned or agent.skills):
+            return cls(owner)
+        tasks = [owner.key("task", task) for task in call.tasks]
+        context = owner.key("context", call.context) if call.context else None
+        named = [*tasks, context] if context else tasks
+        found = await runtime.store.get(named)
+        is_new = context is not None and found[-1] is None and callers.new_context_ids
+        foreign = not all(
+            owner.owns(stored) or (unsigned and stored and stored[_HASH] == _ENVELOPE)
+            for stored in (found[:-1] if is_new else found)
+        )
+        claims = context and is_new and call.message and callers.isolate_tasks
+        return cls(
+            owner,
+            {key: stored for key, stored in zip(named, found, strict=True) if stored},
+            found[0][_HASH + 1 :] if call.task and found[0] else None,
+            foreign,
+            Own(context, owner.mark, owner.prefix, runtime.config.retention.owners)
+            if context and claims
+            else None,
+        )
+
+
+class OwnerRecorder:
+    """The hook that makes the caller the owner of an answer's ids. The first owner of an id stays."""
+
+    __slots__ = ("_life", "_named", "_owner", "_recorded", "_skill")
+
+    def __init__(self, ownership: Ownership, skill: str, life: float) -> None:
+        self._owner = ownership.owner
+        self._named = ownership.known  # The first answer renews the life of these too.
+        self._skill = skill
+        self._life = life
+        self._recorded: Mapping[Key, str] = {}  # those of the stream's event before this one
+
+    def __call__(self, outcome: Outcome) -> list[Step]:
+        owner, values, self._named = self._owner, dict(self._named), {}
+        for task in outcome.tasks:
+            values.setdefault(owner.key("task", task), owner.mark + self._skill)
+        for context in outcome.contexts:
+            values.setdefault(owner.key("context", context), owner.mark)
+        before, self._recorded = self._recorded, values
+        return [Keep(key, value, self._life) for key, value in values.items() if key not in before]

@@ -1,0 +1,86 @@
+"""Counter-signs the answer to a signed call, and seals its stream."""
+
+import time
+
+from a2a_proxy.config.models import Agent
+from a2a_proxy.crypto import proof
+from a2a_proxy.crypto.keys import Identity
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.proofs import Release, StreamProofs, answer_evidence, seal_evidence
+from a2a_proxy.receipts.model import AnswerEvidence
+from a2a_proxy.wire.codecs import Codec
+from a2a_proxy.wire.outcome import Outcome
+from a2a_proxy.wire.traffic import PROOF, SEAL, Event, Reply
+
+
+class ResponseSigner:
+    """For a call that was not signed it signs nothing, and gives only the hashes."""
+
+    __slots__ = ("_call_id", "_codec", "_identity", "_refusal")
+
+    def __init__(self, ctx: Context, agent: Agent, refusal: str = "") -> None:
+        self._codec = ctx.codec
+        self._call_id = ctx.record.evidence.get("call", "")
+        self._identity = agent.identity
+        self._refusal = refusal
+
+    @classmethod
+    def for_refusal(cls, ctx: Context) -> "ResponseSigner | None":
+        return cls(ctx, ctx.record.agent, ctx.record.outcome) if ctx.record.agent else None
+
+    async def attest(self, reply: Reply) -> AnswerEvidence:
+        evidence = await answer_evidence(reply)
+        if self._call_id:
+            claims = proof.answer_claims(self._call_id, reply.status, evidence.get("answer_hash"))
+            if self._refusal:
+                claims["refusal"] = self._refusal
+            token = proof.sign_reply(self._identity, proof.ANSWER, claims, time.time())
+            evidence["answer_proof"] = reply.trust[PROOF] = token
+        return evidence
+
+    def for_stream(self) -> StreamProofs:
+        return StreamSigner(self._codec, self._call_id, self._identity if self._call_id else None)
+
+
+class StreamSigner(StreamProofs):
+    """Puts each seal on an event, and the last on the ending too. A listener writes the one that it can."""
+
+    __slots__ = ("_identity", "_last_token")
+
+    def __init__(self, codec: Codec, call_id: str, identity: Identity | None) -> None:
+        super().__init__(codec, call_id)
+        self._identity = identity
+        self._last_token = ""
+
+    def feed(self, event: Event, outcome: Outcome) -> Release:
+        event.seal = ""  # An agent's own would be taken for the proxy's.
+        if event.data is not None:
+            self._chain.add(event.data)
+        # Nothing can follow an unterminated block, so it carries the last seal.
+        return Release([event], self._seal(event) if outcome.needs_seal or event.unterminated else None)
+
+    def finish(self, ending: Reply) -> Release:
+        ending.trust = {}
+        return self._end([], ending)
+
+    def abort(self, errors: list[Event], ending: Reply) -> Release:
+        """The chain may hold an event that was never released. Then the seal fails, as it should."""
+        for event in errors:
+            self._chain.add(event.data or b"")
+        return self._end(errors, ending)
+
+    def _end(self, events: list[Event], ending: Reply) -> Release:
+        carrier = Event(b"", None)
+        seal = self._seal(carrier, ending)
+        if self._last_token:
+            ending.trust[SEAL] = self._last_token
+        return Release([*events, carrier] if carrier.seal else events, seal)
+
+    def _seal(self, carrier: Event, ending: Reply | None = None) -> AnswerEvidence | None:
+        if not (claims := self._next_seal(ending)):
+            return None
+        if self._identity:
+            carrier.seal = self._last_token = proof.sign_reply(
+                self._identity, proof.SEAL, claims, time.time()
+            )
+        return seal_evidence(claims, carrier.seal)

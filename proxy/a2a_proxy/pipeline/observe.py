@@ -1,0 +1,84 @@
+"""The observe phase: reads what an answer says, and has it stored before the caller may see it."""
+
+from collections.abc import Sequence
+
+from a2a_proxy.pipeline import audit
+from a2a_proxy.pipeline.answer import OutcomeHook
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.offload import offload
+from a2a_proxy.pipeline.proofs import Release, ResponseProofs, StreamProofs
+from a2a_proxy.receipts.model import AnswerEvidence, Part
+from a2a_proxy.store.base import Step
+from a2a_proxy.wire import answers
+from a2a_proxy.wire.outcome import Outcome
+from a2a_proxy.wire.traffic import Event, Reply
+
+_NO_OUTCOME = Outcome()
+
+
+async def observe_reply(
+    ctx: Context, reply: Reply, proofs: ResponseProofs, hooks: Sequence[OutcomeHook]
+) -> None:
+    """Attests a whole reply and stores its receipt. Raises Refusal if it cannot be read or stored."""
+    evidence, steps = await proofs.attest(reply), []
+    if not ctx.record.refusal:
+        steps = _steps(ctx, hooks, await offload(len(reply.body), answers.of_reply, ctx.call, reply))
+    ctx.record.awaits_answer = False
+    await audit.store_receipt(ctx, "answer", evidence, steps)
+
+
+class StreamObserver:
+    """Stores a receipt before a stream's first event, and before each event that has a seal.
+
+    Each method returns the events that may then go to the caller.
+    """
+
+    __slots__ = ("_ctx", "_hooks", "_last_seen", "_opening", "_proofs")
+
+    def __init__(
+        self, ctx: Context, proofs: StreamProofs, hooks: Sequence[OutcomeHook], opening: AnswerEvidence
+    ) -> None:
+        self._ctx = ctx
+        self._proofs = proofs
+        self._hooks = hooks
+        self._opening = opening  # It is emptied when it goes into a receipt.
+        self._last_seen: tuple[object, ...] = ()
+
+    async def event(self, event: Event) -> list[Event]:
+        ctx = self._ctx
+        if event.data is None:
+            return await self._release(self._proofs.feed(event, _NO_OUTCOME))
+        outcome = await offload(len(event.data), answers.of_event, ctx.call, event.data)
+        events, seal = self._proofs.feed(event, outcome)
+        ctx.record.awaits_answer = not (outcome.ends_turn or outcome.is_error)
+        seen = outcome.tasks, outcome.contexts, outcome.state
+        is_news = (seal or seen != self._last_seen) and not ctx.record.refusal
+        steps, self._last_seen = _steps(ctx, self._hooks, outcome) if is_news else (), seen
+        if seal or self._opening:
+            await self._store("seal" if seal else "open", seal or {}, steps)
+        elif steps:
+            await audit.store_steps(ctx, steps)
+        return events
+
+    async def finish(self, ending: Reply) -> list[Event]:
+        return await self._release(self._proofs.finish(ending))
+
+    async def abort(self, errors: list[Event], ending: Reply) -> list[Event]:
+        return await self._release(self._proofs.abort(errors, ending))
+
+    def caller_left(self) -> None:
+        audit.caller_left(self._ctx, "seal", {**self._opening, "events": self._proofs.count})
+
+    async def _release(self, release: Release) -> list[Event]:
+        if release.seal:
+            await self._store("seal", release.seal, ())
+        return release.events
+
+    async def _store(self, part: Part, evidence: AnswerEvidence, steps: Sequence[Step]) -> None:
+        opening, self._opening = self._opening, {}
+        await audit.store_receipt(self._ctx, part, {**opening, **evidence}, steps)
+
+
+def _steps(ctx: Context, hooks: Sequence[OutcomeHook], outcome: Outcome) -> list[Step]:
+    ctx.record.observed(outcome)
+    return [step for hook in hooks for step in hook(outcome)]

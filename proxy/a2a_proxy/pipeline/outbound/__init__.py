@@ -1,0 +1,1 @@
+"""Calls from local agents to their peers. Start with `handler`."""

@@ -1,0 +1,78 @@
+"""The path of a call from a local agent to a peer."""
+
+from hashlib import sha256
+from urllib.parse import unquote
+
+from a2a_proxy.pipeline import origin
+from a2a_proxy.pipeline.answer import Answer
+from a2a_proxy.pipeline.cards import served
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.dispatch import dispatch
+from a2a_proxy.pipeline.outbound import sessions, trust_info
+from a2a_proxy.pipeline.outbound.request_signer import RequestSigner, caller_of
+from a2a_proxy.pipeline.outbound.response_verifier import CheckedResponse
+from a2a_proxy.pipeline.respond import Direction
+from a2a_proxy.pipeline.routing import discover
+from a2a_proxy.pipeline.routing.base_urls import find_route
+from a2a_proxy.pipeline.routing.peer_route import Entrance
+from a2a_proxy.pipeline.routing.route import Route, grpc_path
+from a2a_proxy.wire import cards
+from a2a_proxy.wire.interfaces import below
+from a2a_proxy.wire.refusal import Reason, Refusal
+from a2a_proxy.wire.traffic import Reply
+
+
+async def handle(ctx: Context) -> Answer:
+    entrance, path = await _authenticate(ctx)
+    ctx.record.agent, reading = entrance.agent, ctx.call.request.is_read_only
+    if reading and path.removesuffix("/") == "/discover":
+        return Answer(await discover.reply(ctx, entrance))
+    if (managed := below(path, "/scopes")) is not None:
+        return Answer(await sessions.manage(ctx, entrance.agent, managed))
+    route, path = find_route(ctx, entrance, path)
+    if reading and path in cards.PATHS:
+        return Answer(await _card_reply(ctx, route))
+
+    ctx.record.caller, ctx.record.lane = caller_of(entrance), "refused"
+    routed = await route.decode(path)
+    session = await sessions.load(ctx, entrance.agent, route.capability)
+    if not session:  # Nothing is sent while the store, which loading a session would show, is down.
+        await ctx.runtime.services.recorder.check()
+    signer = RequestSigner(ctx, entrance, routed.call, session)
+    upstream = await route.select(routed, session.remembered_peer() if session else "")
+    return await dispatch(ctx, route, upstream, signer, route.relocate)
+
+
+async def _authenticate(ctx: Context) -> tuple[Entrance, str]:
+    """Finds the local agent by its token, and returns the path without the token that may start it."""
+    runtime, request, listener = ctx.runtime, ctx.call.request, ctx.runtime.config.outbound
+    assert listener, "only this listener takes outbound calls"
+    if ctx.codec.has_url:
+        origin.check(ctx.host, request.headers, listener.listen, listener.public_url)
+    path = request.path if ctx.codec.has_url else await grpc_path(ctx)
+    token, prefix = request.trust.get("Trust-Token"), ""
+    if path.startswith("/t/"):
+        prefix = "/t/" + path[3:].partition("/")[0]
+        token = unquote(prefix[3:])
+    if token is not None:
+        sender = runtime.senders_by_token.get(sha256(token.encode(errors="replace")).digest())
+    else:
+        sender = runtime.senders[0] if len(runtime.senders) == 1 and not runtime.senders_by_token else None
+    if sender:
+        entrance = Entrance(*sender, listener.public_url + prefix, listener.grpc_public_address, prefix)
+        return entrance, path[len(prefix) :]
+    if not runtime.senders:
+        raise Refusal(Reason.CALLER_DENIED, "no agent here has `targets`; add them to the one that calls")
+    advice = (
+        "send the content of the agent's targets.token_file as Trust-Token, or start the path with /t/TOKEN"
+    )
+    raise Refusal(Reason.CREDENTIAL_INVALID, advice)
+
+
+async def _card_reply(ctx: Context, route: Route) -> Reply:
+    ctx.record.document = "card"
+    source = await route.card()
+    return served.reply(ctx.call.request, await route.relocate(source, source.card))
+
+
+OUTBOUND = Direction(handle, CheckedResponse.for_refusal, trust_info.add, shows_addresses=True)

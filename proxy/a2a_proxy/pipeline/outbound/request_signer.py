@@ -1,0 +1,164 @@
+"""Signs a local agent's call for one peer, sends it, and has the answer verified."""
+
+import time
+from dataclasses import replace
+from functools import partial
+
+import orjson
+from cachetools import LRUCache
+
+from a2a_proxy.crypto import delegation, envelope, proof
+from a2a_proxy.crypto.encoding import unb64
+from a2a_proxy.pipeline import audit
+from a2a_proxy.pipeline.answer import Answer
+from a2a_proxy.pipeline.context import REQUEST_ID, Context
+from a2a_proxy.pipeline.dispatch import Sender
+from a2a_proxy.pipeline.offload import offload
+from a2a_proxy.pipeline.outbound import response_verifier
+from a2a_proxy.pipeline.outbound.sessions import MAX_DELEGATION, Session
+from a2a_proxy.pipeline.proofs import covered, envelope_evidence, proof_evidence
+from a2a_proxy.pipeline.routing.peer_route import Entrance
+from a2a_proxy.pipeline.routing.route import Upstream
+from a2a_proxy.policy.facts import ANONYMOUS, SIGNED, Caller
+from a2a_proxy.receipts.model import CallEvidence
+from a2a_proxy.wire import edit, strict_json
+from a2a_proxy.wire.call import Call, Message
+from a2a_proxy.wire.refusal import INVALID_REQUEST, NotSent, Reason, Refusal, malformed
+from a2a_proxy.wire.splice import Patch, literal
+from a2a_proxy.wire.traffic import PROOF, Request, Trust
+
+_last_signed: LRUCache[str, int] = LRUCache(1024)  # by message id
+
+
+def caller_of(entrance: Entrance) -> Caller:
+    """Returns the local agent as its peers will know it."""
+    for method in SIGNED:
+        if method in entrance.targets.sign:
+            return Caller(entrance.agent.did, method)
+    return Caller(entrance.agent.did, ANONYMOUS)
+
+
+class RequestSigner(Sender):
+    """Signs each attempt afresh. Raises Refusal for a bad `Trust-Timeout` or `Trust-Delegation`."""
+
+    __slots__ = (
+        *("_adds_envelope", "_adds_proof", "_call", "_ctx", "_delegation", "_identity", "_parts_digest"),
+        *("_session", "_timeout", "signs"),
+    )
+
+    def __init__(self, ctx: Context, entrance: Entrance, call: Call, session: Session | None) -> None:
+        self._ctx = ctx
+        self._call = call
+        self._session = session
+        self._identity = entrance.agent.identity
+        self._timeout = _timeout(call.request.trust, ctx.runtime.config.limits.response)
+        self._delegation = _given_delegation(call.request.trust)
+        self._parts_digest = ""
+        fits_envelope = bool(call.message and call.message.id) and ctx.codec.keeps_key_order
+        self._adds_envelope = fits_envelope and "aletheia" in entrance.targets.sign
+        self._adds_proof = "proof" in entrance.targets.sign
+        self.signs = self._adds_proof or self._adds_envelope
+
+    async def send(self, upstream: Upstream, request: Request) -> Answer:
+        ctx, call, session, peer = self._ctx, self._call, self._session, upstream.peer
+        assert peer, "every outbound route leads to a peer"
+        record, did = ctx.record, peer.entry.did
+        ids = session.ids_for(call, did) if session else {}
+        request, trust, evidence = await self._signed(request, did, ids)
+        if peer.signs:  # Both proxies then log one id.
+            request.headers.setdefault(REQUEST_ID, record.request_id)
+
+        call_id = evidence.get("call", "")
+        record.sending(evidence, ids, expects_proof=peer.signs and bool(call_id))
+        try:
+            reply = await ctx.runtime.transport.send(upstream.interface, request, trust, self._timeout)
+        except NotSent:
+            record.lane = "refused"
+            raise
+        answer = await response_verifier.verify(ctx, peer, call_id, reply)
+        if session:
+            return answer._replace(hooks=(partial(session.update, call, did, ids, answer.peer_refusal),))
+        return answer
+
+    async def discard(self, answer: Answer) -> None:
+        """Each sending that was answered has a receipt. It is made from a copy, since the call goes on."""
+        record = replace(self._ctx.record)
+        if answer.peer_refusal:
+            record.refused_by_peer(answer.peer_refusal, answer.undelivered)
+        evidence = await answer.proofs.attest(answer.reply) if answer.proofs else {}
+        await audit.store_receipt(self._ctx._replace(record=record), "answer", evidence)
+
+    async def _signed(
+        self, request: Request, peer: str, ids: dict[str, str]
+    ) -> tuple[Request, Trust, CallEvidence]:
+        call, codec, now = self._call, self._ctx.codec, time.time()
+        evidence: CallEvidence = {}
+        if message := call.message:
+            call = call if request is call.request else replace(call, request=request)
+            request, evidence = await offload(
+                len(request.body), self._with_metadata, call, message, ids, peer, now
+            )
+        if not self._adds_proof:
+            return request, {}, evidence
+        claims, redact = await covered(codec, request), codec.may_hold_secret(request)
+        token = proof.sign_call(
+            self._identity, peer, claims, now, self._session.sub if self._session else "", redact
+        )
+        return request, {PROOF: token}, proof_evidence(token, claims, redact)
+
+    def _with_metadata(
+        self, call: Call, message: Message, ids: dict[str, str], peer: str, now: float
+    ) -> tuple[Request, CallEvidence]:
+        """Adds the ids, the envelope and a delegation. There is evidence if no proof goes with them."""
+        metadata: Patch = {}
+        evidence: CallEvidence = {}
+        if self._adds_envelope:
+            parts, milliseconds = self._digest(message), int(now * 1000)
+            timestamp = milliseconds + 0.5 if self._adds_proof else _unused(message.id, milliseconds)
+            signed = envelope.sign(self._identity, message.id, parts, timestamp)
+            metadata[envelope.KEY] = orjson.dumps(envelope.to_json(signed))
+            if not self._adds_proof:
+                evidence = envelope_evidence(signed, signed.signed_text(parts))
+        elif envelope.KEY in message.metadata:
+            metadata[envelope.KEY] = None
+        stored = (
+            self._session and delegation.KEY not in message.metadata and self._session.delegation_for(peer)
+        )
+        if attached := self._delegation or stored:
+            metadata[delegation.KEY] = attached
+        return edit.with_message(call, ids, metadata), evidence
+
+    def _digest(self, message: Message) -> str:
+        if not self._parts_digest:
+            self._parts_digest = envelope.parts_digest(message.parts)
+            if isinstance(message.parts, list):
+                message.parts.clear()  # Only the bytes are sent, and a file part is large.
+        return self._parts_digest
+
+
+def _unused(message_id: str, milliseconds: int) -> int:
+    """A retry within the same millisecond would repeat the signed text, and be taken for a replay."""
+    _last_signed[message_id] = timestamp = max(milliseconds, _last_signed.get(message_id, 0) + 1)
+    return timestamp
+
+
+def _timeout(trust: Trust, longest: float) -> float:
+    if (text := trust.get("Trust-Timeout")) is None:
+        return longest
+    if not (text.isascii() and text.isdigit() and len(text) < 16 and int(text)):
+        raise malformed("Trust-Timeout must be a whole number of milliseconds, above 0", INVALID_REQUEST)
+    return min(int(text) / 1000, longest)
+
+
+def _given_delegation(trust: Trust) -> bytes | None:
+    """Only its shape is checked. The receiver judges it."""
+    if (text := trust.get("Trust-Delegation")) is None:
+        return None
+    try:
+        value = strict_json.parse(unb64(text.rstrip("=")), 8, 1000) if len(text) <= MAX_DELEGATION else None
+    except (ValueError, Refusal):
+        value = None
+    if not (isinstance(value, dict) and isinstance(value.get("delegation"), dict) and "signature" in value):
+        advice = "Trust-Delegation must be base64url JSON with `delegation` and `signature`"
+        raise Refusal(Reason.DELEGATION_INVALID, advice)
+    return literal(value)

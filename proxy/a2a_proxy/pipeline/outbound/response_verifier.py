@@ -1,0 +1,127 @@
+"""Checks a peer's answer and its stream's seals, and strips them."""
+
+from typing import NamedTuple
+
+from a2a_proxy.crypto import proof
+from a2a_proxy.pipeline.answer import Answer
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.proofs import Release, StreamProofs, answer_evidence, seal_evidence
+from a2a_proxy.pipeline.routing.peers import Peer
+from a2a_proxy.receipts.model import AnswerEvidence
+from a2a_proxy.wire import answers
+from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.codecs import Codec
+from a2a_proxy.wire.outcome import Outcome
+from a2a_proxy.wire.refusal import AFTER_FORWARDING, Reason
+from a2a_proxy.wire.traffic import PROOF, REFUSAL, SEAL, Event, Replayed, Reply
+
+MAX_HELD = 16  # This many events may wait for a stream's last seal.
+
+
+class CheckedResponse(NamedTuple):
+    """The proofs of a reply that `verify` has passed."""
+
+    codec: Codec
+    call_id: str
+    evidence: AnswerEvidence
+    signer: Peer | None = None  # None if the reply is unsigned
+
+    @classmethod
+    def for_refusal(cls, ctx: Context) -> "CheckedResponse":
+        return cls(ctx.codec, ctx.record.evidence.get("call", ""), {})
+
+    async def attest(self, reply: Reply) -> AnswerEvidence:
+        return self.evidence
+
+    def for_stream(self) -> StreamProofs:
+        return StreamVerifier(self.codec, self.call_id, self.signer)
+
+
+async def verify(ctx: Context, peer: Peer, call_id: str, reply: Reply) -> Answer:
+    """Raises RESPONSE_NOT_VERIFIED for a false signature, or an unsigned success of a peer that signs."""
+    source, token, reason = reply.source, reply.trust.get(PROOF), reply.trust.get(REFUSAL)
+    reply.trust, signer = {}, None
+    try:
+        evidence = await answer_evidence(reply)
+        if token is not None and call_id and peer.keys:
+            ctx.record.response_verified = False
+            expected = proof.answer_claims(call_id, reply.status, evidence.get("answer_hash"))
+            reason = proof.verify_reply(token, proof.ANSWER, peer.entry.did, peer.keys, expected).get(
+                "refusal"
+            )
+            ctx.record.response_verified, evidence["answer_proof"], signer = True, token, peer
+        elif not (peer.signs and call_id):
+            reason = None
+        elif not await _is_error(ctx.call, reply):
+            raise proof.unverified(f"{peer.entry.did} signs its answers, and this one is unsigned")
+    except BaseException:
+        if source:
+            source.close()
+        raise
+    proofs = CheckedResponse(ctx.codec, call_id, evidence, signer)
+    if not (isinstance(reason, str) and reason in Reason.__members__):
+        return Answer(reply, proofs)
+    reply.trust[REFUSAL] = reason
+    return Answer(
+        reply, proofs, (), reason, undelivered=signer is not None and reason not in AFTER_FORWARDING
+    )
+
+
+async def _is_error(call: Call, reply: Reply) -> bool:
+    """A stream counts as an error if it starts with one, and is then cut after it."""
+    if not (source := reply.source):
+        return answers.is_error(call, reply)
+    while events := await source.read():
+        for event in events:
+            if event.data is not None:
+                source.close()
+                reply.source = Replayed(event)
+                return answers.of_event(call, event.data).is_error
+    return False
+
+
+class StreamVerifier(StreamProofs):
+    """Holds the event that ends a turn until its seal verifies. Without a `signer` it only hashes."""
+
+    __slots__ = ("_after_error", "_held", "_signer")
+
+    def __init__(self, codec: Codec, call_id: str, signer: Peer | None) -> None:
+        super().__init__(codec, call_id)
+        self._signer = signer
+        self._held: list[Event] = []
+        self._after_error = False
+
+    def feed(self, event: Event, outcome: Outcome) -> Release:
+        codec, signed = self._codec, self._signer is not None
+        if signed:
+            codec.strip_unsealed(event)
+        is_due = codec.must_carry_seal(event, outcome) if signed else outcome.ends_turn or event.unterminated
+        token, event.seal = event.seal, ""
+        if event.data is not None:
+            self._chain.add(event.data)
+            self._after_error = outcome.is_error
+        if signed and (self._held or codec.awaits_last_seal(outcome, self.count)):
+            self._held.append(event)
+            if len(self._held) > MAX_HELD:
+                raise proof.unverified("the stream goes on after its terminal event")
+            return Release([])
+        return Release(
+            [event] if event.raw or event.data is not None else [], self._check(token) if is_due else None
+        )
+
+    def finish(self, ending: Reply) -> Release:
+        token, ending.trust = ending.trust.get(SEAL, ""), {}
+        return Release(self._held, self._check(token, ending))
+
+    def abort(self, errors: list[Event], ending: Reply) -> Release:
+        """The caller is not given a second error straight after the peer's own."""
+        return Release([] if self._after_error else errors, seal_evidence(self._chain.claims(), ""))
+
+    def _check(self, token: str, ending: Reply | None = None) -> AnswerEvidence | None:
+        if not (claims := self._next_seal(ending)):
+            return None
+        if not (signer := self._signer):
+            return seal_evidence(claims, "")
+        if not token:
+            raise proof.unverified("the stream lacks a seal where its turn ends")
+        return seal_evidence(proof.verify_seal(token, signer.entry.did, signer.keys, claims), token)

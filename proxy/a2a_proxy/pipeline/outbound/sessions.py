@@ -1,0 +1,144 @@
+"""Sessions: a conversation and a delegation with each peer, kept for one user of a local agent.
+
+The header `Trust-Scope` names one, so the routes and the docs call it a scope. It is not a permission.
+"""
+
+import asyncio
+import hmac
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+
+from a2a_proxy.config.models import Agent
+from a2a_proxy.crypto import delegation
+from a2a_proxy.crypto.did import is_did
+from a2a_proxy.crypto.encoding import b64
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.store import keys
+from a2a_proxy.store.base import Delete, PutFields, Step
+from a2a_proxy.wire import bases, strict_json
+from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.outcome import WAITING, Outcome
+from a2a_proxy.wire.refusal import Reason, Refusal, malformed
+from a2a_proxy.wire.splice import literal
+from a2a_proxy.wire.traffic import Reply
+
+LIFE_SECONDS = 3600
+MAX_NAME = 256
+MAX_DELEGATION = 16 * 1024
+
+
+class Session:
+    """What one `Trust-Scope` of a local agent holds for each peer."""
+
+    def __init__(
+        self,
+        sender: Agent,
+        name: str,
+        capability: str,
+        conversations: dict[str, str],
+        delegations: dict[str, str],
+    ) -> None:
+        self._sender = sender
+        self._name = name
+        self._capability = capability and keys.fingerprint("capability", capability)
+        self._conversations = conversations
+        self._delegations = delegations
+
+    @property
+    def sub(self) -> str:
+        """This tells the peer one user from another, and not who they are."""
+        return b64(hmac.digest(self._sender.identity.key.derive("scope"), self._name.encode(), "sha256")[:16])
+
+    def remembered_peer(self) -> str:
+        """Returns the DID that the session last used under the call's capability, if any."""
+        return str(self._recall(self._capability).get("did", ""))
+
+    def ids_for(self, call: Call, peer: str) -> dict[str, str]:
+        """Returns the ids to fill in. A message that names another conversation is left alone."""
+        last = self._recall(keys.fingerprint(peer))
+        context, task = last.get("context", ""), last.get("task", "")
+        if not call.message or call.context not in ("", context) or call.task not in ("", task):
+            return {}
+        missing = {"contextId": not call.context and context, "taskId": not call.task and task}
+        return {name: value for name, value in missing.items() if value}
+
+    def delegation_for(self, peer: str) -> bytes | None:
+        stored = self._delegations.get(keys.fingerprint(peer))
+        expires, _, envelope = (stored or "0 ").partition(" ")
+        return envelope.encode() if int(expires) >= time.time() else None
+
+    def update(
+        self, call: Call, peer: str, filled: dict[str, str], refusal: str, outcome: Outcome
+    ) -> Sequence[Step]:
+        """Follows the conversation with a peer, given the ids that were `filled` in and the peer's answer."""
+        field = keys.fingerprint(peer)
+        last, task = self._recall(field), outcome.task if outcome.state in WAITING else ""
+        ours = outcome.contexts[:1] == (last.get("context"),)
+        followed = ours and (outcome.task == last.get("task") or bool(task and not last.get("task")))
+        if outcome.is_error and call.message and last.get("task") and call.task in ("", last["task"]):
+            last["task"] = ""  # The task may be gone, so it is not named again.
+        elif filled and refusal == Reason.TASK_NOT_FOUND and not call.tasks:
+            last = {}  # The peer no longer knows the context.
+        elif not (outcome.contexts and (call.message or followed)):
+            return ()
+        elif outcome.state or outcome.is_message or outcome.contexts[0] != last.get("context"):
+            last = {"context": outcome.contexts[0], "task": task}
+        at = {"at": int(time.time())}
+        fields = {field: orjson.dumps(last | at).decode()}
+        if self._capability:
+            fields[self._capability] = orjson.dumps({"did": peer} | at).decode()
+        self._conversations |= fields
+        return [PutFields(keys.scope_conversations(self._sender.did, self._name), fields, LIFE_SECONDS)]
+
+    def _recall(self, field: str) -> dict[str, Any]:
+        """The map lives as long as its newest field, so each has its own time."""
+        value: dict[str, Any] = orjson.loads(self._conversations.get(field, '{"at":0}'))
+        return value if time.time() - value["at"] < LIFE_SECONDS else {}
+
+
+async def load(ctx: Context, sender: Agent, capability: str) -> Session | None:
+    """Returns the session that the call names as `Trust-Scope`, if it names one."""
+    if (name := ctx.call.request.trust.get("Trust-Scope")) is None:
+        return None
+    name, store = bases.checked(name, "Trust-Scope", MAX_NAME), ctx.runtime.store
+    conversations, delegations = await asyncio.gather(
+        store.fields(keys.scope_conversations(sender.did, name)),
+        store.fields(keys.scope_delegations(sender.did, name)),
+    )
+    return Session(sender, name, capability, conversations, delegations)
+
+
+async def manage(ctx: Context, sender: Agent, path: str) -> Reply:
+    """Serves the routes under `/scopes`. `path` is what follows that."""
+    ctx.record.document = "scope"
+    request, store = ctx.call.request, ctx.runtime.store
+    steps: list[Step]
+    match request.method, path.strip("/").split("/"):
+        case "DELETE", [raw]:
+            name = bases.name(raw, "a scope", MAX_NAME)
+            steps = [
+                Delete(key(sender.did, name)) for key in (keys.scope_conversations, keys.scope_delegations)
+            ]
+        case "PUT" | "DELETE", [raw, "delegations", raw_peer]:
+            key = keys.scope_delegations(sender.did, bases.name(raw, "a scope", MAX_NAME))
+            if not is_did(peer := bases.split(f"/did/{raw_peer}")[0].name):
+                raise malformed("the last segment must be the peer's DID")
+            value, life = await _verified(request.body, sender) if request.method == "PUT" else (None, 1)
+            steps = [PutFields(key, {keys.fingerprint(peer): value}, life)]
+        case _:
+            advice = "use PUT or DELETE /scopes/SCOPE/delegations/PEER_DID, or DELETE /scopes/SCOPE"
+            raise Refusal(Reason.AGENT_NOT_FOUND, advice)
+    await store.apply(steps)
+    return Reply(204)
+
+
+async def _verified(body: bytes, sender: Agent) -> tuple[str, int]:
+    """Returns a delegation as it is stored, and the seconds that it has left."""
+    if len(body) > MAX_DELEGATION:
+        raise Refusal(Reason.TOO_LARGE, f"a delegation is at most {MAX_DELEGATION} bytes")
+    envelope, now = strict_json.parse(body, 8, 1000), time.time()
+    grant = await asyncio.to_thread(delegation.recover, *delegation.read(envelope, sender.did, now))
+    return f"{grant.expires} {literal(envelope).decode()}", grant.expires - int(now) + 1

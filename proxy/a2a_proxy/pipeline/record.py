@@ -1,0 +1,140 @@
+"""The one record of a call, from which its log line, its metrics and its receipts are made."""
+
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Literal, NamedTuple, cast
+
+from a2a_proxy.config.models import Agent
+from a2a_proxy.policy.facts import Caller
+from a2a_proxy.receipts.model import ANSWERED, CallEvidence, CallFields
+from a2a_proxy.store.base import Lane
+from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.outcome import Outcome
+from a2a_proxy.wire.refusal import Refusal
+from a2a_proxy.wire.registry import Record
+
+Side = Literal["inbound", "outbound"]
+
+
+class PeerStatus(NamedTuple):
+    """As much as is known of a peer. One that a rule refused was not vetted, and so has the defaults."""
+
+    did: str
+    entry: Record | None = None  # in the registry
+    is_live: bool | None = None
+    card_signed: bool = False
+
+
+class RefusalDetail(NamedTuple):
+    """What the log says of a refusal. The exception is not kept, since its traceback holds the bodies."""
+
+    advice: str
+    status: int
+    address: str
+
+
+@dataclass(slots=True)
+class CallRecord:
+    """Holds ids, names and signatures, and never a body. Fields stand under the phase that sets them."""
+
+    side: Side
+    request_id: str
+    started: float = field(default_factory=perf_counter)
+
+    # route
+    agent: Agent | None = None  # the local one
+    document: str = ""  # what was asked for, if it is not a call
+    peer: PeerStatus | None = None  # the one that the call names, or else the last that was tried
+
+    # decode
+    operation: str = ""
+    binding: str = ""
+    version: str = ""
+    task: str = ""
+    context: str = ""
+    message: str = ""
+
+    # authenticate
+    caller: Caller | None = None
+    evidence: CallEvidence = field(default_factory=CallEvidence)
+    lane: Lane | None = None  # A call leaves no receipt until it has one.
+
+    # authorize and claim
+    skill: str = ""
+    user: str = ""
+    grant: str = ""
+    would_refuse: str = ""
+    charged: str = ""
+
+    # dispatch
+    response_verified: bool | None = None  # None where no signed answer is expected
+
+    # observe
+    state: str = ""
+    awaits_answer: bool = True  # False once the answer, or the end of a stream's turn, is at hand
+
+    # respond
+    outcome: str = ANSWERED
+    status: int | None = None
+    refusal: RefusalDetail | None = None  # if this proxy refused the call
+    opened: float = 0.0  # when its stream opened
+
+    def decoded(self, call: Call, is_a2a: bool) -> None:
+        self.operation, self.binding = call.operation.name, call.binding.value
+        self.version = call.version if is_a2a else ""
+        self.task, self.context = call.task, call.context
+        self.message = call.message.id if call.message else ""
+
+    def begin_attempt(self, call: Call, peer: PeerStatus | None) -> None:
+        """Forgets all that was true only of the attempt before this one."""
+        self.peer, self.task, self.context, self.response_verified = peer, call.task, call.context, None
+        if self.side == "outbound":
+            self.evidence, self.lane = {}, "refused"
+
+    def sending(self, evidence: CallEvidence, filled_ids: dict[str, str], expects_proof: bool) -> None:
+        """Notes what an outbound attempt was signed and filled in with."""
+        self.evidence, self.lane = evidence, "admitted"
+        self.task, self.context = (
+            filled_ids.get("taskId", self.task),
+            filled_ids.get("contextId", self.context),
+        )
+        self.response_verified = False if expects_proof else None
+
+    def observed(self, outcome: Outcome) -> None:
+        self.task, self.state = outcome.task or self.task, outcome.state or self.state
+        self.context = outcome.contexts[0] if outcome.contexts else self.context
+
+    def refused(self, refusal: Refusal) -> None:
+        self.outcome = refusal.reason.value
+        self.refusal = RefusalDetail(refusal.advice, refusal.status, refusal.address)
+        self.response_verified = self.response_verified and False
+
+    def refused_by_peer(self, reason: str, undelivered: bool) -> None:
+        self.outcome = reason
+        if undelivered:
+            self.lane = "refused"
+
+    def fields(self) -> CallFields:
+        """Returns what the log line and the receipts have in common, without what is empty."""
+        caller, peer = self.caller, self.peer.did if self.peer else ""
+        local = self.agent.did if self.agent and caller else ""
+        inbound = self.side == "inbound"
+        every = (
+            ("caller", caller and caller.name),
+            ("method", caller and caller.method),
+            ("callee", local if inbound else peer),
+            ("peer", inbound and peer),
+            ("operation", self.operation),
+            ("binding", self.binding),
+            ("version", self.version),
+            ("task", self.task),
+            ("context", self.context),
+            ("message", self.message),
+            ("state", self.state),
+            ("skill", self.skill),
+            ("user", self.user),
+            ("grant", self.grant),
+            ("charged", self.charged),
+            ("would_refuse", self.would_refuse),
+        )
+        return cast(CallFields, {name: value for name, value in every if value})

@@ -1,0 +1,110 @@
+"""The respond phase: hands an answer or a refusal to its caller. A stream goes event by event."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from time import perf_counter
+from typing import NamedTuple
+
+from a2a_proxy.pipeline import audit
+from a2a_proxy.pipeline.answer import Answer
+from a2a_proxy.pipeline.context import REQUEST_ID, Context
+from a2a_proxy.pipeline.observe import StreamObserver, observe_reply
+from a2a_proxy.pipeline.offload import LARGE_BODY
+from a2a_proxy.pipeline.proofs import ResponseProofs
+from a2a_proxy.pipeline.record import CallRecord
+from a2a_proxy.wire import errors
+from a2a_proxy.wire.refusal import Refusal, quoted
+from a2a_proxy.wire.traffic import Event, Reply, Source
+
+
+class Direction(NamedTuple):
+    """All that differs between the inbound and the outbound listener."""
+
+    handle: Callable[[Context], Awaitable[Answer]]
+    refusal_proofs: Callable[[Context], ResponseProofs | None]  # for a refusal by this proxy
+    add_headers: Callable[[CallRecord, Reply], None]
+    shows_addresses: bool  # Its callers may learn which internal address could not be reached.
+
+
+class Responder:
+    """Its methods return a whole reply for the listener to write, or how a stream that they wrote ended."""
+
+    __slots__ = ("_ctx", "_direction", "_observer")
+
+    def __init__(self, ctx: Context, direction: Direction) -> None:
+        self._ctx = ctx
+        self._direction = direction
+        self._observer: StreamObserver | None = None  # It is set once a stream that has receipts is open.
+
+    async def send(self, answer: Answer) -> Reply:
+        ctx, reply = self._ctx, answer.reply
+        if answer.peer_refusal:
+            ctx.record.refused_by_peer(answer.peer_refusal, answer.undelivered)
+        if reply.source:
+            return await self._stream(answer, reply.source)
+        if answer.proofs:
+            await observe_reply(ctx, reply, answer.proofs, answer.hooks)
+        self._complete_head(reply)
+        return reply
+
+    async def refuse(self, refusal: Refusal) -> Reply:
+        """Writes a refusal in the call's own binding. In an open stream it comes as the last event."""
+        ctx = self._ctx
+        ctx.record.refused(refusal)
+        if refusal.address and self._direction.shows_addresses:
+            refusal.args = (f"{refusal} (tried {quoted(refusal.address)})",)
+        if ctx.codec.has_request_id and 0 < len(ctx.call.request.body) < LARGE_BODY:
+            with suppress(Refusal):  # The refusal repeats the id, even of a call that was not read yet.
+                await ctx.decode(ctx.call.binding, "")
+        reply = errors.reply(ctx.call, refusal)
+        proofs = self._direction.refusal_proofs(ctx) if ctx.record.lane else None
+        if not audit.can_be_recorded(refusal):
+            ctx.record.lane = None
+        if not ctx.record.opened:
+            return await self.send(Answer(reply, proofs))
+        last = ctx.codec.error_events(ctx.call, refusal)
+        await ctx.sink.write(await self._observer.abort(last, reply) if self._observer else last)
+        return reply
+
+    def caller_left(self) -> None:
+        if self._observer:
+            self._observer.caller_left()
+        else:
+            audit.caller_left(self._ctx, "answer", {})
+
+    def _complete_head(self, reply: Reply) -> None:
+        record = self._ctx.record
+        record.status, reply.headers[REQUEST_ID] = reply.status, record.request_id
+        self._direction.add_headers(record, reply)
+
+    async def _stream(self, answer: Answer, source: Source) -> Reply:
+        ctx, streams = self._ctx, self._ctx.runtime.services.metrics.streams
+        streams.inc()
+        try:
+            if proofs := answer.proofs:
+                opening = await proofs.attest(answer.reply)
+                self._observer = StreamObserver(ctx, proofs.for_stream(), answer.hooks, opening)
+            self._complete_head(answer.reply)
+            ctx.record.opened = perf_counter()
+            await ctx.sink.open(answer.reply)
+            await self._relay(source)
+            return source.ending
+        finally:
+            source.close()
+            streams.dec()
+
+    async def _relay(self, source: Source) -> None:
+        """The next events are read once the last are written, so a slow caller slows the agent."""
+        observer, sink = self._observer, self._ctx.sink
+        while events := await source.read():
+            released: list[Event] = []
+            try:
+                for event in events:
+                    released += await observer.event(event) if observer else [event]
+            except Refusal:
+                await sink.write(released)
+                raise
+            await sink.write(released)
+            del events, event, released  # A quiet stream holds no event.
+        if observer:
+            await sink.write(await observer.finish(source.ending))

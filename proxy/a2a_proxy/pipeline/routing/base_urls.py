@@ -1,0 +1,13 @@
+"""Picks the route that a base URL stands for."""
+
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.routing.by_capability import CapabilityRoute
+from a2a_proxy.pipeline.routing.by_did import DidRoute
+from a2a_proxy.pipeline.routing.peer_route import Entrance, PeerRoute
+from a2a_proxy.wire import bases
+
+
+def find_route(ctx: Context, entrance: Entrance, path: str) -> tuple[PeerRoute, str]:
+    """Returns the route of the base that `path` starts with, and what follows that base."""
+    base, rest = bases.split(path)
+    return (CapabilityRoute if base.kind == "capability" else DidRoute)(ctx, entrance, base), rest

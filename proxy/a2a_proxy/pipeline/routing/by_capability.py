@@ -1,0 +1,189 @@
+"""The route to whichever peer has a capability. A conversation that has begun stays with its peer."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from functools import partial
+from time import monotonic
+from typing import NamedTuple, TypeVar
+
+from a2a_proxy.config.models import Targets
+from a2a_proxy.directory import selectors
+from a2a_proxy.directory.cards import ResolvedCard
+from a2a_proxy.pipeline.answer import OutcomeHook
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.routing import peers
+from a2a_proxy.pipeline.routing.peer_route import Entrance, PeerRoute
+from a2a_proxy.pipeline.routing.peers import Peer
+from a2a_proxy.pipeline.routing.route import RoutedCall, Upstream, interface_for
+from a2a_proxy.policy import targets as rules
+from a2a_proxy.store import keys
+from a2a_proxy.store.base import Keep, Key, Step
+from a2a_proxy.wire.bases import Base
+from a2a_proxy.wire.codecs import CODECS
+from a2a_proxy.wire.outcome import Outcome
+from a2a_proxy.wire.refusal import Reason, Refusal, quoted
+from a2a_proxy.wire.registry import Record
+
+T = TypeVar("T")
+
+PASS_OVER_SECONDS = 10
+MAX_TRIED = 200
+TIMEOUTS_TRIED = 3  # The search gives up after this many times limits.connect.
+
+_RULES = {
+    Reason.AGENT_NOT_LIVE: "targets.require_live",
+    Reason.DID_RESOLUTION_FAILED: "targets.verify_identity",
+    Reason.ADDRESS_NOT_ALLOWED: "network.allow (ADDRESS_NOT_ALLOWED)",
+}
+
+
+class _Candidates(NamedTuple):
+    found: tuple[Record, ...]  # what the registry gave
+    ranked: tuple[Record, ...]  # those that pass the rules that need no network
+    dropped: Counter[str]
+
+
+class _Search(NamedTuple):
+    candidates: _Candidates
+    untried: Iterator[Record]
+
+
+class CapabilityRoute(PeerRoute):
+    __slots__ = ("_search",)
+
+    chooses_peer = True
+
+    def __init__(self, ctx: Context, entrance: Entrance, base: Base) -> None:
+        super().__init__(ctx, entrance, base)
+        self._search: _Search | None = None  # A conversation that is tied to a peer has none.
+
+    async def select(self, routed: RoutedCall, remembered: str = "") -> Upstream:
+        call, runtime = routed.call, self._ctx.runtime
+        # The context comes first, since agents that number their tasks share ids.
+        named = [("context", call.context), *(("task", task) for task in call.tasks)]
+        pins = [self._pin(kind, identifier) for kind, identifier in named if identifier]
+        found = await runtime.store.get(pins) if pins else ()
+        if not (did := next((did for did in found if did), remembered)):
+            self._search = await self._start_search()
+            return await self._next(self._search, self._for_call)
+        if not (entry := await runtime.registry.agent(did)):
+            raise Refusal(Reason.AGENT_NOT_FOUND, f"{did} has left the registry; start a new conversation")
+        return self._for_call(await self._vet_named(entry, call.version))
+
+    async def failover(self, failed: Upstream) -> Upstream | None:
+        """Only a new conversation moves. The peer that failed comes last in searches for a while."""
+        if failed.peer:
+            self._ctx.runtime.services.passed_over[failed.peer.entry.did] = monotonic() + PASS_OVER_SECONDS
+        if not self._search or self._ctx.call.task:
+            return None
+        try:
+            return await self._next(self._search, self._for_call)
+        except Refusal:
+            return None
+
+    def affinity(self, upstream: Upstream) -> OutcomeHook | None:
+        return upstream.peer and partial(self._tie, upstream.peer.entry.did, set())
+
+    async def card(self) -> ResolvedCard:
+        peer = await self._any_peer()
+        self._ctx.record.peer = peer.status
+        return peer.card
+
+    def _cards(self) -> Iterator[Awaitable[ResolvedCard]]:
+        yield self._generic_card()
+        yield self._any_card()
+
+    async def _any_card(self) -> ResolvedCard:
+        return (await self._any_peer()).card
+
+    async def _any_peer(self) -> Peer:
+        return await self._next(await self._start_search(), self._with_a_card)
+
+    def _for_call(self, peer: Peer) -> Upstream:
+        return self._upstream(peer, interface_for(self._ctx.call, peer.card))
+
+    def _with_a_card(self, peer: Peer) -> Peer:
+        """Raises Refusal if none of the peer's interfaces can be served on this listener."""
+        if self._entrance.grpc_address or any(CODECS[each.binding].has_url for each in peer.card.interfaces):
+            return peer
+        raise Refusal(Reason.AGENT_NOT_FOUND, "its card would list nothing")
+
+    def _tie(self, did: str, tied: set[Key], outcome: Outcome) -> Sequence[Step]:
+        """Ties the ids of an answer to a peer. `tied` holds those of the stream's event before this one."""
+        pins = {self._pin("task", task) for task in outcome.tasks}
+        pins.update(self._pin("context", context) for context in outcome.contexts)
+        new = pins - tied
+        tied.clear()
+        tied.update(pins)
+        return [Keep(pin, did, self._ctx.runtime.config.retention.owners) for pin in new]
+
+    def _pin(self, kind: str, identifier: str) -> Key:
+        return keys.affinity(f"{self._entrance.agent.did} {self._base.name}", kind, identifier)
+
+    async def _start_search(self) -> _Search:
+        runtime, agent, selector = self._ctx.runtime, self._entrance.agent, self.targets.selector
+        found = await runtime.registry.search(self._base.name)
+        known = runtime.candidates.get((agent.name, self._base.name))
+        if known is None or known.found is not found:
+            rules_hit = [_rule_against(self.targets, entry) for entry in found]
+            fit = [entry for entry, rule in zip(found, rules_hit, strict=True) if not rule]
+            known = _Candidates(found, selectors.ranked(fit, selector), Counter(filter(None, rules_hit)))
+            runtime.candidates[agent.name, self._base.name] = known
+        in_turn = selectors.in_turn(known.ranked, selector)
+        return _Search(known, _passed_over_last(in_turn, runtime.services.passed_over, agent.did))
+
+    async def _next(self, search: _Search, use: Callable[[Peer], T]) -> T:
+        """Returns what `use` makes of the next candidate that is vetted, and for which it does not raise."""
+        runtime, dropped = self._ctx.runtime, []
+        deadline = monotonic() + TIMEOUTS_TRIED * runtime.config.limits.connect
+        for entry in search.untried:
+            try:
+                return use(await peers.vet(runtime, self.targets, entry, self._ctx.call.version))
+            except Refusal as refusal:
+                if refusal.reason in (Reason.REGISTRY_UNAVAILABLE, Reason.OVERLOADED):
+                    raise
+                dropped.append(self._rule_behind(refusal.reason))
+            if len(dropped) == MAX_TRIED or monotonic() > deadline:
+                break
+        candidates = search.candidates
+        raise _none_fits(self._base.name, len(candidates.found), candidates.dropped + Counter(dropped))
+
+    def _rule_behind(self, reason: Reason) -> str:
+        if reason is not Reason.AGENT_NOT_FOUND:
+            return _RULES.get(reason, reason.value)
+        names_tenant = self._ctx.codec.stated_tenant(self._ctx.call)
+        return "the call's binding and version" + (" and tenant" if names_tenant else "")
+
+
+def _rule_against(targets: Targets, entry: Record) -> str:
+    if objection := rules.objection(targets, entry):
+        return objection[0]
+    if entry.protocol != "a2a":
+        return "protocol"
+    return "targets.require_live" if rules.live(targets, entry) else ""
+
+
+def _passed_over_last(entries: Iterator[Record], until: Mapping[str, float], caller: str) -> Iterator[Record]:
+    """Puts the caller itself, and peers that were just found dead, after all others.
+
+    It is not a method, since a route that held itself through it would keep its bodies until a collection.
+    """
+    later = []
+    for entry in entries:
+        if entry.did == caller or (entry.did in until and until[entry.did] > monotonic()):
+            later.append(entry)
+        else:
+            yield entry
+    yield from later
+
+
+def _none_fits(capability: str, count: int, dropped: Counter[str]) -> Refusal:
+    if not count:
+        advice = f"no agent in the registry has the capability {quoted(capability)}: 0 candidates"
+        return Refusal(Reason.AGENT_NOT_FOUND, f"{advice}; check the name, or call an agent by its DID")
+    causes = [f"{number} dropped by {rule}" for rule, number in dropped.most_common()]
+    if left := count - dropped.total():
+        causes.append(f"{left} not tried or not chosen by targets.selector")
+    for_now = "for now, " if dropped["targets.require_live"] else ""
+    advice = f"{for_now}none of the {count} candidates for {quoted(capability)} fits: {', '.join(causes)}"
+    return Refusal(Reason.AGENT_NOT_FOUND, advice)

@@ -1,0 +1,47 @@
+"""`targets.credentials`: what a peer asks for, added here so that the local agent holds no secret.
+
+A request may yet go to another peer, so each function that changes one returns a copy.
+"""
+
+from dataclasses import replace
+
+from a2a_proxy.config.models import Credential
+from a2a_proxy.pipeline.routing.route import Upstream
+from a2a_proxy.pipeline.runtime import Runtime
+from a2a_proxy.wire import places
+from a2a_proxy.wire.refusal import NotSent, Refusal
+from a2a_proxy.wire.traffic import Request
+
+
+async def access_token(runtime: Runtime, upstream: Upstream, refused: str = "") -> str:
+    """Returns an OAuth2 token other than the `refused` one, or "" if the peer needs none. Raises NotSent."""
+    if not (upstream.credential and upstream.credential.oauth2):
+        return ""
+    try:
+        return await runtime.directory.tokens.get(upstream.credential.oauth2, refused)
+    except Refusal as refusal:
+        raise NotSent(refusal.reason, refusal.advice) from None
+
+
+def withheld(request: Request) -> Request:
+    """Drops the caller's own credentials, for a peer that they were not meant for."""
+    if "Authorization" not in request.headers and "Cookie" not in request.headers:
+        return request
+    request = _copy(request)
+    request.headers.popall("Authorization", None)
+    request.headers.popall("Cookie", None)
+    return request
+
+
+def attached(request: Request, credential: Credential, token: str) -> Request:
+    request = _copy(request)
+    if key := credential.api_key:
+        places.put(request, key.location, key.name, key.file.text)
+    else:
+        bearer = credential.bearer_file.text if credential.bearer_file else token
+        request.headers["Authorization"] = f"Bearer {bearer}"
+    return request
+
+
+def _copy(request: Request) -> Request:
+    return replace(request, headers=request.headers.copy())

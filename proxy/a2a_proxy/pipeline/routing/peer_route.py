@@ -1,0 +1,68 @@
+"""What the routes to peers have in common, whether they start at the outbound listener or at a gateway."""
+
+from typing import NamedTuple
+
+from a2a_proxy.config.models import Agent, Targets
+from a2a_proxy.directory.cards import ResolvedCard
+from a2a_proxy.pipeline.cards.relocation import Mount, lists_grpc_03
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.record import PeerStatus
+from a2a_proxy.pipeline.routing import peers
+from a2a_proxy.pipeline.routing.peers import Peer
+from a2a_proxy.pipeline.routing.route import Route, Upstream
+from a2a_proxy.wire import interfaces
+from a2a_proxy.wire.bases import Base
+from a2a_proxy.wire.cards import Card
+from a2a_proxy.wire.interfaces import Interface
+from a2a_proxy.wire.registry import Record
+
+GENERIC_CARD = ResolvedCard.without_card("", *interfaces.GENERIC, interfaces.GENERIC_GRPC)
+
+
+class Entrance(NamedTuple):
+    """Whose `targets` apply, and where the base URLs of its peers are served."""
+
+    agent: Agent
+    targets: Targets
+    url: str  # The base URLs follow this.
+    grpc_address: str | None
+    grpc_prefix: str  # In a gRPC tenant the base URLs follow this.
+
+
+class PeerRoute(Route):
+    __slots__ = ("_base", "_entrance", "targets")
+
+    targets: Targets
+
+    def __init__(self, ctx: Context, entrance: Entrance, base: Base) -> None:
+        self._ctx = ctx
+        self._entrance = entrance
+        self._base = base
+        self.targets = entrance.targets
+
+    @property
+    def capability(self) -> str:
+        return self._base.name if self.chooses_peer else ""
+
+    async def mount(self, card: Card) -> Mount:
+        """gRPC has no path, so the base is the tenant. A2A 0.3 has no tenant either, and gets a port."""
+        entrance, path = self._entrance, self._base.path
+        tenant, open_port, port = entrance.grpc_prefix + path, self._ctx.runtime.services.open_grpc_port, None
+        if open_port and not entrance.agent.gateway and lists_grpc_03(card):
+            port = await open_port(tenant)
+        generic, prefer = self.chooses_peer, self.targets.prefer
+        return Mount(entrance.url + path, entrance.grpc_address, port, tenant, generic, prefer)
+
+    async def _vet_named(self, entry: Record, version: str) -> Peer:
+        """Vets a peer that the call itself names, so that the log and the receipt name it even if refused."""
+        self._ctx.record.peer = PeerStatus(entry.did, entry)
+        peer = await peers.vet(self._ctx.runtime, self.targets, entry, version)
+        self._ctx.record.peer = peer.status
+        return peer
+
+    def _upstream(self, peer: Peer, interface: Interface) -> Upstream:
+        return Upstream(interface, peer.card, peer, self.targets.credentials.get(peer.entry.did))
+
+    @staticmethod
+    async def _generic_card() -> ResolvedCard:
+        return GENERIC_CARD

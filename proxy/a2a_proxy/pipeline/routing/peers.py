@@ -1,0 +1,102 @@
+"""Checks a registry's agent against `targets` before anything is sent to it."""
+
+from typing import NamedTuple
+
+from a2a_proxy.config.models import Targets
+from a2a_proxy.crypto.did import has_keys
+from a2a_proxy.directory.cards import PeerCardKey, ResolvedCard
+from a2a_proxy.pipeline.record import PeerStatus
+from a2a_proxy.pipeline.runtime import Runtime
+from a2a_proxy.policy import targets as rules
+from a2a_proxy.wire.operations import V10
+from a2a_proxy.wire.refusal import Reason, Refusal
+from a2a_proxy.wire.registry import Record
+
+
+class Peer(NamedTuple):
+    """An agent of the registry that has passed `targets`."""
+
+    entry: Record
+    card: ResolvedCard
+    keys: tuple[bytes, ...]  # These are none if its DID has none, or need not resolve and does not.
+    signs: bool  # Its answers must be signed.
+    status: PeerStatus
+
+
+async def vet(runtime: Runtime, targets: Targets, entry: Record, version: str) -> Peer:
+    """Checks the peer's standing, liveness, keys and card, in that order. Raises Refusal."""
+    if objection := rules.objection(targets, entry):
+        raise objection[1]
+    is_live = await _live_by_registry(runtime, targets, entry)
+    keys = await _keys(runtime, targets, entry.did)
+    card = await _live_card(runtime, targets, entry, version)
+    if entry.protocol == "http":
+        if not keys:
+            raise _mismatch(f"the answers of {entry.did} cannot be verified, since its DID gives no key")
+        return Peer(entry, card, keys, True, PeerStatus(entry.did, entry, True))
+    card_signed = bool(keys) and card.is_signed_by(keys)
+    if targets.require_proof and not (card_signed and card.signs):
+        raise _mismatch(f"targets.require_proof is on, and the card of {entry.did} is not signed by that DID")
+    if card.signs and not card_signed and (keys or targets.verify_identity):
+        raise _mismatch(f"the card of {entry.did} says that it signs, and is not signed by that DID")
+    return Peer(
+        entry, card, keys, card.signs and card_signed, PeerStatus(entry.did, entry, is_live, card_signed)
+    )
+
+
+async def is_live(runtime: Runtime, entry: Record) -> bool:
+    """An agent of the registry file is live while its card can be fetched."""
+    if entry.is_live is not None or not entry.url:
+        return bool(entry.is_live)
+    try:
+        await runtime.directory.cards.peers.get(_card_key(entry, V10))
+    except Refusal:
+        return False
+    return True
+
+
+async def _live_by_registry(runtime: Runtime, targets: Targets, entry: Record) -> bool:
+    """Raises AGENT_NOT_LIVE if the HTTP registry says so, and `targets` minds."""
+    if targets.check_live_before_send and entry.is_live is not None and runtime.registry.http:
+        if not await runtime.registry.http.check_live(entry.did):
+            raise rules.not_live(entry)
+        return True
+    if refusal := rules.live(targets, entry):
+        raise refusal
+    return entry.is_live is not False
+
+
+async def _live_card(runtime: Runtime, targets: Targets, entry: Record, version: str) -> ResolvedCard:
+    """Fetching the card is also the check of liveness for an agent of the registry file."""
+    by_card = entry.is_live is None
+    try:
+        max_age = 0 if by_card and targets.check_live_before_send else None
+        return await runtime.directory.cards.peers.get(_card_key(entry, version), max_age)
+    except Refusal as refusal:
+        if refusal.reason is Reason.AGENT_UNREACHABLE and by_card and targets.require_live:
+            dead = rules.not_live(entry, refusal.advice).at(refusal.address)
+            dead.retry_after = max(1, refusal.retry_after)
+            raise dead from None
+        raise
+
+
+def _card_key(entry: Record, version: str) -> PeerCardKey:
+    asked = V10 if version == V10 and entry.protocol == "a2a" else ""
+    return PeerCardKey(entry.did, entry.url or "", entry.card_url, entry.trusted, entry.protocol, asked)
+
+
+async def _keys(runtime: Runtime, targets: Targets, did: str) -> tuple[bytes, ...]:
+    if not has_keys(did):
+        return ()
+    try:
+        return await runtime.directory.dids.keys(did)
+    except Refusal as refusal:
+        if not (targets.verify_identity or targets.require_proof):
+            return ()
+        if refusal.reason is not Reason.DID_RESOLUTION_FAILED:
+            raise
+        raise Refusal(refusal.reason, refusal.advice, status=502) from None
+
+
+def _mismatch(cause: str) -> Refusal:
+    return Refusal(Reason.IDENTITY_MISMATCH, f"{cause}. Nothing was sent; check its url and its key")

@@ -1,0 +1,125 @@
+"""The route and decode phases: from a request's path to a call, and from that to its upstream."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Iterator
+from typing import NamedTuple
+
+from a2a_proxy.config.models import Credential, Targets
+from a2a_proxy.directory.cards import ResolvedCard
+from a2a_proxy.pipeline.answer import OutcomeHook
+from a2a_proxy.pipeline.cards import relocation
+from a2a_proxy.pipeline.cards.relocation import Mount
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.routing.peers import Peer
+from a2a_proxy.wire import interfaces
+from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.cards import Card
+from a2a_proxy.wire.codecs import CODECS
+from a2a_proxy.wire.interfaces import Interface
+from a2a_proxy.wire.operations import V10
+from a2a_proxy.wire.refusal import Reason, Refusal, quoted
+from a2a_proxy.wire.traffic import TARGET
+
+
+class RoutedCall(NamedTuple):
+    """A decoded call, with the interface whose URL it came to and the card that lists that."""
+
+    call: Call
+    interface: Interface
+    card: ResolvedCard
+
+
+class Upstream(NamedTuple):
+    """One place that a call can be sent to."""
+
+    interface: Interface
+    card: ResolvedCard
+    peer: Peer | None = None  # None for the agent behind this proxy
+    credential: Credential | None = None  # of `targets.credentials`
+
+
+class Route(ABC):
+    """Finds the upstreams of one call. `dispatch` asks for another when one cannot be reached."""
+
+    __slots__ = ("_ctx",)
+
+    targets: Targets | None = None  # These are the rules on its peers, if it leads to peers.
+    chooses_peer = False  # The proxy picks the peer, where otherwise the caller names it.
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+
+    async def decode(self, path: str) -> RoutedCall:
+        """Decodes the call as the interface at `path`, which follows the base URL, would read it."""
+        ctx = self._ctx
+        for lookup in self._cards():
+            card = await lookup
+            if interface := ctx.codec.locate(card.interfaces, ctx.call, path):
+                call = await ctx.decode(interface.binding, interfaces.remainder(interface, path))
+                return RoutedCall(call, interface, card)
+        advice = "no such interface takes this method and path; call a URL of the card under this base URL"
+        raise Refusal(Reason.AGENT_NOT_FOUND, advice)
+
+    @abstractmethod
+    async def select(self, routed: RoutedCall, remembered: str = "") -> Upstream:
+        """Returns the first upstream. `remembered` is the DID that the caller's session last used here."""
+
+    async def failover(self, failed: Upstream) -> Upstream | None:
+        """Returns the upstream to try when `failed` could not be reached, if there is one."""
+        return None
+
+    def affinity(self, upstream: Upstream) -> OutcomeHook | None:
+        """Returns the hook that ties an answer's ids to its upstream, where a route has several."""
+        return None
+
+    @abstractmethod
+    async def card(self) -> ResolvedCard:
+        """Returns the card that is served under the base URL."""
+
+    async def relocate(self, source: ResolvedCard, card: Card) -> Card:
+        """Points the interfaces of `card`, which came from the same agent as `source`, at this route."""
+        return relocation.relocate(source, card, await self.mount(card))
+
+    @abstractmethod
+    async def mount(self, card: Card) -> Mount:
+        """Says where the card's interfaces are served."""
+
+    @abstractmethod
+    def _cards(self) -> Iterator[Awaitable[ResolvedCard]]:
+        """Yields the cards in which to look for the call's interface. Most calls need only the first."""
+
+
+async def grpc_path(ctx: Context) -> str:
+    """Returns the path that a request with no URL names: as `Trust-Target`, or else as its tenant."""
+    call = await ctx.decode(ctx.call.binding, ctx.call.request.path)
+    return call.request.trust.get(TARGET) or ("" if ctx.codec.stated_tenant(call) else call.tenant)
+
+
+def interface_for(call: Call, card: ResolvedCard, located: Interface | None = None) -> Interface:
+    """Returns the interface that takes the call, among those at the `located` one's URL if that is given.
+
+    One server may hold several agents and tell them apart by tenant, so a call reaches only a tenant that
+    its own agent's card lists. Raises AGENT_NOT_FOUND.
+    """
+    tenant = CODECS[call.binding].stated_tenant(call)
+    if located and located.tenant == tenant:
+        return located
+    version = located.version if located else call.version
+    fitting = [
+        each
+        for each in card.interfaces
+        if each.binding is call.binding
+        and each.version == version
+        and (not located or each.suffix == located.suffix)
+    ]
+    for each in fitting:
+        if each.tenant == tenant:
+            return each
+    if fitting and tenant:
+        advice = f"the tenant {quoted(tenant)} is not in this agent's card; send the one that is, or none"
+        raise Refusal(Reason.AGENT_NOT_FOUND, advice)
+    # A2A 0.3 cannot name a tenant, so such a call would reach the default one of a server for 1.0.
+    if fitting and (call.version == V10 or version != V10):
+        return fitting[0]
+    advice = f"the agent has no {call.binding} interface of A2A {call.version}; see its card"
+    raise Refusal(Reason.AGENT_NOT_FOUND, advice)

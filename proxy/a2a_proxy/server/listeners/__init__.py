@@ -1,0 +1,1 @@
+"""The inbound and outbound listeners, on HTTP and gRPC."""

@@ -1,0 +1,168 @@
+"""The gRPC end of the inbound and outbound listeners."""
+
+import asyncio
+from functools import partial
+from typing import Any
+from urllib.parse import unquote
+
+import grpc
+
+from a2a_proxy.config.models import Tls
+from a2a_proxy.config.values import Address
+from a2a_proxy.directory.client import MAX_HEADER
+from a2a_proxy.pipeline.context import REQUEST_ID, Context, new_context
+from a2a_proxy.pipeline.record import Side
+from a2a_proxy.pipeline.run import run
+from a2a_proxy.server import grpc_metadata
+from a2a_proxy.server.state import Permit, ServerState, too_slow
+from a2a_proxy.wire.operations import BY_GRPC_METHOD
+from a2a_proxy.wire.refusal import INVALID_REQUEST, malformed
+from a2a_proxy.wire.traffic import REFUSAL, TARGET, Binding, Event, Headers, Reply, Request
+
+MAX_BASE_PORTS = 64
+SLACK = 64 * 1024  # a message this far past limits.body gets our refusal, and a larger one gets gRPC's
+
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
+
+
+class GrpcSocket(grpc.GenericRpcHandler):
+    def __init__(self, state: ServerState, side: Side, tls: Tls | None, base: str = "") -> None:
+        """Every call is taken to be for `base`, if there is one."""
+        self._state = state
+        self._side = side
+        self._base = base
+        limits = state.runtime.config.limits
+        options = {
+            "grpc.so_reuseport": 0,
+            "grpc.max_receive_message_length": min(limits.body + SLACK, 2**31 - 1),
+            "grpc.max_metadata_size": 2 * MAX_HEADER,
+        }
+        self._server = grpc.aio.server(
+            handlers=[self], options=list(options.items()), maximum_concurrent_rpcs=2 * limits.calls + 100
+        )
+        self.use(tls)
+
+    def use(self, tls: Tls | None) -> None:
+        pair = (tls.key_file.read_bytes(), tls.cert_file.read_bytes()) if tls else None
+        self._certificate: Any = grpc.ssl_server_certificate_configuration([pair]) if pair else None
+
+    async def listen(self, address: Address) -> int:
+        try:
+            if self._certificate:
+                credentials = grpc.dynamic_ssl_server_credentials(
+                    self._certificate, lambda: self._certificate
+                )
+                port = self._server.add_secure_port(str(address), credentials)
+            else:
+                port = self._server.add_insecure_port(str(address))
+        except RuntimeError:
+            raise OSError(0, "it is in use, or is not an address of this machine") from None
+        await self._server.start()
+        return port
+
+    def refuse_new(self) -> None:
+        """Tells each channel to go elsewhere. Calls under way go on, until `close`."""
+        self._leaving = asyncio.create_task(self._server.stop(self._state.runtime.config.limits.drain + 5))
+
+    async def close(self) -> None:
+        await self._server.stop(0.5)
+
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> Any:
+        """On the wire one message is a stream of one, so one kind of handler serves every method."""
+        method = handler_call_details.method
+        return (
+            grpc.stream_stream_rpc_method_handler(partial(self._handle, method))
+            if method in BY_GRPC_METHOD
+            else None
+        )
+
+    async def _handle(self, method: str, _messages: object, context: Any) -> None:
+        headers, trust = grpc_metadata.read(context.invocation_metadata())
+        request = Request("POST", method, "", headers, trust, b"", context.time_remaining())
+        runtime, permit = self._state.runtime, Permit(self._state)
+        sink = _GrpcSink(context, runtime.config.limits.stream_idle)
+        if self._base and not trust.get(TARGET):
+            trust[TARGET] = self._base
+        ctx = new_context(runtime, self._side, request, Binding.GRPC, sink, _client_address(context.peer()))
+        try:
+            reply = await run(ctx, partial(_receive, context, permit))
+            if not ctx.record.opened:
+                await sink.open(reply)
+                await sink.write([] if reply.status else [Event(reply.body, reply.body)])
+        except ConnectionError:
+            context.set_code(grpc.StatusCode.CANCELLED)
+            return
+        finally:
+            permit.release()
+        # Clients show only the trailers of a failed call.
+        last = {name: value for name, value in reply.trust.items() if ctx.record.opened or name == REFUSAL}
+        own = Headers({REQUEST_ID: ctx.record.request_id} if reply.status else {})
+        theirs = tuple(pair for pair in reply.trailers if pair[0] not in own)
+        context.set_trailing_metadata(theirs + grpc_metadata.written(own, last))
+        context.set_code(_CODES[reply.status])
+        context.set_details(reply.phrase or "")
+
+
+class BasePorts:
+    """A2A 0.3 over gRPC has no path and no tenant, so on loopback each base URL gets a port of its own."""
+
+    def __init__(self, state: ServerState, host: str) -> None:
+        self._state = state
+        self._host = host
+        self._addresses: dict[str, str] = {}
+        self._sockets: list[GrpcSocket] = []
+        self._opening = asyncio.Lock()
+
+    async def open(self, base: str) -> str | None:
+        if base.startswith("/t/"):  # any process could use a port that stood for a token
+            base = "/" + base.split("/", 3)[3]
+        async with self._opening:
+            if base not in self._addresses and len(self._sockets) < MAX_BASE_PORTS:
+                self._sockets.append(socket := GrpcSocket(self._state, "outbound", None, base))
+                self._addresses[base] = str(Address(self._host, await socket.listen(Address(self._host, 0))))
+        return self._addresses.get(base)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(socket.close() for socket in self._sockets))
+
+
+async def _receive(context: Any, permit: Permit, ctx: Context) -> None:
+    seconds = ctx.runtime.config.limits.request
+    try:
+        async with asyncio.timeout(seconds):
+            body = await context.read()
+    except TimeoutError:
+        raise too_slow(seconds) from None
+    if body is grpc.aio.EOF:
+        raise malformed("the call has no message; send one", INVALID_REQUEST)
+    ctx.call.request.body = body
+    permit.acquire_bytes(len(body))
+    permit.acquire_call()
+
+
+def _client_address(peer: str) -> str:
+    """Takes the IP address out of gRPC's `ipv4:192.0.2.7:50000` or `ipv6:%5B::1%5D:50000`."""
+    return unquote(peer.partition(":")[2].rpartition(":")[0]).strip("[]") or "unknown"
+
+
+class _GrpcSink:
+    def __init__(self, context: Any, write_timeout: float) -> None:
+        self._context = context
+        self._write_timeout = write_timeout
+
+    async def open(self, reply: Reply) -> None:
+        await self._sent(
+            self._context.send_initial_metadata(grpc_metadata.written(reply.headers, reply.trust))
+        )
+
+    async def write(self, events: list[Event]) -> None:
+        for event in events:
+            if event.data is not None:
+                await self._sent(self._context.write(event.data))
+
+    async def _sent(self, sending: Any) -> None:
+        try:
+            async with asyncio.timeout(self._write_timeout):
+                await sending
+        except (TimeoutError, grpc.aio.BaseError):
+            raise ConnectionAbortedError from None

@@ -1,0 +1,156 @@
+"""Calls to agents over gRPC. Messages pass as the bytes that they are."""
+
+import asyncio
+import ssl
+from pathlib import Path
+from typing import Any
+
+import grpc
+from cachetools import LRUCache
+from grpc import ChannelConnectivity, StatusCode
+from grpc.aio import EOF, AioRpcError, Channel
+
+from a2a_proxy.config.models import Limits
+from a2a_proxy.config.values import Address
+from a2a_proxy.directory.client import MAX_HEADER, Client
+from a2a_proxy.server import grpc_metadata
+from a2a_proxy.server.upstream import failures
+from a2a_proxy.wire import answers
+from a2a_proxy.wire.codecs.grpc import STATUS_DETAILS
+from a2a_proxy.wire.interfaces import Interface
+from a2a_proxy.wire.operations import BY_GRPC_METHOD
+from a2a_proxy.wire.traffic import Event, Reply, Request, Trust
+
+MAX_CHANNELS = 256
+
+
+class Channels:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._open: LRUCache[tuple[object, ...], Channel] = LRUCache(MAX_CHANNELS)
+
+    async def send(
+        self, to: Interface, request: Request, trust: Trust, timeout: float, limits: Limits
+    ) -> Reply:
+        channel = await self._connected(to, limits)
+        metadata = grpc_metadata.written(request.headers, trust)
+        method: Any = channel.unary_stream(request.path)
+        call = method(request.body, timeout=request.timeout, metadata=metadata)
+        messages = _Messages(channel, call, limits)
+        try:
+            async with asyncio.timeout(timeout):
+                # Whether a stream opens or is refused shows only with its first message.
+                first = await messages.read()
+                headers, theirs = grpc_metadata.read(await call.initial_metadata())
+                if first and BY_GRPC_METHOD[request.path][0].streams:
+                    messages.ahead = first
+                    return Reply(0, headers, trust=theirs, source=messages)
+                if first and await messages.read():
+                    raise answers.invalid("it answered with more than one message")
+        except BaseException as error:
+            messages.close()
+            if isinstance(error, TimeoutError):
+                raise failures.timed_out(timeout) from None
+            raise
+        reply = messages.ending
+        reply.headers, reply.trust = headers, theirs
+        if not reply.status and first:
+            reply.body = first[0].raw
+        elif not reply.status and BY_GRPC_METHOD[request.path][0].streams:
+            return Reply(0, headers, trust=theirs, source=messages)
+        return reply
+
+    async def close(self) -> None:
+        while self._open:
+            await self._open.popitem()[1].close()
+
+    async def _connected(self, to: Interface, limits: Limits) -> Channel:
+        """A call is made only on a channel that is ready, so that a failure to connect is known as one."""
+        key = to.upstream, to.trusted, limits.reply
+        try:
+            async with asyncio.timeout(limits.connect):
+                if (channel := self._open.get(key)) is None:
+                    channel = self._open.setdefault(key, await self._channel(to, limits))
+                while (state := channel.get_state(try_to_connect=True)) is not ChannelConnectivity.READY:
+                    if state in (ChannelConnectivity.TRANSIENT_FAILURE, ChannelConnectivity.SHUTDOWN):
+                        raise ConnectionError
+                    await channel.wait_for_state_change(state)
+                return channel
+        except OSError:
+            self._open.pop(key, None)  # a new one tries at once, where this one would back off
+            raise failures.unreachable("its gRPC port cannot be connected to") from None
+
+    async def _channel(self, to: Interface, limits: Limits) -> Channel:
+        named = Address(to.upstream.raw_host or "", to.upstream.port or 0)
+        target = f"dns:///{named}" if to.trusted else await self._permitted(named)
+        options = {
+            "grpc.default_authority": str(named),
+            "grpc.enable_http_proxy": 0,
+            "grpc.enable_retries": 0,
+            "grpc.use_local_subchannel_pool": 1,
+            "grpc.max_receive_message_length": min(limits.reply, 2**31 - 1),
+            "grpc.max_metadata_size": 2 * MAX_HEADER,
+        }
+        if to.upstream.scheme != "https":
+            return grpc.aio.insecure_channel(target, list(options.items()))
+        options["grpc.ssl_target_name_override"] = named.host
+        credentials = grpc.ssl_channel_credentials(_roots(self._client.ca_file))
+        return grpc.aio.secure_channel(target, credentials, list(options.items()))
+
+    async def _permitted(self, named: Address) -> str:
+        """The addresses themselves, so that gRPC does not look the name up again."""
+        hosts = await self._client.guard.addresses(*named, trusted=False)
+        family, chosen = (
+            ("ipv4", v4) if (v4 := [host for host in hosts if ":" not in host]) else ("ipv6", hosts)
+        )
+        return f"{family}:" + ",".join(str(Address(host, named.port)) for host in chosen)
+
+
+class _Messages:
+    def __init__(self, channel: Channel, call: Any, limits: Limits) -> None:
+        self._channel = channel
+        self._call = call
+        self._limits = limits
+        self.ahead: list[Event] = []
+        self.ending = Reply(0)
+
+    async def read(self) -> list[Event]:
+        if self.ahead:
+            ahead, self.ahead = self.ahead, []
+            return ahead
+        try:
+            async with asyncio.timeout(self._limits.stream_idle):
+                if (message := await self._call.read()) is not EOF:
+                    return [Event(message, message)]
+        except TimeoutError:
+            raise failures.fell_silent(self._limits.stream_idle) from None
+        except AioRpcError:
+            pass
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise failures.broke() from None  # its channel was closed
+        self.ending = await self._ending()
+        return []
+
+    def close(self) -> None:
+        self._call.cancel()
+
+    async def _ending(self) -> Reply:
+        code, message = await self._call.code(), await self._call.details() or ""
+        if code is StatusCode.UNAVAILABLE and self._channel.get_state() is not ChannelConnectivity.READY:
+            raise failures.broke()  # the status is gRPC's own, and names the agent's address
+        if code is StatusCode.RESOURCE_EXHAUSTED and f"vs. {self._limits.reply})" in message:
+            raise answers.invalid(f"its answer is larger than limits.reply, {self._limits.reply} bytes")
+        headers, trust = grpc_metadata.read(await self._call.trailing_metadata())
+        trailers = grpc_metadata.written(headers, {})
+        details = headers.get(STATUS_DETAILS, "").encode("latin-1") or message.encode()
+        return Reply(code.value[0], body=details, trust=trust, phrase=message, trailers=trailers)
+
+
+def _roots(ca_file: Path | None) -> bytes | None:
+    """The system's authorities and `network.ca_file`, as for HTTP."""
+    if not ca_file:
+        return None
+    known = ssl.create_default_context().get_ca_certs(binary_form=True)
+    return "".join(map(ssl.DER_cert_to_PEM_cert, known)).encode() + ca_file.read_bytes()

@@ -1,0 +1,81 @@
+"""The gRPC binding. A stream has no room for a seal between its messages, so its one seal is a trailer."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from a2a_proxy.wire import protobuf, status
+from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.codecs.base import Codec
+from a2a_proxy.wire.interfaces import Interface
+from a2a_proxy.wire.operations import BY_GRPC_METHOD
+from a2a_proxy.wire.outcome import TERMINAL, Outcome
+from a2a_proxy.wire.refusal import Refusal
+from a2a_proxy.wire.splice import Patch
+from a2a_proxy.wire.traffic import Binding, Event, Replayed, Reply, Request
+
+STATUS_DETAILS = "grpc-status-details-bin"
+
+
+class GrpcCodec(Codec):
+    has_url = False
+    states_version = False
+    keeps_key_order = False
+    ends_with_status = True
+    unauthenticated = 16
+
+    def locate(self, listed: Iterable[Interface], call: Call, path: str) -> Interface | None:
+        return next(
+            (i for i in listed if i.binding is Binding.GRPC and i.version in ("", call.version)), None
+        )
+
+    def read_request(self, call: Call, max_depth: int, max_values: int) -> None:
+        method = call.request.path
+        call.operation, call.version = BY_GRPC_METHOD[method]
+        call.params = protobuf.read_request(method, call.request.body, max_depth, max_values)
+
+    def proof_target(self, request: Request) -> str:
+        return request.path
+
+    def patched_body(self, request: Request, patch: Patch) -> bytes:
+        return protobuf.edit_request(request.path, request.body, patch)
+
+    def stated_tenant(self, call: Call) -> str:
+        """A tenant that starts with a slash is from the proxy's own card, where it stands for a path."""
+        return "" if call.tenant.startswith("/") else call.tenant
+
+    def succeeded(self, status: int) -> bool:
+        return status == 0
+
+    def failed(self, status: int) -> bool:
+        return status != 0
+
+    def read_answer(self, call: Call, body: bytes, exact: bool) -> Any:
+        try:
+            return protobuf.read_response(call.request.path, body)
+        except (ValueError, RecursionError):
+            raise ValueError("its answer cannot be parsed") from None
+
+    def write_answer(self, call: Call, result: Any) -> bytes:
+        return protobuf.write_response(call.request.path, result)
+
+    def success(self, call: Call, result: Any) -> Reply:
+        body = self.write_answer(call, result)
+        return Reply(0, source=Replayed(Event(body, body))) if call.streams else Reply(0, body=body)
+
+    def error(self, call: Call, refusal: Refusal) -> Reply:
+        code, message = status.in_a2a(refusal).grpc, str(refusal)
+        details = protobuf.write_status(code, message, status.details(refusal))
+        return Reply(code, body=details, phrase=message, trailers=((STATUS_DETAILS, details),))
+
+    def error_events(self, call: Call, refusal: Refusal) -> list[Event]:
+        return []  # The stream's final status says it.
+
+    def strip_unsealed(self, event: Event) -> None:
+        """A message is all data, so there is nothing to drop."""
+
+    def must_carry_seal(self, event: Event, outcome: Outcome) -> bool:
+        return False
+
+    def awaits_last_seal(self, outcome: Outcome, count: int) -> bool:
+        """Only an event after which the stream ends can wait for the trailer."""
+        return outcome.state in TERMINAL or (outcome.is_message and count == 1)

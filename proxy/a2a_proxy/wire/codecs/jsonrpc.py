@@ -1,0 +1,72 @@
+"""The JSON-RPC binding, in which one URL takes every operation."""
+
+import math
+from typing import Any
+
+from a2a_proxy.wire import fields, status
+from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.codecs.over_http import OverHttp, read_json
+from a2a_proxy.wire.operations import BY_JSONRPC_METHOD
+from a2a_proxy.wire.refusal import (
+    INVALID_AGENT_RESPONSE,
+    INVALID_REQUEST,
+    METHOD_NOT_FOUND,
+    REFUSED,
+    Refusal,
+    malformed,
+    quoted,
+)
+from a2a_proxy.wire.splice import Patch, literal
+from a2a_proxy.wire.traffic import Request
+
+
+class JsonRpcCodec(OverHttp):
+    has_request_id = True
+    has_errors_in_body = True
+    error_event_name = b""
+
+    def read_request(self, call: Call, max_depth: int, max_values: int) -> None:
+        document = read_json(call.request, max_depth, max_values)
+        if isinstance(document, list):
+            raise malformed("A2A has no batches; send one request object", INVALID_REQUEST)
+        members = fields.known(document, "a JSON-RPC request", INVALID_REQUEST)
+        rpc_id, method = members.get("id"), members.get("method")
+        if not (
+            rpc_id is None or type(rpc_id) in (str, int) or (type(rpc_id) is float and math.isfinite(rpc_id))
+        ):
+            raise malformed("id must be text, a number or null", INVALID_REQUEST)
+        call.rpc_id = rpc_id
+        if members.get("jsonrpc") != "2.0" or not isinstance(method, str) or not method:
+            raise malformed('a JSON-RPC request needs "jsonrpc": "2.0" and a method', INVALID_REQUEST)
+        if method not in BY_JSONRPC_METHOD:
+            raise malformed(f"the method {quoted(method)} is not one of A2A 0.3 or 1.0", METHOD_NOT_FOUND)
+        call.operation, call.version = BY_JSONRPC_METHOD[method]
+        if members.get("params") is not None:
+            call.params = members["params"]
+
+    def proof_target(self, request: Request) -> str:
+        return request.query and f"?{request.query}"
+
+    def patched_body(self, request: Request, patch: Patch) -> bytes:
+        return super().patched_body(request, {"params": patch})
+
+    def may_be_empty(self, call: Call) -> bool:
+        """A request with no id is a notification, which needs no answer."""
+        return call.rpc_id is None or super().may_be_empty(call)
+
+    def read_answer(self, call: Call, body: bytes, exact: bool) -> Any:
+        if not isinstance(answer := super().read_answer(call, body, exact), dict):
+            raise ValueError("its answer is not a JSON-RPC response")
+        return answer
+
+    def result_of(self, answer: Any) -> Any:
+        return answer.get("result")
+
+    def write_answer(self, call: Call, result: Any) -> bytes:
+        return literal({"jsonrpc": "2.0", "id": call.rpc_id, "result": result})
+
+    def error_body(self, call: Call, refusal: Refusal) -> tuple[int, Any]:
+        """An error that the agent itself might give comes as agents give it, under HTTP 200."""
+        error = {"code": refusal.code, "message": str(refusal), "data": status.details(refusal)}
+        http = refusal.status if refusal.code in (REFUSED, INVALID_AGENT_RESPONSE) else 200
+        return http, {"jsonrpc": "2.0", "id": call.rpc_id, "error": error}

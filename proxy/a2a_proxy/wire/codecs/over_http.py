@@ -1,0 +1,108 @@
+"""What the bindings on HTTP share: JSON bodies, HTTP's statuses, and streams of server-sent events."""
+
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+from a2a_proxy.wire import interfaces, splice, sse, strict_json
+from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.codecs.base import Codec
+from a2a_proxy.wire.interfaces import Interface
+from a2a_proxy.wire.outcome import Outcome
+from a2a_proxy.wire.refusal import Reason, Refusal, quoted
+from a2a_proxy.wire.splice import Patch, literal
+from a2a_proxy.wire.traffic import Event, Headers, Replayed, Reply, Request, json_reply
+
+_JSON = re.compile(r'application/(a2a\+)?json\s*(;\s*charset=("?)utf-?8\3\s*)?;?', re.IGNORECASE)
+_SMALL_BODY = 1 << 16  # orjson takes many times a body's size in memory, so it reads no larger one.
+
+
+class OverHttp(Codec):
+    unauthenticated = 401
+    error_event_name = b"error"
+
+    @abstractmethod
+    def error_body(self, call: Call, refusal: Refusal) -> tuple[int, Any]:
+        """Returns the HTTP status and the JSON value that stand for a refusal."""
+
+    def locate(self, listed: Iterable[Interface], call: Call, path: str) -> Interface | None:
+        return interfaces.locate(listed, call.request.method, path, call.version)
+
+    def proof_target(self, request: Request) -> str:
+        return f"{request.method} {request.path or '/'}{request.query and '?'}{request.query}"
+
+    def patched_body(self, request: Request, patch: Patch) -> bytes:
+        return splice.apply(request.body, patch)
+
+    def succeeded(self, status: int) -> bool:
+        return 200 <= status < 300
+
+    def failed(self, status: int) -> bool:
+        return status >= 400
+
+    def read_answer(self, call: Call, body: bytes, exact: bool) -> Any:
+        try:
+            return json.loads(body) if exact or len(body) > _SMALL_BODY else _quickly(body)
+        except (ValueError, RecursionError):
+            raise ValueError("its answer cannot be parsed") from None
+
+    def write_answer(self, call: Call, result: Any) -> bytes:
+        return literal(result)
+
+    def success(self, call: Call, result: Any) -> Reply:
+        return ok(call, self.write_answer(call, result))
+
+    def error(self, call: Call, refusal: Refusal) -> Reply:
+        status, body = self.error_body(call, refusal)
+        if status == 200:
+            return ok(call, literal(body))
+        reply = json_reply(literal(body), status)
+        reply.phrase = refusal.reason.value
+        return reply
+
+    def error_events(self, call: Call, refusal: Refusal) -> list[Event]:
+        return [sse.event(literal(self.error_body(call, refusal)[1]), self.error_event_name)]
+
+    def strip_unsealed(self, event: Event) -> None:
+        sse.make_plain(event)
+
+    def must_carry_seal(self, event: Event, outcome: Outcome) -> bool:
+        return bool(event.seal) or outcome.needs_seal or event.unterminated
+
+    def awaits_last_seal(self, outcome: Outcome, count: int) -> bool:
+        return False
+
+
+def ok(call: Call, body: bytes) -> Reply:
+    """Returns HTTP 200 with the body, which is the one event of a stream if the call asks for a stream."""
+    if not call.streams:
+        return json_reply(body)
+    headers = Headers({"Content-Type": "text/event-stream", "Cache-Control": "no-store"})
+    return Reply(200, headers, source=Replayed(sse.event(body)))
+
+
+def read_json(request: Request, max_depth: int, max_values: int) -> Any:
+    """Parses a request's body. Raises Refusal unless it is uncompressed UTF-8 JSON with one reading."""
+    kind = request.headers.get("Content-Type", "")
+    if kind != "application/json" and not _JSON.fullmatch(kind):
+        raise Refusal(
+            Reason.UNSUPPORTED_CONTENT, f"Content-Type is {quoted(kind)}; send application/json in UTF-8"
+        )
+    for encoding in request.headers.getall("Content-Encoding", ()):
+        if encoding.lower() != "identity":
+            raise Refusal(
+                Reason.UNSUPPORTED_CONTENT,
+                f"Content-Encoding is {quoted(encoding)}; send the body uncompressed",
+            )
+    return strict_json.parse(request.body, max_depth, max_values)
+
+
+def _quickly(body: bytes) -> Any:
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError:
+        return json.loads(body)  # An agent may send lone surrogates, and numbers past a double.

@@ -1,0 +1,50 @@
+"""The HTTP+JSON binding, in which the method and the path name the operation."""
+
+import re
+from dataclasses import replace
+from typing import Any
+from urllib.parse import parse_qsl, quote
+
+from a2a_proxy.wire import fields, paths, status
+from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.codecs.over_http import OverHttp, read_json
+from a2a_proxy.wire.operations import V10
+from a2a_proxy.wire.refusal import INVALID_REQUEST, Refusal, malformed, quoted
+from a2a_proxy.wire.traffic import Request
+
+
+class RestCodec(OverHttp):
+    def read_request(self, call: Call, max_depth: int, max_values: int) -> None:
+        request = call.request
+        call.operation, call.version, named = paths.match(request.method, request.path)
+        call.tenant = fields.identifier(named.get("tenant"), "the tenant")
+        call.task = fields.identifier(named.get("task"), "the task's id")
+        call.params = _parameters(request, read_json(request, max_depth, max_values) if request.body else {})
+
+    def with_tenant(self, call: Call, tenant: str) -> Request:
+        """The tenant goes in the path even if the body has it, since servers route by the path."""
+        request = call.request
+        if not tenant or call.version != V10 or "tenant" in paths.match(request.method, request.path)[2]:
+            return request
+        return replace(request, path=f"/{quote(tenant, safe='')}{request.path}")
+
+    def error_body(self, call: Call, refusal: Refusal) -> tuple[int, Any]:
+        mapped = status.in_a2a(refusal)
+        body = status.as_json(refusal, mapped)
+        if call.version != V10:  # Clients of 0.3 look for these at the top.
+            body |= {"code": refusal.code, "message": str(refusal)}
+        return mapped.http, body
+
+
+def _parameters(request: Request, document: Any) -> dict[str, Any]:
+    """Merges the body and the query into one set of parameters, as agents do."""
+    if not isinstance(document, dict):
+        raise malformed("the body must be one JSON object; A2A has no batches", INVALID_REQUEST)
+    params = dict(document)
+    for name, value in parse_qsl(request.query, keep_blank_values=True):
+        stem = re.split(r"[.\[]", name)[0]
+        if name == "_method" or (stem != name and fields.known({stem: value}, "the query")):
+            raise malformed(f"the query parameter {quoted(name)} is not one of A2A's; leave it out")
+        if fields.known({name: value}, "the query") and params.setdefault(name, value) != value:
+            raise malformed(f"duplicate parameter {quoted(name)} with another value; send it once")
+    return params

@@ -1,0 +1,25 @@
+"""What an answer or a stream's event says about tasks."""
+
+from dataclasses import dataclass
+
+TERMINAL = frozenset({"completed", "canceled", "failed", "rejected"})
+WAITING = frozenset({"input-required", "auth-required"})
+
+
+@dataclass(slots=True)
+class Outcome:
+    tasks: tuple[str, ...] = ()  # every one that it names
+    contexts: tuple[str, ...] = ()
+    task: str = ""  # the one that it is about
+    state: str = ""
+    is_message: bool = False
+    is_error: bool = False
+    is_doubtful: bool = False  # a lenient client could find the end of a turn in it
+
+    @property
+    def ends_turn(self) -> bool:
+        return self.is_message or self.state in TERMINAL or self.state in WAITING
+
+    @property
+    def needs_seal(self) -> bool:
+        return self.ends_turn or self.is_doubtful

@@ -1,0 +1,118 @@
+"""Rows for how a request is read, and for what the agent is told of it."""
+
+from tests.e2e.matrix.table import NOT_A2A, Gap, row
+
+NOT_PARSED = Gap("`protocol: http` parses no body", bindings=("HTTP",))
+
+
+def tenant_of(seen):
+    """The SDK gives the executor a tenant from the path in its context, and not in the parameters."""
+    return seen.path.split("/")[2] if seen.path.startswith("/rest/") else seen.params.tenant
+
+
+@row("tenant: only the one in the agent's card", NOT_A2A)
+async def tenant(cell):
+    await cell.open(tenant="open")
+    task = (await cell.admits(tenant="open")).task
+    await cell.admits()
+    await cell.admits(params={"tenant": "open"})
+
+    await cell.refuses("AGENT_NOT_FOUND", tenant="locked")
+    await cell.refuses("AGENT_NOT_FOUND", params={"tenant": "locked"})
+    await cell.refuses("AGENT_NOT_FOUND", "get", task, tenant="locked")
+    assert [tenant_of(seen) for seen in cell.seen] == ["open"] * 3
+
+
+@row("tenant: none, where the card has none", NOT_A2A)
+async def no_tenant(cell):
+    await cell.open()
+    reply = await cell.refuses("AGENT_NOT_FOUND", tenant="locked")
+    assert "tenant" in reply.error["message"]
+    await cell.admits()
+
+
+@row("headers: those that servers read differently are refused")
+async def misleading_headers(cell):
+    await cell.open()
+    for name in ("X-Original-URL", "X-Rewrite-URL", "X-HTTP-Method-Override", "X_Forwarded_For"):
+        await cell.refuses("MALFORMED_REQUEST", headers={name: "/admin"})
+    twice = cell.request(headers={"Authorization": "Bearer one"})
+    twice.headers = [*twice.headers.items(), ("Authorization", "Bearer two")]
+    await cell.refuses_request("MALFORMED_REQUEST", twice)
+
+
+@row("headers: the proxy has the last word on the caller's address")
+async def forwarded_for(cell):
+    await cell.open()
+    claimed = {"X-Forwarded-For": "192.0.2.7", "Forwarded": "for=192.0.2.7", "X-Real-IP": "192.0.2.7"}
+
+    await cell.admits(headers=claimed)
+
+    headers, hops = cell.seen[0].headers, len(cell.proxies)
+    assert headers.getall("X-Forwarded-For") == ["192.0.2.7" + ", 127.0.0.1" * hops]
+    assert headers.getall("Forwarded") == ["for=192.0.2.7" + ", for=127.0.0.1" * hops]
+    assert headers.getall("X-Real-IP") == ["127.0.0.1"]
+
+
+@row("headers: a caller's own Trust- headers are dropped")
+async def trust_headers(cell):
+    await cell.open()
+    await cell.admits(headers={"Trust-User": "0x1", "Trust-Score": "100"})
+    assert ("Trust-User" in cell.seen[0].headers, cell.seen[0].headers["Trust-Score"]) == (False, "90")
+
+
+@row("limits.depth", NOT_PARSED)
+async def depth(cell):
+    def nested(levels):
+        return {"in": nested(levels - 1)} if levels else "the bottom"
+
+    await cell.open(limits={"depth": 12})
+    await cell.admits(metadata=nested(8))
+    for levels in (12, 40):
+        reply = await cell.refuses("TOO_LARGE", metadata=nested(levels))
+        assert "limits.depth" in reply.error["message"]
+
+
+@row("limits.values", NOT_PARSED)
+async def values(cell):
+    await cell.open(limits={"values": 300})
+    await cell.admits(metadata={"list": [1] * 50})
+    await cell.refuses("TOO_LARGE", metadata={"list": [1] * 400})
+
+
+@row("limits.reply: A2A's codes for an invalid answer")
+async def invalid_answer(cell):
+    await cell.open(limits={"reply": "4KiB"})
+
+    reply = await cell.request(text="x" * 5000).send()
+
+    assert reply.refusal == "INVALID_AGENT_RESPONSE"
+    assert (reply.status, reply.error.get("status") or reply.error["code"]) == {
+        "JSONRPC": (502, -32006),
+        "HTTP+JSON": (500, "INTERNAL"),
+        "GRPC": ("INTERNAL", "INTERNAL"),
+        "HTTP": (502, "UNAVAILABLE"),
+    }[cell.binding]
+
+
+@row("version: A2A's codes for one that is not supported", NOT_A2A)
+async def version(cell):
+    await cell.open()
+
+    reply = await cell.refuses("MALFORMED_REQUEST", headers={"A2A-Version": "2.0"})
+
+    assert (reply.status, reply.error.get("status") or reply.error["code"]) == {
+        "JSONRPC": (200, -32009),
+        "HTTP+JSON": (400, "FAILED_PRECONDITION"),
+        "GRPC": ("FAILED_PRECONDITION", "FAILED_PRECONDITION"),
+    }[cell.binding]
+
+
+@row("cards: an extended card points at the proxy", NOT_A2A)
+async def extended_card(cell):
+    await cell.open()
+    listener = cell.front.config["outbound" if cell.outbound else "inbound"]
+
+    [listed] = (await cell.admits("extended_card")).result["supportedInterfaces"]
+
+    assert listener["grpc_listen" if cell.binding == "GRPC" else "listen"] in listed["url"]
