@@ -13,6 +13,7 @@ from bench.rig import Rig
 
 USUAL = {
     "calls": calls.cost,
+    "release": calls.against_release,
     "latency": calls.latency,
     "idle": calls.idle,
     "streams": streams.many,

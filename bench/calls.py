@@ -2,19 +2,24 @@
 
 import statistics
 from functools import partial
+from uuid import uuid4
 
 from bench import load, others, plot
 from bench.measure import SIGNED, VERIFIED, Contender, bar, cpu_per_call, table
 from bench.rig import CALLER, HOTELS, cpu
+from tests.support.release import RELEASE
 
 
-def ours(rig):
-    inbound, signed = rig.inbound(), partial(load.request, "/", CALLER, HOTELS.did)
+def ours(rig, **options):
+    inbound, signed = rig.inbound(**options), partial(load.request, "/", CALLER, HOTELS.did)
+    sqlite = f"sqlite:///{uuid4().hex}.db"
     return [
         Contender("inbound, proof", inbound, signed, SIGNED),
         Contender("inbound, proof and envelope", inbound, partial(signed, both=True), SIGNED),
-        Contender("inbound, proof, on SQLite", rig.inbound(store="sqlite:///bench.db"), signed, SIGNED),
-        Contender("outbound", rig.outbound(), partial(load.request, f"/did/{HOTELS.did}/"), VERIFIED),
+        Contender("inbound, proof, on SQLite", rig.inbound(store=sqlite, **options), signed, SIGNED),
+        Contender(
+            "outbound", rig.outbound(**options), partial(load.request, f"/did/{HOTELS.did}/"), VERIFIED
+        ),
     ]
 
 
@@ -37,6 +42,15 @@ async def cost(rig, options):
         ratios = ", ".join(f"{each.times(other):.0f}" for other in own)
         print(f"{each.name} takes {ratios} times the CPU of ours, in that order. The aim is 25 or more.")
     plot.draw(contenders, own, options.plot)
+
+
+async def against_release(rig, options):
+    pairs = list(zip(ours(rig, environment=rig.released), ours(rig), strict=True))
+    await cpu_per_call([each for pair in pairs for each in pair], options)
+    rows = [[new.name, old.spread, new.spread, bar(new.times(old), 1)] for old, new in pairs]
+    table(
+        "CPU for a 1 KB call, in µs, beside the last release", ["Proxy", RELEASE, "This code", "Ratio"], rows
+    )
 
 
 async def latency(rig, options):

@@ -8,13 +8,14 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 import psutil
 
-from tests.support import names
+from tests.support import names, release
 from tests.support.ports import free_port
 from tests.support.redis import RedisServer
 
@@ -54,6 +55,11 @@ class Rig(ExitStack):
         self.agent = self.module("bench.agent")
         self.signer = self.agent.url + "/signing"
         return self
+
+    @cached_property
+    def released(self):
+        """The `environment` in which a proxy runs the last release."""
+        return release.unpack(self.folder / "release")
 
     def run(self, command, port, env=None):
         running = Running(command, port, self.folder, env)
@@ -96,8 +102,9 @@ class Rig(ExitStack):
             "registry": registry,
             "agents": agents,
         }
+        environment = more.pop("environment", None)
         path = self._file(json.dumps(config | more))
-        return self.run([sys.executable, "-m", "a2a_proxy", "serve", "-c", path], port)
+        return self.run([sys.executable, "-m", "a2a_proxy", "serve", "-c", path], port, environment)
 
     def _key(self, name):
         return self._file(names.seed(name).hex())

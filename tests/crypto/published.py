@@ -19,10 +19,10 @@ PARAMS = '{"message":{"messageId":"m1","role":"ROLE_USER","parts":[{"text":"Grü
 TASK = '{"id":"t1","contextId":"c1","status":{"state":"TASK_STATE_%s"}}'
 
 
-def call(number, target, body, ext="", sub=""):
+def call(number, target, body, ext="", sub="", redact=False):
     covered = {"target": target, "ver": "1.0", "ext": ext, "body": digest(body.encode())}
     with patch("secrets.token_hex", return_value=f"{number:032x}"):
-        token = proof.sign_call(CALLER, AGENT.did, covered, NOW, sub)
+        token = proof.sign_call(CALLER, AGENT.did, covered, NOW, sub, redact)
     return {"request_body": body, "call_proof": token, "call": digest(token.encode())}
 
 
@@ -32,13 +32,15 @@ def answered(case, status, body, **more):
     return case | {"status": status, "answer_body": body, **more, "answer_proof": token}
 
 
-def sealed(case, *events):
+def sealed(case, *events, status=None, details=""):
     chain, links = proof.EventChain(case["call"]), []
     for event in events:
         chain.add(event.encode())
         links.append(chain.claims()["events"])
-    seal = proof.sign_reply(AGENT, proof.SEAL, chain.claims(), NOW)
-    return case | {"events": list(events), "links": links, "seal_proof": seal}
+    final = {} if status is None else proof.status_claims(status, details.encode())
+    seal = proof.sign_reply(AGENT, proof.SEAL, chain.claims() | final, NOW)
+    ending = {} if status is None else {"final_status": status, "final_details": details}
+    return case | {"events": list(events), "links": links, **ending, "seal_proof": seal}
 
 
 def export(cases):
@@ -82,6 +84,14 @@ def build():
         ),
         "stream": sealed(
             answered(call(4, "POST /message:stream", PARAMS), 200, None), f'{{"task":{working}}}', update
+        ),
+        "redacted": answered(call(5, "GET /tasks/t1?key=example", "", redact=True), 200, completed),
+        "grpc-status": sealed(
+            answered(call(6, "/lf.a2a.v1.A2AService/SubscribeToTask", "\n"), 0, None),
+            "first",
+            "second",
+            status=13,
+            details="it broke",
         ),
     }
     vectors = {

@@ -33,6 +33,45 @@ def test_a_call_is_fresh_for_a_minute_and_from_half_a_minute_ahead():
             check(signed, now)
 
 
+def test_a_redacted_copy_must_be_the_callers_own_and_of_this_call():
+    def with_copy(claims=CLAIMS, typ=proof.REDACTED, **options):
+        return token(CLAIMS | {"redacted": token(claims, HEADER | {"typ": typ}, **options)})
+
+    assert check(with_copy())["jti"] == "1"
+    for text in (
+        with_copy(signer=STRANGER),
+        with_copy(typ=proof.CALL),
+        with_copy(CLAIMS | {"body": digest(b"other")}),
+        with_copy(CLAIMS | {"target": "GET /tasks/1?key=kept"}),
+        token(CLAIMS | {"redacted": 7}),
+    ):
+        with pytest.raises(Refusal, match=r"SIGNATURE_INVALID.*`redacted`"):
+            check(text)
+
+
+def test_a_redacted_copy_is_no_proof_of_a_call():
+    copy = proof.redacted_copy(proof.sign_call(TRAVEL, HOTELS.did, COVERED, NOW, redact=True))
+    with pytest.raises(Refusal, match="its header must be"):
+        check(copy)
+
+
+def test_a_seal_binds_the_final_status_only_if_it_names_one():
+    events, failed = proof.EventChain("call").claims(), proof.status_claims(13, b"why")
+
+    def verify(sealed, arrived):
+        seal = proof.sign_reply(HOTELS, proof.SEAL, events | sealed, NOW)
+        return proof.verify_seal(seal, HOTELS.did, [HOTELS.key.public], events | arrived)
+
+    assert verify(failed, failed)["status"] == 13 and "status" not in verify({}, failed)
+    for arrived in (
+        proof.status_claims(0, b""),
+        proof.status_claims(5, b"why"),
+        proof.status_claims(13, b""),
+    ):
+        with pytest.raises(Refusal, match="final status"):
+            verify(failed, arrived)
+
+
 def test_another_writers_header_is_accepted():
     assert check(token(header={"typ": proof.CALL, "kid": "k", "alg": "EdDSA"})) == CLAIMS
 

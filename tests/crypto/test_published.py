@@ -57,6 +57,10 @@ def test_joserfc_verifies_each_exchange(case):
             assert encoded(link) == published
         seal = claims(case["seal_proof"], "seal", AGENT)
         assert (seal["call"], seal["count"], seal["events"]) == (case["call"], 2, encoded(link))
+        details = h(case["final_details"]) if "final_details" in case else None
+        assert (seal.get("status"), seal.get("details")) == (case.get("final_status"), details)
+    if case["name"] == "redacted":
+        assert claims(call.pop("redacted"), "redacted", CALLER) == call | {"target": "GET /tasks/t1?"}
 
 
 def test_joserfc_verifies_the_export_and_so_do_we():

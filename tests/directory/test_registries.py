@@ -8,6 +8,7 @@ import pytest
 
 from a2a_proxy.directory import cache
 from tests.support.caller import UNSIGNED, Caller
+from tests.support.leaks import readable
 from tests.support.names import did
 from tests.support.registry import Registry
 from tests.support.stub import Stub
@@ -128,7 +129,7 @@ async def test_its_token_goes_to_the_registry_alone(carol, registry, tmp_path):
     await caller.send()
 
     assert registry.seen[0].headers["Authorization"] == f"Bearer {token}"
-    assert token not in repr([scene.agent.seen, scene.agent.card_fetches, scene.inbound.logs])
+    assert token not in readable([scene.agent.seen, scene.agent.card_fetches, scene.inbound.logs])
 
 
 @pytest.mark.parametrize(

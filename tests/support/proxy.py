@@ -21,16 +21,19 @@ class Proxy(Service):
     """Fills in listeners, each agent's key (that of its name), tokens where several agents call, and a store.
 
     `registry` is the registry file's list of agents. `grpc` adds gRPC listeners, `tls` is a `Tls` to trust
-    on the admin listener, and `process` runs a real process. URLs are known before it starts.
+    on the admin listener, and `process` runs a real process, as does an `environment` for one. URLs are known
+    before it starts.
     """
 
-    def __init__(self, parent, config, *, registry=None, grpc=False, tls=None, process=False):
+    def __init__(
+        self, parent, config, *, registry=None, grpc=False, tls=None, process=False, environment=None
+    ):
         self.directory = Path(parent) / f"proxy-{uuid4().hex[:8]}"
         self.directory.mkdir()
         self.path = self.directory / "a2a-proxy.yaml"
         self.config, self.registry = merged(_defaults(config, grpc), config), registry
-        self._options = {"grpc": grpc, "tls": tls, "process": process}
-        self.runner = (Process if process else InLoop)(self)
+        self._options = {"grpc": grpc, "tls": tls, "process": process, "environment": environment}
+        self.runner = Process(self, environment) if process or environment else InLoop(self)
 
     def replica(self):
         """A proxy with this one's config on new ports, not yet started. They share a store on Redis."""

@@ -96,9 +96,9 @@ class RedisServer(_Running):
     def thaw(self):
         self.process.send_signal(signal.SIGCONT)
 
-    def add_documented_user(self):
+    def add_documented_user(self, docs=None):
         """Applies the ACL rule in the docs, which lets `a2a-proxy` log in with `PASSWORD`."""
-        (rule,) = re.findall(r"^ACL SETUSER (.+)$", DOCS.read_text(), re.MULTILINE)
+        (rule,) = re.findall(r"^ACL SETUSER (.+)$", docs or DOCS.read_text(), re.MULTILINE)
         self.client.execute_command("ACL SETUSER", *rule.split())
 
 

@@ -62,8 +62,9 @@ class InLoop(logging.Handler):
 class Process:
     """As `a2a-proxy serve`, for signals and crashes. `process` is asyncio's."""
 
-    def __init__(self, proxy):
+    def __init__(self, proxy, environment=None):
         self.process = None
+        self._environment = environment
         self._proxy = proxy
         self._stderr = proxy.directory / "stderr"
 
@@ -78,7 +79,9 @@ class Process:
     async def start(self):
         with self._stderr.open("ab") as stderr:
             command = sys.executable, "-m", "a2a_proxy", "serve", "-c", self._proxy.path
-            self.process = await asyncio.create_subprocess_exec(*command, stderr=stderr)
+            self.process = await asyncio.create_subprocess_exec(
+                *command, stderr=stderr, env=self._environment
+            )
         await eventually(self._ready, timeout=60)
 
     async def reload(self):

@@ -5,6 +5,7 @@ from base64 import b64encode
 import pytest
 
 from tests.support.exchange import fetch
+from tests.support.leaks import readable
 from tests.support.ports import free_port
 
 TOKEN = "0123456789abcdef" * 2
@@ -51,7 +52,7 @@ async def test_the_token_guards_all_but_health_and_metrics(admin, token_file):
     for bad in ("", "Bearer", f"Bearer {TOKEN[:-1]}", f"Bearer {TOKEN}0", "Bearer é", "Basic é", "Basic =a"):
         assert await verdicts(proxy, {"Authorization": bad}) == {"CREDENTIAL_INVALID"}
     assert await verdicts(proxy, basic(f"{TOKEN}:")) == {"CREDENTIAL_INVALID"}
-    assert TOKEN[:-1] not in str(proxy.logs)
+    assert TOKEN[:-1] not in readable(proxy.logs)
 
 
 async def test_a_changed_token_ends_the_old_one(admin, token_file):

@@ -14,6 +14,7 @@ from tests.support.agent import Agent
 from tests.support.caller import UNSIGNED
 from tests.support.client import Client, state
 from tests.support.exchange import fetch
+from tests.support.leaks import readable
 from tests.support.names import PAIRS, identity
 from tests.support.stub import Stub
 
@@ -52,7 +53,7 @@ async def test_a_key_names_the_caller_and_goes_no_further(stage, place):
     [seen] = scene.agent.seen
     assert (seen.headers["Trust-Caller"], seen.headers["Trust-Method"]) == ("key:acme", "api_key")
     assert (seen.path, seen.headers["Cookie"]) == ("/?lang=pt", "theme=dark")
-    assert key[:-1] not in json.dumps([str(seen), scene.inbound.logs, await scene.inbound.receipts()])
+    assert key[:-1] not in readable([str(seen), scene.inbound.logs, await scene.inbound.receipts()])
 
 
 async def test_the_official_client_calls_with_a_key_on_every_binding(stage, start):

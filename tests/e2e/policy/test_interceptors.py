@@ -2,7 +2,6 @@
 
 import asyncio
 import dataclasses
-import json
 
 import pytest
 
@@ -11,6 +10,7 @@ from a2a_proxy.plugins import Refuse
 from tests.e2e.policy import hooks
 from tests.e2e.policy.hotel import PRICED, looked_up
 from tests.support.caller import UNSIGNED
+from tests.support.leaks import readable
 from tests.support.names import did
 from tests.support.waiting import eventually
 from tests.support.wallet import Wallet
@@ -87,7 +87,7 @@ async def test_one_that_fails_refuses_the_call_and_its_error_stays_private(scene
         reply = await book(scene)
         assert reply.refusal == "CALLER_DENIED" and "run_first failed" in reply.error["message"], reply
 
-    assert scene.agent.seen == [] and "hunter2" not in json.dumps(scene.inbound.logs)
+    assert scene.agent.seen == [] and "hunter2" not in readable(scene.inbound.logs)
     assert (await scene.inbound.logged(event="interceptor failed"))["interceptor"].endswith(":run_first")
     assert (await looked_up(scene.inbound, GRANT))["spent"] == {"USD": "0.00"}
 

@@ -12,6 +12,7 @@ from a2a_proxy.directory import issuers
 from tests.e2e.policy.issuer import Issuer, new_key, unsigned
 from tests.support.caller import UNSIGNED
 from tests.support.client import Client, state
+from tests.support.leaks import readable
 from tests.support.names import PAIRS, did
 from tests.support.waiting import eventually
 
@@ -118,7 +119,7 @@ async def test_a_bad_token_is_refused_by_name_and_never_becomes_anonymous(hotel,
         assert 'error="invalid_token"' in reply.headers["WWW-Authenticate"]
 
     assert scene.agent.seen == [] and "/other-keys" not in issuer.fetched
-    assert good.rpartition(".")[2] not in json.dumps(scene.inbound.logs)
+    assert good.rpartition(".")[2] not in readable(scene.inbound.logs)
 
 
 async def test_a_rotation_is_seen_at_once_and_the_old_key_ends_with_it(hotel, issuer):

@@ -6,6 +6,7 @@ import pytest
 
 from tests.e2e.routing.market import CAPABILITY, chosen
 from tests.support.exchange import fetch
+from tests.support.leaks import readable
 from tests.support.names import did
 from tests.support.stub import Stub
 
@@ -119,4 +120,4 @@ async def test_a_token_says_which_agent_calls(three):
     assert chosen(await bare.send(headers={"Trust-Token": proxy.token("bob")})) == "good"
     for headers in ({}, {"Trust-Token": "wrong"}):
         assert (await bare.send(headers=headers)).refusal == "CREDENTIAL_INVALID"
-    assert "token-of" not in f"{proxy.logs} {[agent.seen for agent in three.agents.values()]}"
+    assert "token-of" not in readable(proxy.logs, [agent.seen for agent in three.agents.values()])

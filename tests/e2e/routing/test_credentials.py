@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from tests.e2e.routing.market import chosen
+from tests.support.leaks import readable
 from tests.support.names import did
 from tests.support.stub import MESSAGE, Stub
 
@@ -61,7 +62,9 @@ async def test_a_credential_goes_only_to_its_own_did(three, secret, key, arrives
     replies.append(await three.alice().send())
 
     assert [arrives(seen) for seen in best.seen] == [True, True] and len(good.seen) == 2
-    assert "s3cret" not in str([good.seen, good.card_fetches, replies, proxy.logs, await proxy.receipts()])
+    assert "s3cret" not in readable(
+        [good.seen, good.card_fetches, replies, proxy.logs, await proxy.receipts()]
+    )
 
 
 async def test_the_callers_own_credentials_go_only_to_a_peer_that_it_named(three):

@@ -13,6 +13,7 @@ from tests.e2e.trust.audit import exported, replayed
 from tests.support import stub
 from tests.support.caller import BOTH, ENVELOPE, PROOF, UNSIGNED
 from tests.support.exchange import Request
+from tests.support.leaks import readable
 from tests.support.names import HTTP_PAIRS, PAIRS, did
 from tests.support.redis import RedisServer
 from tests.support.waiting import eventually
@@ -51,7 +52,7 @@ async def test_a_receipt_holds_hashes_of_what_travelled_and_no_body(stage, each_
         "answer_proof": reply.headers["Trust-Proof"],
     }
     assert {name: receipt.get(name) for name in expected} == expected
-    assert "a secret" not in file.read_text()
+    assert "a secret" not in readable(file.read_text())
 
 
 @pytest.mark.parametrize(("version", "binding"), PAIRS)

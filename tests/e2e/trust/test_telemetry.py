@@ -5,6 +5,7 @@ import json
 from a2a_proxy.crypto.encoding import b64
 from tests.support.caller import UNSIGNED
 from tests.support.exchange import fetch
+from tests.support.leaks import readable
 from tests.support.names import did, seed
 from tests.support.wallet import Wallet
 
@@ -64,7 +65,7 @@ async def test_no_token_key_or_body_is_logged_counted_or_recorded(stage):
     await fetch(scene.via() + ".well-known/agent-card.json")
 
     for proxy in (scene.inbound, scene.outbound):
-        kept = repr([proxy.logs, await proxy.receipts(), (await proxy.admin("/metrics")).body])
+        kept = readable([proxy.logs, await proxy.receipts(), (await proxy.admin("/metrics")).body])
         assert did("alice") in kept
         for secret in ("secret-", token, grant["signature"][2:], seed("alice").hex(), seed("hotels").hex()):
             assert secret not in kept
