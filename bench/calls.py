@@ -47,10 +47,15 @@ async def cost(rig, options):
 async def against_release(rig, options):
     pairs = list(zip(ours(rig, environment=rig.released), ours(rig), strict=True))
     await cpu_per_call([each for pair in pairs for each in pair], options)
-    rows = [[new.name, old.spread, new.spread, bar(new.times(old), 1)] for old, new in pairs]
-    table(
-        "CPU for a 1 KB call, in µs, beside the last release", ["Proxy", RELEASE, "This code", "Ratio"], rows
-    )
+    rows = []
+    for old, new in pairs:
+        low, high = new.times_interval(old)
+        verdict = "WORSE" if low > 1 else "better" if high < 1 else "the same"
+        rows.append(
+            [new.name, old.spread, new.spread, f"{new.times(old):.2f} ({low:.2f} to {high:.2f}): {verdict}"]
+        )
+    headings = ["Proxy", f"{RELEASE}, µs", "This code, µs", "Ratio (95% interval)"]
+    table("CPU for a 1 KB call, beside the last release", headings, rows)
 
 
 async def latency(rig, options):

@@ -31,6 +31,12 @@ class Contender:
         """The median of each round's ratio, since a shared machine's speed drifts between rounds."""
         return statistics.median(a / b for a, b in zip(self.samples, other.samples, strict=True))
 
+    def times_interval(self, other):
+        """The 95% confidence interval of that median, from the ranks of the rounds' ratios."""
+        ratios = sorted(a / b for a, b in zip(self.samples, other.samples, strict=True))
+        rank = max(0, int(len(ratios) / 2 - 0.98 * len(ratios) ** 0.5))
+        return ratios[rank], ratios[-1 - rank]
+
     async def send(self, calls, connections=load.CONNECTIONS):
         """Returns the process's CPU for each call in µs, and each call's seconds."""
         requests = [self.request() for _ in range(max(1, int(calls * self.share)))]
@@ -42,8 +48,8 @@ class Contender:
 async def cpu_per_call(contenders, options):
     for contender in contenders:
         await contender.send(options.calls)
-    for _ in range(options.rounds):
-        for contender in contenders:
+    for turn in range(options.rounds):
+        for contender in reversed(contenders) if turn % 2 else contenders:  # No place is always the better.
             contender.samples.append((await contender.send(options.calls))[0])
 
 

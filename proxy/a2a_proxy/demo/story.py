@@ -17,7 +17,7 @@ from a2a_proxy.demo.stage import AGENTS, DemoError, Stage
 from a2a_proxy.wire.errors import FLOW_REQUEST
 
 
-class Answer(NamedTuple):
+class Response(NamedTuple):
     refusal: str | None
     info: dict[str, Any]
     body: dict[str, Any]
@@ -77,22 +77,22 @@ class Story:
 
     async def _through_proxy(
         self, name: str, peer: str, body: bytes, headers: dict[str, str] | None = None
-    ) -> Answer:
+    ) -> Response:
         url = f"{self._stage.url(name, 'outbound')}/did/{self._stage.identities[peer].did}/"
         return await self._post(url, body, headers or {})
 
-    async def _direct(self, body: bytes, token: str) -> Answer:
+    async def _direct(self, body: bytes, token: str) -> Response:
         return await self._post(self._stage.url("hotels", "inbound"), body, {"Trust-Proof": token})
 
     def _signed(self, signer: Identity, body: bytes) -> str:
         covered = proof.Covered(target="", ver="1.0", ext="", body=digest(body))
         return proof.sign_call(signer, self._stage.identities["hotels"].did, covered, time.time())
 
-    async def _post(self, url: str, body: bytes, headers: dict[str, str]) -> Answer:
+    async def _post(self, url: str, body: bytes, headers: dict[str, str]) -> Response:
         headers = {"Content-Type": "application/json", "A2A-Version": "1.0", **headers}
         async with self._session.post(url, data=body, headers=headers) as reply:
             info = json.loads(reply.headers.get("Trust-Info", "{}"))
-            return Answer(reply.headers.get("Trust-Refusal"), info, await reply.json())
+            return Response(reply.headers.get("Trust-Refusal"), info, await reply.json())
 
     def _verify_receipts(self, name: str) -> None:
         export = self._stage.folder / f"{name}.receipts.jsonl"
@@ -104,7 +104,7 @@ class Story:
         self._steps += 1
         typer.secho(f"\n{self._steps}. {text}", bold=True)
 
-    def _show(self, answer: Answer, expected: str | None) -> None:
+    def _show(self, answer: Response, expected: str | None) -> None:
         if answer.refusal != expected:
             raise DemoError(f"The demo expected {expected or 'an answer'}, and got {json.dumps(answer.body)}")
         result = answer.body.get("result", {})

@@ -1,12 +1,13 @@
 """A bounded cache of things that are fetched, with one fetch for concurrent misses."""
 
 import asyncio
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from math import ceil
 from time import monotonic
 from typing import Generic, TypeVar
 
-from cachetools import FIFOCache, LRUCache
+from cachetools import FIFOCache
 
 from a2a_proxy.wire.refusal import Reason, Refusal
 
@@ -32,15 +33,19 @@ class Cache(Generic[K, V]):
     ) -> None:
         self._load = load
         self._fresh, self._stale, self._retry, self._concurrency = fresh, stale, retry, concurrency
-        self._values: LRUCache[K, tuple[V, float]] = LRUCache(size)
+        self._size = size
+        # The least recently used comes first. An LRUCache would cost every call several Python calls more.
+        self._values: OrderedDict[K, tuple[V, float]] = OrderedDict()
         self._failures: FIFOCache[K, tuple[Refusal, float]] = FIFOCache(size)
         self._loading: dict[K, asyncio.Task[V | Refusal]] = {}
 
     async def get(self, key: K, max_age: float | None = None) -> V:
         """Raises the Refusal that loading raised. With `max_age`, nothing older is ever returned."""
         now, known = monotonic(), self._values.get(key)
-        if known and now - known[1] < (self._fresh if max_age is None else max_age):
-            return known[0]
+        if known:
+            self._values.move_to_end(key)
+            if now - known[1] < (self._fresh if max_age is None else max_age):
+                return known[0]
         spare = known if known and max_age is None and now - known[1] < self._stale else None
         failure = self._failures.get(key)
         if failure and now - failure[1] < (self._retry if max_age is None else min(max_age, self._retry)):
@@ -83,4 +88,6 @@ class Cache(Generic[K, V]):
             del self._loading[key]
         self._failures.pop(key, None)
         self._values[key] = value, monotonic()
+        if len(self._values) > self._size:
+            self._values.popitem(last=False)
         return value

@@ -68,8 +68,7 @@ def report(ctx: Context, span: Any) -> None:
         logs.emit(level, "document", {"document": record.document, **line})
         return
     seconds = (record.opened or ended) - record.started
-    services.metrics.calls(side, agent, ctx.call.operation.name, ctx.call.binding.value, outcome).inc()
-    services.metrics.duration(side, agent).observe(seconds)
+    services.metrics.calls.count(side, agent, ctx.call.operation.name, ctx.call.binding, outcome, seconds)
     if record.would_refuse:
         services.metrics.audited.labels(agent, record.would_refuse).inc()
     services.stats.count(

@@ -1,8 +1,9 @@
 """What every phase of a call is given."""
 
 import re
+from dataclasses import dataclass
 from random import getrandbits
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.record import CallRecord, Side
@@ -27,7 +28,8 @@ class Sink(Protocol):
         """Raises ConnectionError if the caller has left or stopped reading."""
 
 
-class Context(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Context:
     runtime: Runtime
     call: Call  # Until it is decoded, its binding and version are guesses that serve to write a refusal.
     host: str

@@ -15,6 +15,11 @@ from a2a_proxy.wire.registry import Record
 
 Side = Literal["inbound", "outbound"]
 
+_OWN_FIELDS = (
+    *("operation", "binding", "version", "task", "context", "message", "state"),
+    *("skill", "user", "grant", "charged", "would_refuse"),
+)
+
 
 class PeerStatus(NamedTuple):
     """As much as is known of a peer. One that a rule refused was not vetted, and so has the defaults."""
@@ -80,7 +85,7 @@ class CallRecord:
     opened: float = 0.0  # when its stream opened
 
     def decoded(self, call: Call, is_a2a: bool) -> None:
-        self.operation, self.binding = call.operation.name, call.binding.value
+        self.operation, self.binding = call.operation.name, str(call.binding)
         self.version = call.version if is_a2a else ""
         self.task, self.context = call.task, call.context
         self.message = call.message.id if call.message else ""
@@ -116,25 +121,13 @@ class CallRecord:
 
     def fields(self) -> CallFields:
         """Returns what the log line and the receipts have in common, without what is empty."""
-        caller, peer = self.caller, self.peer.did if self.peer else ""
-        local = self.agent.did if self.agent and caller else ""
-        inbound = self.side == "inbound"
-        every = (
-            ("caller", caller and caller.name),
-            ("method", caller and caller.method),
-            ("callee", local if inbound else peer),
-            ("peer", inbound and peer),
-            ("operation", self.operation),
-            ("binding", self.binding),
-            ("version", self.version),
-            ("task", self.task),
-            ("context", self.context),
-            ("message", self.message),
-            ("state", self.state),
-            ("skill", self.skill),
-            ("user", self.user),
-            ("grant", self.grant),
-            ("charged", self.charged),
-            ("would_refuse", self.would_refuse),
-        )
-        return cast(CallFields, {name: value for name, value in every if value})
+        fields = {name: value for name in _OWN_FIELDS if (value := getattr(self, name))}
+        if caller := self.caller:
+            fields["method"] = caller.method
+            if caller.name:
+                fields["caller"] = caller.name
+            if self.agent and self.side == "inbound":
+                fields["callee"] = self.agent.did
+        if self.peer:
+            fields["peer" if self.side == "inbound" else "callee"] = self.peer.did
+        return cast(CallFields, fields)

@@ -65,6 +65,7 @@ class Runtime:
         self.public_urls = {name: _public_url(config, agent) for name, agent in self.served.items()}
         self.grpc_address = config.inbound.grpc_public_address if config.inbound else None
         self._by_place = {(agent.host, agent.path): agent for agent in self.served.values()}
+        self._has_hosts = any(host for host, _ in self._by_place)
         self._path_lengths = sorted({len(path) for _, path in self._by_place}, reverse=True)
 
         self.senders = [(agent, agent.targets) for agent in agents if agent.targets and not agent.gateway]
@@ -78,13 +79,18 @@ class Runtime:
 
     def agent_at(self, host: str, path: str) -> tuple[Agent, str] | None:
         """Finds a path's agent, and what follows its own path. A `host` wins, then the longest path."""
-        host = host.lower()
-        for name in (host, host.rpartition(":")[0].removesuffix("."), host.removesuffix("."), None):
+        for name in _host_names(host) if self._has_hosts else (None,):
             for length in self._path_lengths:
                 agent = self._by_place.get((name, path[:length]))
                 if agent and (rest := below(path, agent.path)) is not None:
                     return agent, rest
         return None
+
+
+def _host_names(host: str) -> tuple[str | None, ...]:
+    """Returns the names that a `Host` header matches, down to None for an agent that has no `host`."""
+    host = host.lower()
+    return host, host.rpartition(":")[0].removesuffix("."), host.removesuffix("."), None
 
 
 def _public_url(config: Config, agent: Agent) -> str:

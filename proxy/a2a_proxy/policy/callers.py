@@ -40,6 +40,8 @@ def _active(_: Agent, facts: Facts) -> Refusal | None:
 
 def _not_denied(agent: Agent, facts: Facts) -> Refusal | None:
     """A second credential is no way around the list, so every identity of the call counts."""
+    if not agent.callers.deny.patterns:
+        return None
     own = () if _waved_through(agent, facts) else (facts.caller.name,)
     for name in (*own, *facts.identities):
         if name in agent.callers.deny:

@@ -17,7 +17,7 @@ def name(agent: Agent, facts: Facts) -> str:
 
 
 def rule(agent: Agent, facts: Facts) -> Skill | None:
-    return agent.skills.get(name(agent, facts))
+    return agent.skills.get(name(agent, facts)) if agent.skills else None
 
 
 def consent(agent: Agent, facts: Facts) -> Consent | None:

@@ -20,7 +20,7 @@ def offered(agent: Agent) -> bool:
 
 
 def allowed(agent: Agent, facts: Facts) -> Refusal | None:
-    refusal = _bad_url(agent, facts)
+    refusal = _bad_url(agent, facts) if facts.webhooks else None
     if not facts.configures_push:
         return refusal
     # An agent with no push of its own says so itself, if no rule stops the call before that.

@@ -11,6 +11,7 @@ R = TypeVar("R")
 
 MAX_BATCH = 512
 MAX_QUEUED = 20_000
+TURNS_UNDER_LOAD = 3  # of the event loop, between two batches
 
 
 class Batcher(Generic[T, R]):
@@ -55,4 +56,7 @@ class Batcher(Generic[T, R]):
                     future.set_exception(result.again() if isinstance(result, Refusal) else result)
                 else:
                     future.set_result(result)
+            # A queue means load. The calls that were just woken get to add their next items to it.
+            for _ in range(TURNS_UNDER_LOAD if self._queue else 0):
+                await asyncio.sleep(0)
         self._worker = None

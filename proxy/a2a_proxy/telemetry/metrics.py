@@ -1,16 +1,22 @@
 """Prometheus metrics. Every label value comes from the config or a fixed list, never from a caller."""
 
-from functools import cache
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
 
 from prometheus_client import (
     CollectorRegistry,
     Counter,
     Gauge,
-    Histogram,
+    Metric,
     ProcessCollector,
     disable_created_metrics,
     generate_latest,
 )
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from a2a_proxy import __version__
 from a2a_proxy.telemetry.logs import Writer
@@ -19,6 +25,37 @@ NAMESPACE = "a2a_proxy"
 BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
+
+
+class CallMetrics(Collector):
+    """The two metrics that every call changes. Only the event loop uses them, so they take no lock."""
+
+    def __init__(self) -> None:
+        self._calls: defaultdict[tuple[str, ...], int] = defaultdict(int)
+        # Each holds the count of each bucket and of those past the last, and then the sum.
+        self._durations: defaultdict[tuple[str, str], list[float]] = defaultdict(
+            lambda: [0.0] * (len(BUCKETS) + 2)
+        )
+
+    def count(
+        self, side: str, agent: str, operation: str, binding: str, outcome: str, seconds: float
+    ) -> None:
+        self._calls[side, agent, operation, binding, outcome] += 1
+        durations = self._durations[side, agent]
+        durations[bisect_left(BUCKETS, seconds)] += 1
+        durations[-1] += seconds
+
+    def collect(self) -> Iterator[Metric]:
+        names = ("side", "agent", "operation", "binding", "outcome")
+        calls = CounterMetricFamily(f"{NAMESPACE}_calls", "Calls that ended.", labels=names)
+        for labels, count in self._calls.items():
+            calls.add_metric(labels, count)
+        about = "Time until the answer, or until a stream opened."
+        durations = HistogramMetricFamily(f"{NAMESPACE}_call_duration_seconds", about, labels=names[:2])
+        bounds = [*map(floatToGoString, BUCKETS), "+Inf"]
+        for labels, (*counts, total) in self._durations.items():
+            durations.add_metric(labels, list(zip(bounds, accumulate(counts), strict=True)), total)
+        yield from (calls, durations)
 
 
 class Metrics:
@@ -32,16 +69,8 @@ class Metrics:
         def gauge(name: str, about: str, *labels: str) -> Gauge:
             return Gauge(name, about, labels, NAMESPACE, registry=registry)
 
-        calls = counter("calls", "Calls that ended.", "side", "agent", "operation", "binding", "outcome")
-        duration = Histogram(
-            "call_duration_seconds",
-            "Time until the answer, or until a stream opened.",
-            ("side", "agent"),
-            NAMESPACE,
-            registry=registry,
-            buckets=BUCKETS,
-        )
-        self.calls, self.duration = cache(calls.labels), cache(duration.labels)
+        self.calls = CallMetrics()
+        registry.register(self.calls)
         self.audited = counter("audit_refusals", "Calls that enforcing would refuse.", "agent", "reason")
         self.reloads = counter("reloads", "Attempts to load a changed config.", "result")
         self.config_ok = gauge("config_ok", "0 while the files on disk are bad and an older config runs.")

@@ -107,7 +107,7 @@ def _outcome(call: Call, document: Any) -> Outcome:
 
 
 def _ids(values: list[Any]) -> tuple[str, ...]:
-    return tuple({value: None for value in values if value and is_identifier(value)})
+    return tuple(dict.fromkeys(filter(is_identifier, filter(None, values))))
 
 
 @lru_cache(maxsize=64)

@@ -60,7 +60,7 @@ def identifier(value: Any, name: str) -> str:
 
 
 def is_identifier(value: Any) -> bool:
-    return isinstance(value, str) and 0 < len(value) <= MAX_ID and is_unicode(value)
+    return isinstance(value, str) and 0 < len(value) <= MAX_ID and (value.isascii() or is_unicode(value))
 
 
 def read(call: Call) -> None:

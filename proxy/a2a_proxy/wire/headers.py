@@ -1,6 +1,7 @@
 """The request headers that decide how an agent reads a call, and whom it takes the call to be from."""
 
 import re
+from functools import lru_cache
 from urllib.parse import parse_qsl
 
 from a2a_proxy.wire.refusal import INVALID_REQUEST, malformed
@@ -31,9 +32,8 @@ def extensions(request: Request) -> str:
 def check(request: Request) -> None:
     """Raises MALFORMED_REQUEST for headers that two servers could read differently."""
     headers = request.headers
-    for name in headers:
-        if (lower := name.lower()) in _OVERRIDES or ("_" in name and lower.replace("_", "-") in _HANDLED):
-            raise malformed(f"agents read the header {name} differently; leave it out", INVALID_REQUEST)
+    if name := next(filter(_is_misleading, headers), None):
+        raise malformed(f"agents read the header {name} differently; leave it out", INVALID_REQUEST)
     for name in _SINGLE:
         if len(headers.getall(name, ())) > 1:
             raise malformed(f"duplicate header {name}; send it once", INVALID_REQUEST)
@@ -57,3 +57,8 @@ def add_client_address(headers: Headers, address: str) -> None:
         headers["Forwarded"] = ", ".join([*claimed, f"for={node}"])
     if "X-Real-IP" in headers:
         headers["X-Real-IP"] = address
+
+
+@lru_cache(maxsize=128)
+def _is_misleading(name: str) -> bool:
+    return name.lower() in _OVERRIDES or ("_" in name and name.lower().replace("_", "-") in _HANDLED)

@@ -47,7 +47,7 @@ def _patch_object(text: str, body: memoryview, start: int, patch: Patch, out: _P
                 continue
             out += head, body[value_at:at] if change is None else _written(change)
         empty = False
-    if added := _written(left)[1:-1]:
+    if left and (added := _written(left)[1:-1]):
         out.append(added if empty else b"," + added)
     end = text.index("}", at) + 1
     out.append(body[at:end])

@@ -22,7 +22,8 @@ def parse(body: bytes, max_depth: int, max_values: int) -> Any:
 
 def _check_size(body: bytes, max_depth: int, max_values: int) -> None:
     """Counts before anything is built. Most bodies pass on a count that includes the text of strings."""
-    if body.count(b"{") + body.count(b"[") <= max_depth and body.count(b",") + max_depth < max_values:
+    has_few_values = len(body) < max_values or body.count(b",") + max_depth < max_values
+    if has_few_values and body.count(b"{") + body.count(b"[") <= max_depth:
         return
     pieces = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * max_values)
     skeleton = b"".join(pieces[::2])

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import lru_cache
 from typing import Protocol
 
 from multidict import CIMultiDict
@@ -19,7 +20,6 @@ TARGET = "Trust-Target"  # on gRPC, in place of a path
 _PER_HOP = frozenset(
     {
         "accept-encoding",
-        "connection",
         "content-length",
         "expect",
         "host",
@@ -111,21 +111,26 @@ def sort_headers(received: Iterable[tuple[str, str]]) -> tuple[Headers, Trust]:
     kept = []
     trust: Trust = {}
     named: list[str] = []
-    for name, value in received:
-        lower = name.lower()
-        if lower in _PER_HOP:
-            if lower == "connection":
-                named += value.split(",")
-        elif not lower.startswith(("trust-", "trust_")):
-            kept.append((name, value))
-        elif (title := lower.title()) in trust:
-            trust[title] += "," + value
-        else:
-            trust[title] = value
+    for pair in received:
+        if (held := _held_back(pair[0])) is None:
+            kept.append(pair)
+        elif held == "Connection":
+            named += pair[1].split(",")
+        elif held:
+            trust[held] = f"{trust[held]},{pair[1]}" if held in trust else pair[1]
     headers = Headers(kept)
     for name in named:
         headers.popall(name.strip(), None)
     return headers, trust
+
+
+@lru_cache(maxsize=128)
+def _held_back(name: str) -> str | None:
+    """Returns None for a header that passes, "" for one that is dropped, and else its name in title case."""
+    lower = name.lower()
+    if lower == "connection" or lower.startswith(("trust-", "trust_")):
+        return lower.title()
+    return "" if lower in _PER_HOP else None
 
 
 def json_reply(body: bytes, status: int = 200) -> Reply:

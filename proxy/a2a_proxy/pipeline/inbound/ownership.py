@@ -4,6 +4,7 @@ The store holds, for each id: a hash of the owner, whether it had only an envelo
 """
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from a2a_proxy.config.models import Agent
@@ -27,15 +28,6 @@ class Owner(NamedTuple):
     prefix: str  # A stored value that starts with this is the caller's.
     is_anonymous: bool
 
-    @classmethod
-    def of(cls, agent: Agent, caller: Caller, upstream: Upstream) -> "Owner":
-        # Two agents behind a gateway may use the same id.
-        namespace = f"{agent.did} {upstream.peer.entry.did}" if upstream.peer else agent.did
-        owner = keys.fingerprint(caller.name, caller.sub, size=12)
-        if caller.method == "aletheia":  # An envelope covers no id, so it never reaches what a proof started.
-            return cls(namespace, owner + _ENVELOPE, owner + _ENVELOPE, False)
-        return cls(namespace, owner + _OTHER, owner, caller.method == ANONYMOUS)
-
     def key(self, kind: str, identifier: str) -> Key:
         return keys.owner(self.namespace, kind, identifier)
 
@@ -47,6 +39,14 @@ class Owner(NamedTuple):
         if self.is_anonymous or not tasks:
             return [False] * len(tasks)
         return list(map(self.owns, await store.get([self.key("task", task) for task in tasks])))
+
+
+@lru_cache(maxsize=1024)
+def _owner(namespace: str, caller: Caller) -> Owner:
+    hashed = keys.fingerprint(caller.name, caller.sub, size=12)
+    if caller.method == "aletheia":  # An envelope covers no id, so it never reaches what a proof started.
+        return Owner(namespace, hashed + _ENVELOPE, hashed + _ENVELOPE, False)
+    return Owner(namespace, hashed + _OTHER, hashed, caller.method == ANONYMOUS)
 
 
 class Ownership(NamedTuple):
@@ -62,7 +62,9 @@ class Ownership(NamedTuple):
     async def look_up(
         cls, runtime: Runtime, agent: Agent, call: Call, caller: Caller, upstream: Upstream
     ) -> "Ownership":
-        owner, callers = Owner.of(agent, caller, upstream), agent.callers
+        # Two agents behind a gateway may use the same id.
+        namespace = f"{agent.did} {upstream.peer.entry.did}" if upstream.peer else agent.did
+        owner, callers = _owner(namespace, caller), agent.callers
         unsigned = callers.allow_unsigned_task_access and is_unsigned_task_access(call.operation, caller)
         if not (call.tasks or call.context) or not (callers.isolate_tasks or unsigned or agent.skills):
             return cls(owner)

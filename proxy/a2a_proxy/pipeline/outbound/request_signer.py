@@ -86,7 +86,7 @@ class RequestSigner(Sender):
         if answer.peer_refusal:
             record.refused_by_peer(answer.peer_refusal, answer.undelivered)
         evidence = await answer.proofs.attest(answer.reply) if answer.proofs else {}
-        await audit.store_receipt(self._ctx._replace(record=record), "answer", evidence)
+        await audit.store_receipt(replace(self._ctx, record=record), "answer", evidence)
 
     async def _signed(
         self, request: Request, peer: str, ids: dict[str, str]

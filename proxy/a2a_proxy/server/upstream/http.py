@@ -33,7 +33,7 @@ class AgentClient:
             assert self._channels
             return await self._channels.send(to, request, trust, timeout, self._limits)
         origin, host, path = _parts(to.upstream, to.trusted)
-        head, deadline = _head(request, trust, host, path), asyncio.get_running_loop().time() + timeout
+        head, deadline = _head(request, trust, host, path), self._pool.clock() + timeout
         connection = await self._pool.take(origin, self._limits.connect)
         reply = None
         try:

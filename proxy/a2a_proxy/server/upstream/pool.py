@@ -22,6 +22,7 @@ class Origin(NamedTuple):
 class Pool:
     def __init__(self, client: Client) -> None:
         self._client = client
+        self.clock = asyncio.get_running_loop().time  # Asking for the loop costs a system call each time.
         self._open: set[Connection] = set()
         self._idle: defaultdict[Origin, dict[Connection, None]] = defaultdict(dict)
 
@@ -44,7 +45,7 @@ class Pool:
         return connection
 
     def give_back(self, origin: Origin, connection: Connection) -> None:
-        if connection.rest(asyncio.get_running_loop().time() + IDLE_SECONDS):
+        if connection.rest(self.clock() + IDLE_SECONDS):
             self._idle[origin][connection] = None
         else:
             connection.close()
