@@ -132,7 +132,7 @@ class Network(Section):
 class Limits(Section):
     body: Size = key("The largest request body.", "16MiB")
     reply: Size = key("The largest reply.", "64MiB")
-    depth: int = key("The deepest nesting of JSON, at most 400.", 200, ge=1, le=400)
+    depth: int = key("The deepest nesting of a body, as JSON, at most 400.", 200, ge=1, le=400)
     values: Count = key("The most JSON values in a body.", 1_000_000)
     calls: Count = key("The most calls in flight.", 10_000)
     buffered: Size = key("The most bytes of request bodies held at once. Replies do not count.", "512MiB")

@@ -75,7 +75,7 @@ class Callers(Section):
     min_trust: Score = key("The lowest trust score, 0 to 100. No score fails any minimum above 0.", 0)
     require_registered: bool = key("Refuse callers that the registry does not list.", False)
     allow: Patterns = key("`Trust-Caller` values or globs that may call.", ["*"])
-    deny: Patterns = key("Values or globs that may not. Wins over `allow`.", [])
+    deny: Patterns = key("Those that may not, by any credential of the call. Wins over `allow`.", [])
     require_delegation: bool = key("Every message needs a user's delegation.", False)
     max_message_age: Period = key("How old an Aletheia envelope may be. A proof lasts 60 s.", "5m")
     rate: CallRate = key("Calls for each caller across replicas, such as `100/s`. Also the burst.", None)
@@ -143,7 +143,9 @@ class Targets(Section):
     verify_identity: bool = key(
         "The peer's DID must resolve. A method with no keys passes, unverified.", True
     )
-    require_proof: bool = key("Only peers with a card signed by their DID, and signed answers.", False)
+    require_proof: bool = key(
+        "Only peers with a card signed by their DID, and signed answers. The call must be signed too.", False
+    )
     sign: Many[Signature] = key("The signatures to add to a call.", ["proof", "aletheia"])
     selector: Selector = key(
         "Picks a peer for a capability: `highest_trust`, `random`, `first` or `package.module:function`.",
