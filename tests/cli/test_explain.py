@@ -174,3 +174,22 @@ async def test_it_asks_an_http_registry(explain):
 def test_bad_usage(explain, words, message):
     result = explain(words)
     assert result.exit_code == 2 and message in result.stderr and "hunter2" not in result.output
+
+
+def test_unsigned_task_access_is_named_with_what_it_assumes(explain):
+    lax = "callers: {allow_unsigned_task_access: true, isolate_tasks: false, min_trust: 50}"
+    cancel = "--caller anonymous --operation CancelTask"
+
+    assert "callers.allow_unsigned_task_access" in explain(cancel, lax).stdout
+    assert decision(explain(f"{cancel} --foreign-task --json", lax)) == (
+        "SIGNATURE_REQUIRED",
+        "callers.accept",
+    )
+
+
+def test_require_proof_refuses_a_target_of_an_agent_that_signs_nothing(explain):
+    asked = "--target did:web:high.example --json"
+
+    assert decision(explain(asked, "targets: {require_proof: true}")) is None
+    unsigned = explain(asked, "targets: {require_proof: true, sign: []}")
+    assert decision(unsigned) == ("IDENTITY_MISMATCH", "targets.require_proof")

@@ -83,6 +83,12 @@ def test_a_sound_config_has_no_warning(tmp_path, text):
         (agent("webhooks: {allow: https://a.example}"), "a host, not a URL"),
         (agent("targets: {require_proof: true, sign: aletheia}"), "needs `proof` in `sign`"),
         (
+            config(SAFE + "targets: {require_proof: true}", REGISTRY).replace(
+                "url: http://127.0.0.1:9000", "gateway: true"
+            ),
+            "a gateway signs none",
+        ),
+        (
             agent("targets: {deny: 'did:web:*', credentials: {did:web:p: {bearer_file: a.token}}}"),
             "never used",
         ),

@@ -78,6 +78,7 @@ def build():
             call(2, "GET /tasks/t1?historyLength=2", "", "urn:example:ext", "u1"), 200, completed
         ),
     }
+    keyed = call(5, "GET /tasks/t1?key=example", "", redact=True)
     cases = admitted | {
         "refusal": answered(
             call(3, "GET /tasks/t2", ""), 404, '{"error":{"code":404}}', refusal="TASK_NOT_FOUND"
@@ -85,7 +86,9 @@ def build():
         "stream": sealed(
             answered(call(4, "POST /message:stream", PARAMS), 200, None), f'{{"task":{working}}}', update
         ),
-        "redacted": answered(call(5, "GET /tasks/t1?key=example", "", redact=True), 200, completed),
+        "redacted": answered(
+            keyed, 200, completed, redacted=digest(proof.redacted_copy(keyed["call_proof"]).encode())
+        ),
         "grpc-status": sealed(
             answered(call(6, "/lf.a2a.v1.A2AService/SubscribeToTask", "\n"), 0, None),
             "first",

@@ -60,6 +60,7 @@ def test_joserfc_verifies_each_exchange(case):
         details = h(case["final_details"]) if "final_details" in case else None
         assert (seal.get("status"), seal.get("details")) == (case.get("final_status"), details)
     if case["name"] == "redacted":
+        assert answer["redacted"] == h(call["redacted"])
         assert claims(call.pop("redacted"), "redacted", CALLER) == call | {"target": "GET /tasks/t1?"}
 
 

@@ -141,3 +141,17 @@ def test_locate(line, expected):
     found = interfaces.locate(known, method, path, "1.0")
 
     assert (found and (found.binding, interfaces.remainder(found, path))) == expected
+
+
+@pytest.mark.parametrize(
+    ("binding", "tenants", "kept"),
+    [(RPC, ["open"], False), (RPC, ["open", ""], True), (GRPC, ["open"], False), (GRPC, ["/hotels"], True)],
+)
+def test_0_3_is_dropped_where_it_would_reach_another_tenant(binding, tenants, kept):
+    url = "https://peer.example"
+    old, elsewhere = Listed(binding, "0.3", url), Listed(binding, "0.3", url + ":8443")
+    listed = [*(Listed(binding, "1.0", url, tenant) for tenant in tenants), old, elsewhere]
+
+    found = interfaces.of_peer(listed, URL(url), True)
+
+    assert (old in found, elsewhere in found) == (kept, True)

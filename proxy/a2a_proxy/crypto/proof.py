@@ -85,6 +85,11 @@ def redacted_copy(token: str) -> str | None:
     return jws.parse(token, CALL).claims.get("redacted")
 
 
+def answers_copy(answer: dict[str, Any], copy: str) -> bool:
+    """Tells whether an answer's claims name this redacted copy of a call."""
+    return bool(answer.get("redacted") == digest(copy.encode()))
+
+
 def _redacted(claims: dict[str, Any]) -> dict[str, Any]:
     path, mark, _ = claims["target"].partition("?")
     return {name: value for name, value in claims.items() if name != "redacted"} | {"target": path + mark}

@@ -47,6 +47,21 @@ def caller_left(ctx: Context, part: Part, evidence: AnswerEvidence) -> None:
             write.add_done_callback(lambda done: done.cancelled() or done.exception())
 
 
+def failed_over(ctx: Context, cause: str) -> None:
+    """Logs that the peer of the last attempt is given up for another, since the call's own line will not."""
+    record = ctx.record
+    agent, peer = record.agent.name if record.agent else "", record.peer.did if record.peer else ""
+    logs.log(
+        logging.WARNING,
+        "failover",
+        side=record.side,
+        agent=agent,
+        peer=peer,
+        request_id=record.request_id,
+        detail=cause,
+    )
+
+
 def report(ctx: Context, span: Any) -> None:
     """Writes the log line of a request that has ended, ends its span, and counts it if it is a call."""
     record, services, ended = ctx.record, ctx.runtime.services, perf_counter()
@@ -54,6 +69,8 @@ def report(ctx: Context, span: Any) -> None:
     line: dict[str, Any] = {"side": side, "agent": agent, "outcome": outcome, **record.fields()}
     if record.status is not None:
         line["status"] = record.status
+    if record.final_status:
+        line["final_status"] = record.final_status
     line["request_id"], line["ms"] = record.request_id, round((ended - record.started) * 1000, 2)
     level = logging.INFO
     if refusal := record.refusal:

@@ -5,23 +5,19 @@ Only this sets a tenant, attaches or withholds credentials, tries again, fails o
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from a2a_proxy.directory.cards import ResolvedCard
+from a2a_proxy.pipeline import audit
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.routing import credentials
-from a2a_proxy.pipeline.routing.route import Route, Upstream
+from a2a_proxy.pipeline.routing.route import RewriteCard, Route, Upstream
 from a2a_proxy.policy import targets
 from a2a_proxy.store.base import Refund, Spend
 from a2a_proxy.wire import answers, cards
-from a2a_proxy.wire.cards import Card
 from a2a_proxy.wire.refusal import NotSent, Reason, Refusal
 from a2a_proxy.wire.traffic import Reply, Request
-
-RewriteCard = Callable[[ResolvedCard, Card], Awaitable[Card]]
 
 
 class Sender(ABC):
@@ -45,7 +41,7 @@ class Sender(ABC):
         return self
 
     async def discard(self, answer: Answer) -> None:  # noqa: B027
-        """Takes an answer that the caller will not see, since another attempt follows."""
+        """Takes an answer that the caller will not see, since it has left or another attempt follows."""
 
 
 class Attempt(NamedTuple):
@@ -63,6 +59,7 @@ async def dispatch(
         if route.targets and (refusal := targets.verifiable(route.targets, sender.signs)):
             raise refusal
         await sender.intercept()
+        ctx.record.admitted()
         while True:
             upstream = attempt.upstream
             ctx.record.begin_attempt(ctx.call, upstream.peer and upstream.peer.status)
@@ -71,9 +68,10 @@ async def dispatch(
                 request = _addressed(ctx, route, attempt, token)
                 may_have_acted = True
                 answer = await attempt.sender.send(upstream, request)
-            except NotSent:
+            except NotSent as failure:
                 may_have_acted = False
-                if not (following := await _failover(route, attempt)):
+                ctx.record.not_sent()
+                if not (following := await _failover(ctx, route, attempt, failure.advice)):
                     raise
             else:
                 if not (following := await _after(ctx, route, attempt, token, answer)):
@@ -105,21 +103,26 @@ async def _after(ctx: Context, route: Route, attempt: Attempt, token: str, answe
     """Returns the next attempt, if the answer says that the agent did not act and another might."""
     if answer.reply.source:
         return None
-    if answer.undelivered and answer.peer_refusal == Reason.AGENT_UNREACHABLE:
-        return await _failover(route, attempt)
-    if token and not attempt.renewed_token and answer.reply.status == ctx.codec.unauthenticated:
-        with suppress(NotSent):
-            renewed = await credentials.access_token(ctx.runtime, attempt.upstream, refused=token)
-            return attempt._replace(renewed_token=renewed)
+    try:
+        if answer.undelivered and answer.peer_refusal == Reason.AGENT_UNREACHABLE:
+            return await _failover(ctx, route, attempt, "its proxy signed that it cannot reach the agent")
+        if token and not attempt.renewed_token and answer.reply.status == ctx.codec.unauthenticated:
+            with suppress(NotSent):
+                renewed = await credentials.access_token(ctx.runtime, attempt.upstream, refused=token)
+                return attempt._replace(renewed_token=renewed)
+    except asyncio.CancelledError:  # The caller has left, and the answer still belongs on record.
+        with suppress(Refusal):
+            await attempt.sender.discard(answer)
+        raise
     return None
 
 
-async def _failover(route: Route, failed: Attempt) -> Attempt | None:
-    if (upstream := await route.failover(failed.upstream)) and (
-        sender := await failed.sender.moved_to(upstream)
-    ):
-        return Attempt(upstream, sender)
-    return None
+async def _failover(ctx: Context, route: Route, failed: Attempt, cause: str) -> Attempt | None:
+    upstream = await route.failover(failed.upstream)
+    if not (upstream and (sender := await failed.sender.moved_to(upstream))):
+        return None
+    audit.failed_over(ctx, cause)
+    return Attempt(upstream, sender)
 
 
 async def _refund(ctx: Context, charge: Spend) -> None:

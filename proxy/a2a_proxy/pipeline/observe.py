@@ -1,6 +1,6 @@
 """The observe phase: reads what an answer says, and has it stored before the caller may see it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from a2a_proxy.pipeline import audit
 from a2a_proxy.pipeline.answer import OutcomeHook
@@ -8,7 +8,7 @@ from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.proofs import Release, ResponseProofs, StreamProofs
 from a2a_proxy.receipts.model import AnswerEvidence, Part
-from a2a_proxy.store.base import Step
+from a2a_proxy.store.base import Keep, Key, Step
 from a2a_proxy.wire import answers
 from a2a_proxy.wire.outcome import Outcome
 from a2a_proxy.wire.traffic import Event, Reply
@@ -33,7 +33,7 @@ class StreamObserver:
     Each method returns the events that may then go to the caller.
     """
 
-    __slots__ = ("_ctx", "_hooks", "_last_seen", "_opening", "_proofs")
+    __slots__ = ("_ctx", "_hooks", "_kept", "_last_seen", "_opening", "_proofs")
 
     def __init__(
         self, ctx: Context, proofs: StreamProofs, hooks: Sequence[OutcomeHook], opening: AnswerEvidence
@@ -42,6 +42,7 @@ class StreamObserver:
         self._proofs = proofs
         self._hooks = hooks
         self._opening = opening  # It is emptied when it goes into a receipt.
+        self._kept: Collection[Key] = ()
         self._last_seen: tuple[object, ...] = ()
 
     async def event(self, event: Event) -> list[Event]:
@@ -53,7 +54,7 @@ class StreamObserver:
         ctx.record.awaits_answer = not (outcome.ends_turn or outcome.is_error)
         seen = outcome.tasks, outcome.contexts, outcome.state
         is_news = (seal or seen != self._last_seen) and not ctx.record.refusal
-        steps, self._last_seen = _steps(ctx, self._hooks, outcome) if is_news else (), seen
+        steps, self._last_seen = self._new_steps(outcome) if is_news else (), seen
         if seal or self._opening:
             await self._store("seal" if seal else "open", seal or {}, steps)
         elif steps:
@@ -68,6 +69,12 @@ class StreamObserver:
 
     def caller_left(self) -> None:
         audit.caller_left(self._ctx, "seal", {**self._opening, "events": self._proofs.count})
+
+    def _new_steps(self, outcome: Outcome) -> list[Step]:
+        """Leaves out the keys that were kept for the event before, since most events repeat its ids."""
+        steps, before = _steps(self._ctx, self._hooks, outcome), self._kept
+        self._kept = [step.key for step in steps if isinstance(step, Keep)]
+        return [step for step in steps if step.key not in before]
 
     async def _release(self, release: Release) -> list[Event]:
         if release.seal:

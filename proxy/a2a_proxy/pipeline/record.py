@@ -62,7 +62,7 @@ class CallRecord:
     # authenticate
     caller: Caller | None = None
     evidence: CallEvidence = field(default_factory=CallEvidence)
-    lane: Lane | None = None  # A call leaves no receipt until it has one.
+    lane: Lane | None = None  # The methods below move it. Without one a call leaves no receipt.
 
     # authorize and claim
     skill: str = ""
@@ -81,6 +81,7 @@ class CallRecord:
     # respond
     outcome: str = ANSWERED
     status: int | None = None
+    final_status: int = 0  # of a gRPC stream that failed
     refusal: RefusalDetail | None = None  # if this proxy refused the call
     opened: float = 0.0  # when its stream opened
 
@@ -89,6 +90,15 @@ class CallRecord:
         self.version = call.version if is_a2a else ""
         self.task, self.context = call.task, call.context
         self.message = call.message.id if call.message else ""
+
+    def authenticated(self, caller: Caller, evidence: CallEvidence | None) -> None:
+        """`evidence` is None for a stranger, whose refusal must cost the store nothing."""
+        self.caller = caller
+        if evidence is not None:
+            self.evidence, self.lane = evidence, "refused"
+
+    def admitted(self) -> None:
+        self.lane = "admitted"
 
     def begin_attempt(self, call: Call, peer: PeerStatus | None) -> None:
         """Forgets all that was true only of the attempt before this one."""
@@ -105,11 +115,17 @@ class CallRecord:
         )
         self.response_verified = False if expects_proof else None
 
+    def not_sent(self) -> None:
+        """A sender's receipt is among the admitted only if the call left."""
+        if self.side == "outbound":
+            self.lane = "refused"
+
     def observed(self, outcome: Outcome) -> None:
         self.task, self.state = outcome.task or self.task, outcome.state or self.state
         self.context = outcome.contexts[0] if outcome.contexts else self.context
 
-    def refused(self, refusal: Refusal) -> None:
+    def refused(self, refusal: Refusal, can_be_stored: bool) -> None:
+        self.lane = self.lane if can_be_stored else None
         self.outcome = refusal.reason.value
         self.refusal = RefusalDetail(refusal.advice, refusal.status, refusal.address)
         self.response_verified = self.response_verified and False

@@ -50,18 +50,18 @@ class Responder:
     async def refuse(self, refusal: Refusal) -> Reply:
         """Writes a refusal in the call's own binding. In an open stream it comes as the last event."""
         ctx = self._ctx
-        ctx.record.refused(refusal)
+        is_on_record = ctx.record.lane is not None
+        ctx.record.refused(refusal, audit.can_be_recorded(refusal))
         if refusal.address and self._direction.shows_addresses:
             refusal.args = (f"{refusal} (tried {quoted(refusal.address)})",)
         if ctx.codec.has_request_id and 0 < len(ctx.call.request.body) < LARGE_BODY:
             with suppress(Refusal):  # The refusal repeats the id, even of a call that was not read yet.
                 await ctx.decode(ctx.call.binding, "")
         reply = errors.reply(ctx.call, refusal)
-        proofs = self._direction.refusal_proofs(ctx) if ctx.record.lane else None
-        if not audit.can_be_recorded(refusal):
-            ctx.record.lane = None
+        proofs = self._direction.refusal_proofs(ctx) if is_on_record else None
         if not ctx.record.opened:
             return await self.send(Answer(reply, proofs))
+        ctx.record.final_status = reply.status if ctx.codec.ends_with_status else 0
         last = ctx.codec.error_events(ctx.call, refusal)
         await ctx.sink.write(await self._observer.abort(last, reply) if self._observer else last)
         return reply
@@ -88,6 +88,7 @@ class Responder:
             ctx.record.opened = perf_counter()
             await ctx.sink.open(answer.reply)
             await self._relay(source)
+            ctx.record.final_status = source.ending.status
             return source.ending
         finally:
             source.close()

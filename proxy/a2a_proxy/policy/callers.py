@@ -28,7 +28,7 @@ class Rule(NamedTuple):
 
 def accepted(agent: Agent, facts: Facts) -> Refusal | None:
     accept = agent.callers.accept
-    if facts.caller.method in accept or _waved_through(agent, facts):
+    if facts.caller.method in accept or is_excused(agent, facts):
         return None
     ways = ", or ".join(_HOW[method] for method in accept) or "nothing: callers.accept is empty"
     return Refusal(Reason.SIGNATURE_REQUIRED, f"this agent needs {ways}.{_hint(agent, facts)}")
@@ -42,7 +42,7 @@ def _not_denied(agent: Agent, facts: Facts) -> Refusal | None:
     """A second credential is no way around the list, so every identity of the call counts."""
     if not agent.callers.deny.patterns:
         return None
-    own = () if _waved_through(agent, facts) else (facts.caller.name,)
+    own = () if is_excused(agent, facts) else (facts.caller.name,)
     for name in (*own, *facts.identities):
         if name in agent.callers.deny:
             advice = f"{name or _who(facts)} is in callers.deny; ask the agent's operator"
@@ -51,20 +51,20 @@ def _not_denied(agent: Agent, facts: Facts) -> Refusal | None:
 
 
 def _allowed(agent: Agent, facts: Facts) -> Refusal | None:
-    if facts.caller.name in agent.callers.allow or _waved_through(agent, facts):
+    if facts.caller.name in agent.callers.allow or is_excused(agent, facts):
         return None
     return Refusal(Reason.CALLER_DENIED, f"{_who(facts)} is not in callers.allow; ask the agent's operator")
 
 
 def _registered(agent: Agent, facts: Facts) -> Refusal | None:
-    if facts.record or not agent.callers.require_registered or _waved_through(agent, facts):
+    if facts.record or not agent.callers.require_registered or is_excused(agent, facts):
         return None
     advice = f"{_who(facts)} is not in the registry, and callers.require_registered is on; register it"
     return Refusal(Reason.CALLER_DENIED, advice)
 
 
 def _trusted(agent: Agent, facts: Facts) -> Refusal | None:
-    if _waved_through(agent, facts):
+    if is_excused(agent, facts):
         return None
     return standing.trusted(_who(facts), facts.record, agent.callers.min_trust, "callers.min_trust")
 
@@ -135,7 +135,7 @@ def decide(agent: Agent, facts: Facts) -> Refusal | None:
     return first
 
 
-def _waved_through(agent: Agent, facts: Facts) -> bool:
+def is_excused(agent: Agent, facts: Facts) -> bool:
     """Tells whether `allow_unsigned_task_access` excuses the call from the rules on callers.
 
     The task's starter passed those. Any other task is refused: by `isolate_tasks`, or without it by them.

@@ -61,6 +61,11 @@ def of_caller(agent: Agent, asked: Question, record: Record | Refusal | None) ->
     if caller != asked.caller:
         cause = unread or f"callers.accept does not list {asked.caller.method}"
         result.remarks.append(f"It counts as anonymous, since {cause}.")
+    if callers.is_excused(agent, facts) and not facts.names_foreign_id:
+        result.remarks.append(
+            "By callers.allow_unsigned_task_access, the rules on callers pass if a caller with only an "
+            "Aletheia envelope started the task. For any other task, add --foreign-task."
+        )
     if caller.did and record is None:
         result.remarks.append("The registry does not list it.")
 

@@ -58,6 +58,9 @@ def _jws(receipt: dict[str, Any], field: str, signer: Signer) -> bool:
             continue
         if name in receipt and signed.claims.get(claim) != receipt[name]:
             raise ValueError(f"its `{claim}` is not the receipt's `{name}`")
+    copy = receipt.get("redacted_proof")
+    if field == "answer_proof" and copy is not None and not proof.answers_copy(signed.claims, str(copy)):
+        raise ValueError("it is not the answer to its `redacted_proof`")
     ours = (same is _OF_CALL) == (receipt.get("action") == "a2a_send")
     issuer = signed.claims.get("iss")
     if (key := _key(issuer, signer if ours else None)) and not signed.signed_by([key]):

@@ -31,7 +31,7 @@ def timeline(receipts: Iterable[dict[str, Any]]) -> list[Step]:
     by_call: dict[str, Step] = {}
     for _, receipt in sorted(unique.items()):
         side = "send" if receipt.get("action") == "a2a_send" else "receive"
-        name = repr([receipt.get(key) for key in ("call", "part", "events")])
+        name = repr([receipt.get(key) for key in ("call", "part", "events", "final_status")])
         step = by_call.get(name) if "call" in receipt else None
         if step is None or getattr(step, side):
             steps.append(step := Step())

@@ -123,7 +123,7 @@ class Server:
             await asyncio.to_thread(tracer.close)
 
     def _warn(self) -> None:
-        """Of what is new, since the registry file may change often."""
+        """Logs only the warnings that are new, since the registry file may change often."""
         found = warnings(self._loaded)
         for warning in found:
             if warning not in self._warned:
@@ -166,7 +166,7 @@ def _registry_file(config: Config) -> FileRegistry:
 
 
 def _import_ahead(config: Config) -> None:
-    """The slow imports that this config is sure to need, so that no call waits for them."""
+    """Makes the slow imports that this config is sure to need, so that no call waits for them."""
     for agent in config.agents.values():
         if agent.callers.require_delegation or any(skill.delegation for skill in agent.skills.values()):
             import_module("eth_account")

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from yarl import URL
 
 from a2a_proxy.wire.cards import Listed
+from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.traffic import Binding
 
 
@@ -58,7 +59,7 @@ def of_own_agent(listed: list[Listed], agent_url: URL, public: str) -> dict[List
             home = origin.with_port(url.port) if url.host in truthful else origin
             suffix, upstream = _suffix(entry, url, base), home.with_path(url.raw_path, encoded=True)
         found[entry] = _interface(entry, url, suffix, upstream, trusted=True)
-    return found
+    return _leading_to_the_agent(found)
 
 
 def of_peer(listed: list[Listed], peer_url: URL, trusted: bool) -> dict[Listed, Interface]:
@@ -74,7 +75,7 @@ def of_peer(listed: list[Listed], peer_url: URL, trusted: bool) -> dict[Listed, 
             suffix = _suffix(entry, url, peer_url.raw_path.rstrip("/"))
             near = (url.scheme, url.host, url.port) == (peer_url.scheme, peer_url.host, peer_url.port)
         found[entry] = _interface(entry, url, suffix, upstream, trusted and near)
-    return found
+    return _leading_to_the_agent(found)
 
 
 def locate(interfaces: Iterable[Interface], method: str, path: str, version: str) -> Interface | None:
@@ -120,6 +121,24 @@ def web_url(text: object) -> URL | None:
 def segment(text: str) -> str:
     """Text as one path segment. A DID keeps its colons."""
     return quote(text, safe=":" if text.startswith("did:") else "")
+
+
+def is_proxys_tenant(binding: Binding, tenant: str) -> bool:
+    """gRPC has no path, so there the proxy's cards give one as the tenant."""
+    return binding is Binding.GRPC and tenant.startswith("/")
+
+
+def _leading_to_the_agent(found: dict[Listed, Interface]) -> dict[Listed, Interface]:
+    """Drops 0.3 at a URL where the agent is a tenant, since such a call would reach the default tenant."""
+    every = found.values()
+    as_tenant = {
+        (i.binding, i.upstream) for i in every if i.tenant and not is_proxys_tenant(i.binding, i.tenant)
+    }
+    as_default = {(i.binding, i.upstream) for i in every if i.version == V10 and not i.tenant}
+    closed = as_tenant - as_default
+    return {
+        entry: i for entry, i in found.items() if i.version == V10 or (i.binding, i.upstream) not in closed
+    }
 
 
 def _parsed(listed: list[Listed]) -> dict[Listed, URL]:

@@ -16,12 +16,12 @@ def check(descriptor: Any, body: bytes, max_depth: int, max_values: int) -> None
     What is malformed is left to the parser.
     """
     count, todo = 0, [(descriptor, 0, len(body), 1)]
-    with suppress(IndexError):
-        while todo:
-            descriptor, at, end, depth = todo.pop()
-            if depth > max_depth:
-                raise too_deep(max_depth)
-            nested = _message_fields(descriptor)
+    while todo:
+        descriptor, at, end, depth = todo.pop()
+        if depth > max_depth:
+            raise too_deep(max_depth)
+        nested = _message_fields(descriptor)
+        with suppress(IndexError):  # Bytes inside an unknown group need not be a message.
             while at < end:
                 if (count := count + 1) > max_values:
                     raise too_many_values(max_values)

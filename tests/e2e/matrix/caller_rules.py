@@ -3,7 +3,7 @@
 from hashlib import sha256
 
 from a2a_proxy.plugins import Refuse
-from tests.e2e.matrix.table import INBOUND, NOT_A2A, OUTBOUND, SIGNED_BY_PROXY, Gap, row
+from tests.e2e.matrix.table import INBOUND, NOT_A2A, OUTBOUND, Gap, row
 from tests.e2e.policy.issuer import Issuer
 from tests.support.caller import ENVELOPE, UNSIGNED
 from tests.support.names import did
@@ -87,22 +87,23 @@ async def isolate(cell):
     await cell.admits("get", hers.task, name="bob")
 
 
-@row("callers.allow_unsigned_task_access: not to a task that a proof started", NOT_A2A, SIGNED_BY_PROXY)
+@row("callers.allow_unsigned_task_access: not to a task that a proof started", NOT_A2A)
 async def unsigned_access_to_a_proofs_task(cell):
     await cell.open({"callers": {"allow_unsigned_task_access": True, "min_trust": 50}})
     task = (await cell.admits(text="ask")).task
+    unsigned = await cell.signing(UNSIGNED)
 
-    await cell.refuses("TASK_NOT_FOUND", "cancel", task, sign=UNSIGNED)
+    await cell.refuses("TASK_NOT_FOUND", "cancel", task, **unsigned)
     await cell.reload({"callers": {"isolate_tasks": False}})
     for operation in ("get", "cancel", "subscribe"):
         for named in (task, "unknown"):
-            await cell.refuses("SIGNATURE_REQUIRED", operation, named, sign=UNSIGNED)
+            await cell.refuses("SIGNATURE_REQUIRED", operation, named, **unsigned)
 
 
-@row("callers.allow_unsigned_task_access: to one of an envelope", NOT_A2A, SIGNED_BY_PROXY, NO_ENVELOPE)
+@row("callers.allow_unsigned_task_access: to one of an envelope", NOT_A2A, NO_ENVELOPE)
 async def unsigned_access_to_an_envelopes_task(cell):
     await cell.open({"callers": {"allow_unsigned_task_access": True, "min_trust": 50}})
-    task = (await cell.admits(text="ask", sign=ENVELOPE)).task
+    task = (await cell.admits(text="ask", **await cell.signing(ENVELOPE))).task
 
     await cell.admits("get", task, sign=UNSIGNED)
     await cell.reload({"callers": {"isolate_tasks": False}})
@@ -208,10 +209,10 @@ async def spend(cell):
 async def refund(cell):
     await cell.open(PRICED | {"interceptors": [f"{__name__}:intercept"]})
     two_calls = grant(limit="2 USD", nonce="trip")
-    await cell.admits(delegation=two_calls)
+    task = (await cell.admits(delegation=two_calls)).task
 
     await cell.refuses("CALLER_DENIED", delegation=two_calls, headers={"X-Refuse": "yes"})
-    await cell.agent.stop()
+    await cell.stop_agent(task)
     await cell.request(delegation=two_calls).send()
 
     assert (await cell.guard.admin(f"/api/grants/{USER.address}/trip")).json["spent"] == {"USD": "1.00"}

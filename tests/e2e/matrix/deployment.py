@@ -30,10 +30,12 @@ class Deployment:
     """
 
     def __init__(self, start, directory, path, binding):
-        self.start, self.directory, self.path, self.binding = start, directory, path, binding
+        self.start, self.directory = start, directory
+        self.binding, self.version = (*binding.split(), "1.0")[:2]
         self.outbound, self.gateway, self.by_capability = (
             path in kind for kind in (OUTBOUND, GATEWAY, BY_CAPABILITY)
         )
+        self._is_unsigned = False
         self.agents, self.guards, self.proxies = {}, {}, []
         self.registry = {name: {"did": did(name), **entry} for name, entry in CALLERS.items() if entry}
 
@@ -45,7 +47,7 @@ class Deployment:
         spare: adds a second agent with the capability, and a lower score
         guarded: whether a peer has a proxy of its own. By default only those of an outbound proxy have
         relay: puts a relay, `self.relay`, in front of the peer's proxy
-        tenant: the one in the agent's card
+        tenant: the one of the 1.0 interface in the agent's card
         """
         self._config = config
         has_peers = self.outbound or self.gateway
@@ -86,7 +88,9 @@ class Deployment:
             url, target = self.front.url("gate") + base, "/gate" + base
         else:
             url, target = self.front.url("hotels"), "/hotels"
-        caller = Caller(name, url, audience, "1.0", "HTTP+JSON" if self._has_paths else "JSONRPC", sign=sign)
+        caller = Caller(
+            name, url, audience, self.version, "HTTP+JSON" if self._has_paths else "JSONRPC", sign=sign
+        )
         headers = options.pop("headers", {})
         if tenant and not self._has_paths:
             options["params"] = {"tenant": tenant, **options.get("params", {})}
@@ -104,6 +108,13 @@ class Deployment:
             request.url = url + suffix
         return request
 
+    async def signing(self, sign):
+        """Returns the option with which a call has these signatures. An outbound proxy is set to them."""
+        if self.outbound:
+            self._is_unsigned = not sign
+            await self.reload(targets={"sign": list(sign)})
+        return {"sign": sign}
+
     async def admits(self, *arguments, **options):
         """Makes a call that must reach an agent once, and returns the reply."""
         before = len(self.seen)
@@ -118,7 +129,9 @@ class Deployment:
     async def refuses_request(self, reason, request):
         before = len(self.seen)
         reply = await request.send()
-        assert (reply.refusal, len(self.seen)) == (reason, before), reply
+        # An outbound proxy that signs nothing cannot tell who wrote an error, and so drops `Trust-Refusal`.
+        named = reply.error["message"].partition(":")[0] if self._is_unsigned else reply.refusal
+        assert (named, len(self.seen)) == (reason, before), reply
         return reply
 
     async def refuses_peer(self, reason, rule):
@@ -132,6 +145,17 @@ class Deployment:
         calling = asyncio.create_task(self.request(operation, text="hold", **options).send())
         await eventually(lambda: self.agents[agent].seen[before:] and self.agents[agent].seen[-1].body)
         return calling
+
+    async def stop_agent(self, task):
+        """Stops the agent that has `task`, so that the proxies learn only on connecting that it is gone."""
+
+        async def noticed():
+            return (await self.request("get", task).send()).refusal == "AGENT_UNREACHABLE"
+
+        await self.agent.stop()
+        if self.binding == "GRPC":  # A channel takes a moment to notice, and a call meanwhile may have left.
+            await eventually(noticed)
+            await self.front.admin(f"/api/cache/{did('nobody')}", "DELETE")  # This ends the passing over.
 
     @property
     def seen(self):
@@ -153,7 +177,8 @@ class Deployment:
     def _agent(self, name, tenant):
         if self.binding == "HTTP":
             return Stub(_service)
-        agent = Agent(name, pairs=[("1.0", self.binding)])
+        versions = dict.fromkeys(["1.0", self.version] if tenant else [self.version])
+        agent = Agent(name, pairs=[(version, self.binding) for version in versions])
         for card in (agent.card, agent.extended_card):
             card.supported_interfaces[0].tenant = tenant
         return agent

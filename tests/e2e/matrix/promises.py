@@ -6,7 +6,7 @@ import grpc
 
 from a2a_proxy.crypto import envelope
 from tests.e2e.matrix.caller_rules import KEYS
-from tests.e2e.matrix.table import GATEWAY, INBOUND, NO_TARGETS, NOT_A2A, SIGNED_BY_PROXY, Gap, row
+from tests.e2e.matrix.table import BINDINGS, GATEWAY, INBOUND, NO_TARGETS, NOT_A2A, Gap, row
 from tests.e2e.trust.audit import exported
 from tests.support.caller import UNSIGNED
 from tests.support.leaks import readable
@@ -16,7 +16,7 @@ from tests.support.waiting import eventually
 
 NO_QUERY = Gap("gRPC has no query", bindings=("GRPC",))
 NOT_VERIFIED_HERE = Gap("only an outbound proxy verifies answers", (*INBOUND, *GATEWAY))
-NO_FINAL_STATUS = Gap("only a gRPC stream ends with a status", bindings=("JSONRPC", "HTTP+JSON", "HTTP"))
+NO_FINAL_STATUS = Gap("only a gRPC stream ends with a status", bindings=tuple(set(BINDINGS) - {"GRPC"}))
 
 
 @row("Transparent")
@@ -30,18 +30,21 @@ async def transparent(cell):
     assert "Gr" in str(reply.json) and all(word in str(streamed.events) for word in ("one", "two", "three"))
 
 
-@row("Default deny", NOT_A2A)
+@row("Default deny")
 async def default_deny(cell):
     await cell.open()
     request = cell.request()
-    request.body = b"[\xff"
+    if cell.binding == "HTTP":
+        request.url += "/%2e%2e/admin"
+    else:
+        request.body = b"[\xff"
     await cell.refuses_request("MALFORMED_REQUEST", request)
 
 
-@row("Default deny: a caller with no credential", SIGNED_BY_PROXY)
+@row("Default deny: a caller with no credential")
 async def no_credential(cell):
     await cell.open()
-    await cell.refuses("SIGNATURE_REQUIRED", sign=UNSIGNED)
+    await cell.refuses("SIGNATURE_REQUIRED", **await cell.signing(UNSIGNED))
 
 
 @row("Absent is not invalid")
@@ -86,6 +89,8 @@ async def yours_only(cell):
         await cell.refuses("TASK_NOT_FOUND", operation, hers.task, name="bob")
     await cell.refuses("TASK_NOT_FOUND", name="bob", context=hers.context)
     await cell.refuses("TASK_NOT_FOUND", name="bob", referenceTaskIds=[hers.task])
+    if cell.version == "0.3":  # It has no task list.
+        return
     listed = [(await cell.admits("list", name=name)).result.get("tasks", []) for name in ("alice", "bob")]
     assert [[task["id"] for task in tasks] for tasks in listed] == [[hers.task], []]
 
@@ -132,20 +137,26 @@ async def callers_secret(cell):
         assert "s3cret" not in readable(file.read_text(), proxy.logs)
         assert {"call", "request_hash", "answer_proof"} <= receipt.keys()
 
+    await cell.reload({"callers": {"api_key": {"name": "pageToken"}}})
+    await cell.admits(query="pageToken=ann-s3cret")
+    assert "s3cret" not in readable(await cell.guard.receipts())
+
 
 @row("On record: without the key that the proxy put in the query", NO_QUERY, NO_TARGETS)
 async def proxys_secret(cell):
     (secret := cell.directory / "secret").write_text("s3cret")
-    key = {"api_key": {"file": str(secret), "in": "query", "name": "key"}}
-    await cell.open(targets={"credentials": {did("hotels"): key}})
+    await cell.open()
 
-    await cell.admits()
+    for name in ("key", "pageToken"):  # The second is also a parameter of A2A's.
+        key = {"api_key": {"file": str(secret), "in": "query", "name": name}}
+        await cell.reload(targets={"credentials": {did("hotels"): key}})
+        await cell.admits()
+        assert cell.seen[-1].path.endswith(f"?{name}=s3cret")
 
-    assert cell.seen[0].path.endswith("?key=s3cret")
     for proxy in cell.proxies:
-        file, [receipt] = await exported(proxy)
+        file, receipts = await exported(proxy)
         assert "s3cret" not in readable(file.read_text(), proxy.logs)
-        assert {"call_proof", "redacted_proof"} & receipt.keys(), "the caller's signature is kept"
+        assert [len({"call_proof", "redacted_proof"} & each.keys()) for each in receipts] == [1, 1]
 
 
 @row("On record: a changed answer is not passed on", NOT_VERIFIED_HERE)
@@ -178,6 +189,8 @@ async def final_status(cell):
         return reply.phrase.partition(":")[0] or reply.status
 
     assert [await stream(False), await stream(True)] == ["OK", "AGENT_TIMEOUT"]
+    for proxy in cell.proxies:
+        await proxy.logged(event="call", final_status=grpc.StatusCode.DEADLINE_EXCEEDED.value[0])
     assert await stream(False, code=grpc.StatusCode.NOT_FOUND) == "RESPONSE_NOT_VERIFIED"
     assert await stream(True, code=grpc.StatusCode.OK) == "RESPONSE_NOT_VERIFIED"
     assert await stream(True, code=grpc.StatusCode.NOT_FOUND) == "RESPONSE_NOT_VERIFIED"

@@ -1,6 +1,6 @@
 """Rows for how a request is read, and for what the agent is told of it."""
 
-from tests.e2e.matrix.table import NOT_A2A, Gap, row
+from tests.e2e.matrix.table import BINDINGS, NOT_A2A, OF_03, Gap, row
 
 NOT_PARSED = Gap("`protocol: http` parses no body", bindings=("HTTP",))
 
@@ -10,7 +10,7 @@ def tenant_of(seen):
     return seen.path.split("/")[2] if seen.path.startswith("/rest/") else seen.params.tenant
 
 
-@row("tenant: only the one in the agent's card", NOT_A2A)
+@row("tenant: only the one in the agent's card", NOT_A2A, Gap("A2A 0.3 has no tenants", bindings=OF_03))
 async def tenant(cell):
     await cell.open(tenant="open")
     task = (await cell.admits(tenant="open")).task
@@ -26,9 +26,21 @@ async def tenant(cell):
 @row("tenant: none, where the card has none", NOT_A2A)
 async def no_tenant(cell):
     await cell.open()
-    reply = await cell.refuses("AGENT_NOT_FOUND", tenant="locked")
+    reply = await cell.refuses("AGENT_NOT_FOUND", params={"tenant": "locked"})
     assert "tenant" in reply.error["message"]
+    await cell.refuses("AGENT_NOT_FOUND", tenant="locked")
     await cell.admits()
+
+
+@row(
+    "tenant: A2A 0.3 does not reach the default one",
+    Gap("only A2A 0.3 cannot name a tenant", bindings=tuple(set(BINDINGS) - set(OF_03))),
+)
+async def default_tenant(cell):
+    """The agent's card lists 0.3, with no tenant, at the URL of its interface for 1.0."""
+    await cell.open(tenant="open")
+    await cell.refuses("AGENT_NOT_FOUND")
+    await cell.refuses("AGENT_NOT_FOUND", params={"tenant": "open"})
 
 
 @row("headers: those that servers read differently are refused")
@@ -71,6 +83,10 @@ async def depth(cell):
     for levels in (12, 40):
         reply = await cell.refuses("TOO_LARGE", metadata=nested(levels))
         assert "limits.depth" in reply.error["message"]
+    if cell.binding == "GRPC":
+        padded = cell.request(metadata=nested(20))
+        padded.body += bytes.fromhex("7b1201807c")  # This is an unknown group, which protobuf skips.
+        await cell.refuses_request("TOO_LARGE", padded)
 
 
 @row("limits.values", NOT_PARSED)
@@ -113,6 +129,7 @@ async def extended_card(cell):
     await cell.open()
     listener = cell.front.config["outbound" if cell.outbound else "inbound"]
 
-    [listed] = (await cell.admits("extended_card")).result["supportedInterfaces"]
+    card = (await cell.admits("extended_card")).result
 
-    assert listener["grpc_listen" if cell.binding == "GRPC" else "listen"] in listed["url"]
+    [url] = {each["url"] for each in (card, *card.get("supportedInterfaces", ())) if "url" in each}
+    assert listener["grpc_listen" if cell.binding == "GRPC" else "listen"] in url

@@ -10,7 +10,9 @@ BY_DID = ("outbound by DID", "gateway by DID")
 BY_CAPABILITY = ("outbound by capability", "gateway by capability")
 
 PATHS = (*INBOUND, *OUTBOUND, *GATEWAY)
-BINDINGS = ("JSONRPC", "HTTP+JSON", "GRPC", "HTTP")  # The last is `protocol: http`.
+# These are of A2A 1.0 unless they say otherwise, and `HTTP` is `protocol: http`.
+OF_03 = ("JSONRPC 0.3", "HTTP+JSON 0.3")
+BINDINGS = ("JSONRPC", "HTTP+JSON", "GRPC", *OF_03, "HTTP")
 
 
 class Gap(NamedTuple):
@@ -34,7 +36,6 @@ NO_CAPABILITY = Gap("a capability never leads to a service that is not A2A", BY_
 NOT_A2A = Gap("`protocol: http` has no messages, tasks, tenants or cards", bindings=("HTTP",))
 NO_TARGETS = Gap("an inbound call goes to the agent's own `url`, and not to a peer", INBOUND)
 ONE_CANDIDATE = Gap("only a capability has a second candidate", (*INBOUND, *BY_DID))
-SIGNED_BY_PROXY = Gap("the outbound proxy signs each call itself, afresh", OUTBOUND)
 
 ROWS = []
 

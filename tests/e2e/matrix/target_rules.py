@@ -1,12 +1,16 @@
 """Rows for the rules on which peer gets a call, and with which credential."""
 
-from tests.e2e.matrix.table import NO_TARGETS, NOT_A2A, ONE_CANDIDATE, OUTBOUND, Gap, row
+import asyncio
+
+from tests.e2e.matrix.table import GATEWAY, NO_TARGETS, NOT_A2A, ONE_CANDIDATE, OUTBOUND, Gap, row
 from tests.e2e.policy.issuer import Issuer
 from tests.support.names import did
 from tests.support.stub import Stub
 from tests.support.waiting import eventually
 
-ALWAYS_SIGNS = Gap("a service that is not A2A has no card, and must always sign", bindings=("HTTP",))
+ALWAYS_SIGNS = Gap(
+    "an outbound proxy always needs the signature of a service that is not A2A", OUTBOUND, ("HTTP",)
+)
 
 
 def on_the_peer(rule, reason, targets=None, **entry):
@@ -91,13 +95,9 @@ async def token_renewal(cell):
 
 
 async def with_the_best_dead(cell, rules=None):
-    """The proxies know the agent's card, and learn only on connecting that it is gone."""
     await cell.open(rules, spare=True)
     task = (await cell.admits(text="ask")).task
-    await cell.agent.stop()
-    if cell.binding == "GRPC":  # A channel takes a moment to notice, and a call meanwhile may have left.
-        await cell.request("get", task).send()
-        await cell.front.admin(f"/api/cache/{did('spare')}", "DELETE")  # This ends the passing over.
+    await cell.stop_agent(task)
     return task
 
 
@@ -110,6 +110,7 @@ async def failover(cell):
     assert [seen.context for seen in cell.agents["spare"].seen] == ["my own"]
     receipt = (await cell.front.receipts())[0]
     assert (receipt.get("peer") or receipt["callee"], receipt["outcome"]) == (did("spare"), "ANSWERED")
+    await cell.front.logged(event="failover", peer=did("hotels"), request_id=receipt["request_id"])
     await cell.refuses("TASK_NOT_FOUND", name="bob", context="my own")
     await cell.admits("get", reply.task)
 
@@ -155,6 +156,34 @@ async def leaves_after_failover(cell):
     [receipt] = await eventually(lambda: cell.front.receipts(outcome="CALLER_LEFT"))
     logged = await cell.front.logged(event="call", request_id=receipt["request_id"])
     assert (receipt.get("peer") or receipt["callee"], logged["outcome"]) == (did("spare"), "CALLER_LEFT")
+
+
+@row(
+    "failover: a signed refusal stays on record if the caller leaves before the next attempt",
+    NOT_A2A,
+    ONE_CANDIDATE,
+    Gap("a gateway gets no signed answers", GATEWAY),
+)
+async def leaves_during_failover(cell):
+    slow = await cell.start(Stub(lambda _: asyncio.Event().wait()))
+    slow.card = None
+    cell.registry["slow"] = {
+        "did": did("slow"),
+        "url": slow.url,
+        "trust_score": 70,
+        "capabilities": ["booking"],
+    }
+    await cell.open()
+    await cell.stop_agent((await cell.admits()).task)
+    calling = asyncio.create_task(cell.request().send())
+    await eventually(lambda: slow.seen)
+
+    calling.cancel()
+
+    await eventually(lambda: cell.front.receipts(outcome="CALLER_LEFT"))
+    left, refused, *_ = await cell.front.receipts()
+    assert (refused["request_id"], refused["outcome"]) == (left["request_id"], "AGENT_UNREACHABLE")
+    assert "answer_proof" in refused
 
 
 @row("affinity", NOT_A2A, ONE_CANDIDATE)

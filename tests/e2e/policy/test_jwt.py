@@ -64,6 +64,7 @@ async def test_tokens_as_issuers_write_them(hotel, issuer):
         "several audiences": issuer.token(aud=["flights", "hotels"]),
         "more scopes": issuer.token(scope="openid rooms"),
         "scp": issuer.token(scope=None, scp=["rooms"]),
+        "claims that no rule needs, of any type": issuer.token(iat="now", jti=7),
         "a clock that is ahead": issuer.token(nbf=time.time() + 10),
     }
     assert {name: await refusal(scene, token) for name, token in tokens.items()} == dict.fromkeys(tokens)

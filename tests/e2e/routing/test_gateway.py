@@ -173,3 +173,16 @@ async def test_a_service_that_is_not_a2a(three):
     reply = await request.send()
 
     assert (reply.status, three.agents["best"].seen[-1].path) == (200, "/x?y")
+
+
+async def test_another_proxy_calls_a_service_through_it(three, run_proxy):
+    """That proxy first asks for the service's health, unsigned."""
+    three.entries["best"]["protocol"] = "http"
+    proxy = await gateway(three)
+    entry = {"did": did("gate"), "url": proxy.url("gate") + BEST, "protocol": "http"}
+    sidecar = await run_proxy({"agents": {"alice": {"targets": {}}}}, registry=[entry])
+
+    reply = await fetch(sidecar.via("alice", f"/did/{did('gate')}/x"))
+
+    assert (reply.status, reply.info["responseVerified"]) == (200, True)
+    assert (await fetch(f"{proxy.url('gate')}/did/{did('stranger')}/health")).refusal == "AGENT_NOT_FOUND"

@@ -2,19 +2,25 @@
 
 import asyncio
 import json
+from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 
 import aiohttp
+import grpc
 import pytest
 
 from a2a_proxy.crypto.encoding import digest
+from a2a_proxy.receipts import evidence
+from a2a_proxy.receipts.lines import Signer
 from tests.e2e.trust import test_tampering as tampering
 from tests.e2e.trust.audit import exported, replayed
+from tests.e2e.wire.rpc import DONE, Channel, GrpcStub
 from tests.support import stub
 from tests.support.caller import BOTH, ENVELOPE, PROOF, UNSIGNED
 from tests.support.exchange import Request
 from tests.support.leaks import readable
-from tests.support.names import HTTP_PAIRS, PAIRS, did
+from tests.support.names import HTTP_PAIRS, PAIRS, did, identity
 from tests.support.redis import RedisServer
 from tests.support.waiting import eventually
 from tests.support.wallet import Wallet
@@ -261,3 +267,30 @@ async def test_after_a_kill_under_load_every_answer_has_its_receipt(stage, each_
     await scene.inbound.start()
     assert (await scene.caller().call("get", seen[-1][-1])).task == seen[-1][-1]
     assert len((await exported(scene.inbound))[1]) > len(receipts)
+
+
+async def test_a_redacted_proof_cannot_be_paired_with_another_calls_answer(scene):
+    for text in ("one", "two"):
+        request = scene.local().request(text=text)
+        await replace(request, url=request.url + "?key=secret").send()
+    first, second = await scene.outbound.receipts()
+    signer = Signer.of(identity("alice"))
+
+    evidence.check(first, signer, Counter())
+    with pytest.raises(ValueError, match="not the answer to its `redacted_proof`"):
+        evidence.check(
+            first | {name: second[name] for name in ("redacted_proof", "request_hash")}, signer, Counter()
+        )
+
+
+async def test_replay_pairs_the_seal_of_a_grpc_stream_that_fails_after_its_turn(stage, start):
+    async def failing(context):
+        await context.write(DONE)
+        await context.abort(grpc.StatusCode.INTERNAL, "after the end")
+
+    scene = await stage(agent=await start(GrpcStub(failing)), grpc=True)
+    route = {"trust-token": scene.outbound.token("alice"), "trust-target": f"/did/{scene.did}"}
+    await (await start(Channel(scene.outbound, "outbound", metadata=route))).call("SendStreamingMessage")
+
+    [paired] = [step for step in await replayed(scene, "t1") if step["send"] and step["receive"]]
+    assert pick(paired["send"], "final_status", "seal_proof") == (13, paired["receive"]["seal_proof"])

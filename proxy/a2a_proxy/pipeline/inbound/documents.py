@@ -1,5 +1,7 @@
 """What anybody may read of a local agent or a gateway: cards, its DID document, its health and its peers."""
 
+from functools import partial
+
 import orjson
 
 from a2a_proxy.config.models import Agent
@@ -7,9 +9,9 @@ from a2a_proxy.crypto import did
 from a2a_proxy.directory.cards import ResolvedCard
 from a2a_proxy.pipeline.cards import served
 from a2a_proxy.pipeline.context import Context
-from a2a_proxy.pipeline.inbound import authn, gateway
+from a2a_proxy.pipeline.inbound import authn
+from a2a_proxy.pipeline.inbound.routes import find_route, gateway_entrance
 from a2a_proxy.pipeline.routing import discover
-from a2a_proxy.pipeline.routing.local import LocalRoute
 from a2a_proxy.pipeline.routing.route import Route
 from a2a_proxy.wire import cards, interfaces
 from a2a_proxy.wire.cards import Card
@@ -18,23 +20,20 @@ from a2a_proxy.wire.traffic import Reply, json_reply
 
 async def reply(ctx: Context, agent: Agent, path: str) -> Reply | None:
     """Returns the document at a path under the agent's own, or None if the path is not that of one."""
-    name = path.removesuffix("/")
-    if name in interfaces.DID_PATHS:
+    if path.removesuffix("/") in interfaces.DID_PATHS:
         ctx.record.document = "did"
         public = ctx.runtime.public_urls[agent.name]
         return json_reply(orjson.dumps(did.document(agent.did, agent.identity.key.public, public)))
-    if name == interfaces.HEALTH_PATH:
-        ctx.record.document = "health"
-        if agent.url:
-            await LocalRoute(ctx, agent).check_health()
-        return json_reply(b'{"status":"ok"}')
-    if not agent.gateway:
-        has_card = name in cards.PATHS and agent.protocol == "a2a"
-        return await _card_reply(ctx, agent, LocalRoute(ctx, agent)) if has_card else None
-    if name == "/discover":
-        return await discover.reply(ctx, gateway.entrance(ctx, agent))
-    route, rest = gateway.find_route(ctx, agent, path)
-    return await _card_reply(ctx, agent, route) if rest in cards.PATHS else None
+    if agent.gateway and path.removesuffix("/") == "/discover":
+        return await discover.reply(ctx, gateway_entrance(ctx, agent))
+    if agent.gateway and path.removesuffix("/") == interfaces.HEALTH_PATH:
+        return await _health(ctx, None)
+    route, rest = find_route(ctx, agent, path)
+    if rest.removesuffix("/") == interfaces.HEALTH_PATH:
+        return await _health(ctx, route)
+    if rest.removesuffix("/") in cards.PATHS and agent.protocol == "a2a":
+        return await route.card_reply(partial(served_card, agent, route))
+    return None
 
 
 async def served_card(agent: Agent, route: Route, source: ResolvedCard, card: Card) -> Card:
@@ -42,7 +41,9 @@ async def served_card(agent: Agent, route: Route, source: ResolvedCard, card: Ca
     return served.as_agent(agent, source, card, await route.mount(card), authn.security_schemes(agent))
 
 
-async def _card_reply(ctx: Context, agent: Agent, route: Route) -> Reply:
-    ctx.record.document = "card"
-    source = await route.card()
-    return served.reply(ctx.call.request, await served_card(agent, route, source, source.card))
+async def _health(ctx: Context, route: Route | None) -> Reply:
+    """A gateway itself has no route to check."""
+    ctx.record.document = "health"
+    if route:
+        await route.check_health()
+    return json_reply(b'{"status":"ok"}')

@@ -10,7 +10,7 @@ from a2a_proxy.pipeline.dispatch import Sender
 from a2a_proxy.pipeline.inbound import interceptors
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
 from a2a_proxy.pipeline.inbound.claim import Admission
-from a2a_proxy.pipeline.inbound.ownership import OwnerRecorder, Ownership
+from a2a_proxy.pipeline.inbound.ownership import Ownership
 from a2a_proxy.pipeline.inbound.response_signer import ResponseSigner
 from a2a_proxy.pipeline.inbound.task_list import TaskLister
 from a2a_proxy.pipeline.routing.route import Upstream
@@ -34,7 +34,6 @@ class Forwarder(Sender):
     async def intercept(self) -> None:
         if self._agent.interceptors:
             await interceptors.run(self._ctx.call, self._agent, self._admission.facts, self._admission.skill)
-        self._ctx.record.lane = "admitted"
 
     async def send(self, upstream: Upstream, request: Request) -> Answer:
         ctx, agent, ownership = self._ctx, self._agent, self._admission.ownership
@@ -43,7 +42,7 @@ class Forwarder(Sender):
             reply = await TaskLister(ctx.runtime.store, agent, call, ownership.owner, forward).reply()
         else:
             reply = await self._forward(upstream, request)
-        owners = OwnerRecorder(ownership, self._admission.skill, ctx.runtime.config.retention.owners)
+        owners = partial(ownership.steps, self._admission.skill, ctx.runtime.config.retention.owners)
         return Answer(reply, ResponseSigner(ctx, agent), (owners,))
 
     async def moved_to(self, upstream: Upstream) -> Sender | None:

@@ -7,14 +7,14 @@ from a2a_proxy.crypto import jws, proof
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.dispatch import dispatch
-from a2a_proxy.pipeline.inbound import authn, documents, gateway
+from a2a_proxy.pipeline.inbound import authn, documents
 from a2a_proxy.pipeline.inbound.authorize import authorize, require_credential
 from a2a_proxy.pipeline.inbound.claim import claim
 from a2a_proxy.pipeline.inbound.forwarder import Forwarder
 from a2a_proxy.pipeline.inbound.response_signer import ResponseSigner
+from a2a_proxy.pipeline.inbound.routes import find_route
 from a2a_proxy.pipeline.respond import Direction
-from a2a_proxy.pipeline.routing.local import LocalRoute
-from a2a_proxy.pipeline.routing.route import Route, grpc_path
+from a2a_proxy.pipeline.routing.route import grpc_path
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.traffic import PROOF
 
@@ -25,8 +25,7 @@ async def handle(ctx: Context) -> Answer:
     if ctx.call.request.is_read_only and (document := await documents.reply(ctx, agent, path)):
         return Answer(document)
 
-    route: Route
-    route, path = (LocalRoute(ctx, agent), path) if agent.url else gateway.find_route(ctx, agent, path)
+    route, path = find_route(ctx, agent, path)
     routed = await route.decode(path)
     identity = await authn.authenticate(ctx, agent, routed.call)
     require_credential(agent, routed.call, identity)

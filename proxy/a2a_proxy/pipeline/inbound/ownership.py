@@ -88,24 +88,11 @@ class Ownership(NamedTuple):
             else None,
         )
 
-
-class OwnerRecorder:
-    """The hook that makes the caller the owner of an answer's ids. The first owner of an id stays."""
-
-    __slots__ = ("_life", "_named", "_owner", "_recorded", "_skill")
-
-    def __init__(self, ownership: Ownership, skill: str, life: float) -> None:
-        self._owner = ownership.owner
-        self._named = ownership.known  # The first answer renews the life of these too.
-        self._skill = skill
-        self._life = life
-        self._recorded: Mapping[Key, str] = {}  # those of the stream's event before this one
-
-    def __call__(self, outcome: Outcome) -> list[Step]:
-        owner, values, self._named = self._owner, dict(self._named), {}
+    def steps(self, skill: str, life: float, outcome: Outcome) -> list[Step]:
+        """Makes the caller the owner of an answer's ids. The first owner stays, and each use renews it."""
+        owner, values = self.owner, dict(self.known)
         for task in outcome.tasks:
-            values.setdefault(owner.key("task", task), owner.mark + self._skill)
+            values.setdefault(owner.key("task", task), owner.mark + skill)
         for context in outcome.contexts:
             values.setdefault(owner.key("context", context), owner.mark)
-        before, self._recorded = self._recorded, values
-        return [Keep(key, value, self._life) for key, value in values.items() if key not in before]
+        return [Keep(key, value, life) for key, value in values.items()]

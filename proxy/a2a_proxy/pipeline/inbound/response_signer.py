@@ -4,6 +4,7 @@ import time
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import proof
+from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.crypto.keys import Identity
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.proofs import Release, StreamProofs, answer_evidence, seal_evidence
@@ -16,11 +17,12 @@ from a2a_proxy.wire.traffic import PROOF, SEAL, Event, Reply
 class ResponseSigner:
     """For a call that was not signed it signs nothing, and gives only the hashes."""
 
-    __slots__ = ("_call_id", "_codec", "_identity", "_refusal")
+    __slots__ = ("_call_id", "_codec", "_identity", "_redacted", "_refusal")
 
     def __init__(self, ctx: Context, agent: Agent, refusal: str = "") -> None:
         self._codec = ctx.codec
         self._call_id = ctx.record.evidence.get("call", "")
+        self._redacted = ctx.record.evidence.get("redacted_proof")
         self._identity = agent.identity
         self._refusal = refusal
 
@@ -32,6 +34,10 @@ class ResponseSigner:
         evidence = await answer_evidence(reply)
         if self._call_id:
             claims = proof.answer_claims(self._call_id, reply.status, evidence.get("answer_hash"))
+            if (
+                self._redacted
+            ):  # A receipt lacks the call's own JWS then, and this ties the copy to the answer.
+                claims["redacted"] = digest(self._redacted.encode())
             if self._refusal:
                 claims["refusal"] = self._refusal
             token = proof.sign_reply(self._identity, proof.ANSWER, claims, time.time())

@@ -5,7 +5,6 @@ from urllib.parse import unquote
 
 from a2a_proxy.pipeline import origin
 from a2a_proxy.pipeline.answer import Answer
-from a2a_proxy.pipeline.cards import served
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.dispatch import dispatch
 from a2a_proxy.pipeline.outbound import sessions, trust_info
@@ -15,11 +14,10 @@ from a2a_proxy.pipeline.respond import Direction
 from a2a_proxy.pipeline.routing import discover
 from a2a_proxy.pipeline.routing.base_urls import find_route
 from a2a_proxy.pipeline.routing.peer_route import Entrance
-from a2a_proxy.pipeline.routing.route import Route, grpc_path
+from a2a_proxy.pipeline.routing.route import grpc_path
 from a2a_proxy.wire import cards
 from a2a_proxy.wire.interfaces import below
 from a2a_proxy.wire.refusal import Reason, Refusal
-from a2a_proxy.wire.traffic import Reply
 
 
 async def handle(ctx: Context) -> Answer:
@@ -31,9 +29,9 @@ async def handle(ctx: Context) -> Answer:
         return Answer(await sessions.manage(ctx, entrance.agent, managed))
     route, path = find_route(ctx, entrance, path)
     if reading and path in cards.PATHS:
-        return Answer(await _card_reply(ctx, route))
+        return Answer(await route.card_reply(route.relocate))
 
-    ctx.record.caller, ctx.record.lane = caller_of(entrance), "refused"
+    ctx.record.authenticated(caller_of(entrance), {})
     routed = await route.decode(path)
     session = await sessions.load(ctx, entrance.agent, route.capability)
     if not session:  # Nothing is sent while the store, which loading a session would show, is down.
@@ -67,12 +65,6 @@ async def _authenticate(ctx: Context) -> tuple[Entrance, str]:
         "send the content of the agent's targets.token_file as Trust-Token, or start the path with /t/TOKEN"
     )
     raise Refusal(Reason.CREDENTIAL_INVALID, advice)
-
-
-async def _card_reply(ctx: Context, route: Route) -> Reply:
-    ctx.record.document = "card"
-    source = await route.card()
-    return served.reply(ctx.call.request, await route.relocate(source, source.card))
 
 
 OUTBOUND = Direction(handle, CheckedResponse.for_refusal, trust_info.add, shows_addresses=True)

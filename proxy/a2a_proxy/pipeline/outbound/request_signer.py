@@ -23,7 +23,7 @@ from a2a_proxy.policy.facts import ANONYMOUS, SIGNED, Caller
 from a2a_proxy.receipts.model import CallEvidence
 from a2a_proxy.wire import edit, strict_json
 from a2a_proxy.wire.call import Call, Message
-from a2a_proxy.wire.refusal import INVALID_REQUEST, NotSent, Reason, Refusal, malformed
+from a2a_proxy.wire.refusal import INVALID_REQUEST, Reason, Refusal, malformed
 from a2a_proxy.wire.splice import Patch, literal
 from a2a_proxy.wire.traffic import PROOF, Request, Trust
 
@@ -64,17 +64,15 @@ class RequestSigner(Sender):
         assert peer, "every outbound route leads to a peer"
         record, did = ctx.record, peer.entry.did
         ids = session.ids_for(call, did) if session else {}
-        request, trust, evidence = await self._signed(request, did, ids)
+        key = upstream.credential.api_key if upstream.credential else None
+        redact = ctx.codec.may_hold_secret(request, key.location if key else None)
+        request, trust, evidence = await self._signed(request, did, ids, redact)
         if peer.signs:  # Both proxies then log one id.
             request.headers.setdefault(REQUEST_ID, record.request_id)
 
         call_id = evidence.get("call", "")
         record.sending(evidence, ids, expects_proof=peer.signs and bool(call_id))
-        try:
-            reply = await ctx.runtime.transport.send(upstream.interface, request, trust, self._timeout)
-        except NotSent:
-            record.lane = "refused"
-            raise
+        reply = await ctx.runtime.transport.send(upstream.interface, request, trust, self._timeout)
         answer = await response_verifier.verify(ctx, peer, call_id, reply)
         if session:
             return answer._replace(hooks=(partial(session.update, call, did, ids, answer.peer_refusal),))
@@ -83,13 +81,14 @@ class RequestSigner(Sender):
     async def discard(self, answer: Answer) -> None:
         """Each sending that was answered has a receipt. It is made from a copy, since the call goes on."""
         record = replace(self._ctx.record)
+        self._ctx.record.begin_attempt(self._call, record.peer)
         if answer.peer_refusal:
             record.refused_by_peer(answer.peer_refusal, answer.undelivered)
         evidence = await answer.proofs.attest(answer.reply) if answer.proofs else {}
         await audit.store_receipt(replace(self._ctx, record=record), "answer", evidence)
 
     async def _signed(
-        self, request: Request, peer: str, ids: dict[str, str]
+        self, request: Request, peer: str, ids: dict[str, str], redact: bool
     ) -> tuple[Request, Trust, CallEvidence]:
         call, codec, now = self._call, self._ctx.codec, time.time()
         evidence: CallEvidence = {}
@@ -100,10 +99,8 @@ class RequestSigner(Sender):
             )
         if not self._adds_proof:
             return request, {}, evidence
-        claims, redact = await covered(codec, request), codec.may_hold_secret(request)
-        token = proof.sign_call(
-            self._identity, peer, claims, now, self._session.sub if self._session else "", redact
-        )
+        claims, sub = await covered(codec, request), self._session.sub if self._session else ""
+        token = proof.sign_call(self._identity, peer, claims, now, sub, redact)
         return request, {PROOF: token}, proof_evidence(token, claims, redact)
 
     def _with_metadata(

@@ -31,6 +31,7 @@ class CheckedResponse(NamedTuple):
         return cls(ctx.codec, ctx.record.evidence.get("call", ""), {})
 
     async def attest(self, reply: Reply) -> AnswerEvidence:
+        """The evidence is of the reply as it arrived, before `dispatch` rewrote any card in it."""
         return self.evidence
 
     def for_stream(self) -> StreamProofs:
@@ -46,9 +47,10 @@ async def verify(ctx: Context, peer: Peer, call_id: str, reply: Reply) -> Answer
         if token is not None and call_id and peer.keys:
             ctx.record.response_verified = False
             expected = proof.answer_claims(call_id, reply.status, evidence.get("answer_hash"))
-            reason = proof.verify_reply(token, proof.ANSWER, peer.entry.did, peer.keys, expected).get(
-                "refusal"
-            )
+            claims = proof.verify_reply(token, proof.ANSWER, peer.entry.did, peer.keys, expected)
+            if not proof.answers_copy(claims, ctx.record.evidence.get("redacted_proof", "")):
+                ctx.record.evidence.pop("redacted_proof", None)  # Nothing would tie it to this answer.
+            reason = claims.get("refusal")
             ctx.record.response_verified, evidence["answer_proof"], signer = True, token, peer
         elif not (peer.signs and call_id):
             reason = None

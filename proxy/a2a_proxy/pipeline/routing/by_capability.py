@@ -82,12 +82,15 @@ class CapabilityRoute(PeerRoute):
             return None
 
     def affinity(self, upstream: Upstream) -> OutcomeHook | None:
-        return upstream.peer and partial(self._tie, upstream.peer.entry.did, set())
+        return upstream.peer and partial(self._tie, upstream.peer.entry.did)
 
     async def card(self) -> ResolvedCard:
         peer = await self._any_peer()
         self._ctx.record.peer = peer.status
         return peer.card
+
+    async def check_health(self) -> None:
+        await self._any_peer()
 
     def _cards(self) -> Iterator[Awaitable[ResolvedCard]]:
         yield self._generic_card()
@@ -108,14 +111,10 @@ class CapabilityRoute(PeerRoute):
             return peer
         raise Refusal(Reason.AGENT_NOT_FOUND, "its card would list nothing")
 
-    def _tie(self, did: str, tied: set[Key], outcome: Outcome) -> Sequence[Step]:
-        """Ties the ids of an answer to a peer. `tied` holds those of the stream's event before this one."""
-        pins = {self._pin("task", task) for task in outcome.tasks}
-        pins.update(self._pin("context", context) for context in outcome.contexts)
-        new = pins - tied
-        tied.clear()
-        tied.update(pins)
-        return [Keep(pin, did, self._ctx.runtime.config.retention.owners) for pin in new]
+    def _tie(self, did: str, outcome: Outcome) -> Sequence[Step]:
+        pins = [self._pin("task", task) for task in outcome.tasks]
+        pins += [self._pin("context", context) for context in outcome.contexts]
+        return [Keep(pin, did, self._ctx.runtime.config.retention.owners) for pin in pins]
 
     def _pin(self, kind: str, identifier: str) -> Key:
         return keys.affinity(f"{self._entrance.agent.did} {self._base.name}", kind, identifier)

@@ -38,6 +38,9 @@ class DidRoute(PeerRoute):
             raise Refusal(Reason.AGENT_NOT_FOUND, f"{peer.entry.did} is not an A2A agent, and has no card")
         return peer.card
 
+    async def check_health(self) -> None:
+        await self._peer()
+
     def _cards(self) -> Iterator[Awaitable[ResolvedCard]]:
         yield self._card()
         yield self._other_versions_card()

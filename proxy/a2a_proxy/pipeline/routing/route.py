@@ -1,13 +1,13 @@
 """The route and decode phases: from a request's path to a call, and from that to its upstream."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import NamedTuple
 
 from a2a_proxy.config.models import Credential, Targets
 from a2a_proxy.directory.cards import ResolvedCard
 from a2a_proxy.pipeline.answer import OutcomeHook
-from a2a_proxy.pipeline.cards import relocation
+from a2a_proxy.pipeline.cards import relocation, served
 from a2a_proxy.pipeline.cards.relocation import Mount
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.routing.peers import Peer
@@ -18,7 +18,10 @@ from a2a_proxy.wire.codecs import CODECS
 from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
-from a2a_proxy.wire.traffic import TARGET
+from a2a_proxy.wire.traffic import TARGET, Reply
+
+# This makes a card fit to serve, given the public card of the same agent.
+RewriteCard = Callable[[ResolvedCard, Card], Awaitable[Card]]
 
 
 class RoutedCall(NamedTuple):
@@ -76,6 +79,15 @@ class Route(ABC):
     async def card(self) -> ResolvedCard:
         """Returns the card that is served under the base URL."""
 
+    async def card_reply(self, rewrite: RewriteCard) -> Reply:
+        self._ctx.record.document = "card"
+        source = await self.card()
+        return served.reply(self._ctx.call.request, await rewrite(source, source.card))
+
+    @abstractmethod
+    async def check_health(self) -> None:
+        """Raises Refusal unless there is an upstream that can take calls."""
+
     async def relocate(self, source: ResolvedCard, card: Card) -> Card:
         """Points the interfaces of `card`, which came from the same agent as `source`, at this route."""
         return relocation.relocate(source, card, await self.mount(card))
@@ -102,24 +114,24 @@ def interface_for(call: Call, card: ResolvedCard, located: Interface | None = No
     its own agent's card lists. Raises AGENT_NOT_FOUND.
     """
     tenant = CODECS[call.binding].stated_tenant(call)
+    if call.version != V10 and (tenant or (located and located.tenant)):
+        advice = (
+            "A2A 0.3 cannot name a tenant; call with none, or with A2A 1.0 where the agent's card has one"
+        )
+        raise Refusal(Reason.AGENT_NOT_FOUND, advice)
     if located and located.tenant == tenant:
         return located
-    version = located.version if located else call.version
-    fitting = [
-        each
-        for each in card.interfaces
-        if each.binding is call.binding
-        and each.version == version
-        and (not located or each.suffix == located.suffix)
-    ]
-    for each in fitting:
-        if each.tenant == tenant:
-            return each
-    if fitting and tenant:
-        advice = f"the tenant {quoted(tenant)} is not in this agent's card; send the one that is, or none"
+    fitting = [each for each in card.interfaces if each.binding is call.binding]
+    if located:
+        fitting = [
+            each for each in fitting if (each.suffix, each.version) == (located.suffix, located.version)
+        ]
+    else:
+        fitting = [each for each in fitting if each.version == call.version]
+    if not fitting:
+        advice = f"the agent has no {call.binding} interface of A2A {call.version}; see its card"
         raise Refusal(Reason.AGENT_NOT_FOUND, advice)
-    # A2A 0.3 cannot name a tenant, so such a call would reach the default one of a server for 1.0.
-    if fitting and (call.version == V10 or version != V10):
-        return fitting[0]
-    advice = f"the agent has no {call.binding} interface of A2A {call.version}; see its card"
+    if found := next((each for each in fitting if each.tenant == tenant), None if tenant else fitting[0]):
+        return found
+    advice = f"the tenant {quoted(tenant)} is not in this agent's card; send the one that is, or none"
     raise Refusal(Reason.AGENT_NOT_FOUND, advice)

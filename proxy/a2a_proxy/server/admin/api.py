@@ -62,7 +62,7 @@ async def _receipts(runtime: Runtime, asked: dict[str, str]) -> dict[str, Any]:
 
 
 async def _agents(runtime: Runtime, limit: int) -> dict[str, Any]:
-    """The agents of this config, and the registry's by trust."""
+    """Lists the agents of this config, and the registry's by trust."""
     local = [
         {
             "name": a.name,

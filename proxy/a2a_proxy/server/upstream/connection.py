@@ -63,7 +63,7 @@ class Connection(asyncio.Protocol):
             self._transport.write(body)
 
     async def wait(self, deadline: float) -> None:
-        """Until more of the response has come."""
+        """Waits until more of the response has come."""
         if self._error:
             raise self._error
         self._waiter = self._loop.create_future()
@@ -74,7 +74,7 @@ class Connection(asyncio.Protocol):
             self._waiter, self._deadline = None, inf
 
     def take(self) -> list[bytes]:
-        """The body that has come since the last time."""
+        """Returns the body that has come since the last time."""
         if self._ahead > MAX_AHEAD and not self._error:
             self._transport.resume_reading()
         chunks, self._chunks, self._ahead = self._chunks, [], 0
@@ -90,7 +90,7 @@ class Connection(asyncio.Protocol):
         return fit
 
     def resume(self) -> bool:
-        """Whether it is still fit."""
+        """Ends its rest, and tells whether it is still fit for a request."""
         fresh, self._deadline = self._loop.time() < self._deadline, inf
         return fresh and self.reusable and not self._transport.is_closing()
 

@@ -98,7 +98,7 @@ class Channels:
         return grpc.aio.secure_channel(target, credentials, list(options.items()))
 
     async def _permitted(self, named: Address) -> str:
-        """The addresses themselves, so that gRPC does not look the name up again."""
+        """Returns the addresses themselves, so that gRPC does not look the name up again."""
         hosts = await self._client.guard.addresses(*named, trusted=False)
         family, chosen = (
             ("ipv4", v4) if (v4 := [host for host in hosts if ":" not in host]) else ("ipv6", hosts)
@@ -149,7 +149,7 @@ class _Messages:
 
 
 def _roots(ca_file: Path | None) -> bytes | None:
-    """The system's authorities and `network.ca_file`, as for HTTP."""
+    """Returns the system's authorities and `network.ca_file`, as for HTTP."""
     if not ca_file:
         return None
     known = ssl.create_default_context().get_ca_certs(binary_form=True)

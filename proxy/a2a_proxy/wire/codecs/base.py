@@ -41,9 +41,11 @@ class Codec(ABC):
     def proof_target(self, request: Request) -> str:
         """Returns the `target` claim of the request's proof."""
 
-    def may_hold_secret(self, request: Request) -> bool:
-        """Tells whether the query has anything that a receipt must not keep."""
-        return bool(request.query) and not query.is_only_a2a(request.query)
+    def may_hold_secret(self, request: Request, api_key_place: str | None) -> bool:
+        """Tells whether the query may hold what no receipt must keep, given where API keys travel."""
+        if not request.query:
+            return False
+        return api_key_place == "query" or not (self.is_a2a and query.is_only_a2a(request.query))
 
     @abstractmethod
     def patched_body(self, request: Request, patch: Patch) -> bytes:

@@ -6,7 +6,7 @@ from typing import Any
 from a2a_proxy.wire import protobuf, status
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.codecs.base import Codec
-from a2a_proxy.wire.interfaces import Interface
+from a2a_proxy.wire.interfaces import Interface, is_proxys_tenant
 from a2a_proxy.wire.operations import BY_GRPC_METHOD
 from a2a_proxy.wire.outcome import TERMINAL, Outcome
 from a2a_proxy.wire.refusal import Refusal
@@ -40,8 +40,7 @@ class GrpcCodec(Codec):
         return protobuf.edit_request(request.path, request.body, patch)
 
     def stated_tenant(self, call: Call) -> str:
-        """A tenant that starts with a slash is from the proxy's own card, where it stands for a path."""
-        return "" if call.tenant.startswith("/") else call.tenant
+        return "" if is_proxys_tenant(Binding.GRPC, call.tenant) else call.tenant
 
     def succeeded(self, status: int) -> bool:
         return status == 0

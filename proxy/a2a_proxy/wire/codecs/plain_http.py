@@ -7,7 +7,6 @@ from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.codecs.over_http import OverHttp
 from a2a_proxy.wire.operations import HTTP_REQUEST
 from a2a_proxy.wire.refusal import Refusal
-from a2a_proxy.wire.traffic import Request
 
 
 class PlainHttpCodec(OverHttp):
@@ -16,9 +15,6 @@ class PlainHttpCodec(OverHttp):
     def read_request(self, call: Call, max_depth: int, max_values: int) -> None:
         call.operation = HTTP_REQUEST
         paths.check_contained(call.request.path)
-
-    def may_hold_secret(self, request: Request) -> bool:
-        return bool(request.query)
 
     def read_answer(self, call: Call, body: bytes, exact: bool) -> Any:
         return None

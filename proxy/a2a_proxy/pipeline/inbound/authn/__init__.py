@@ -36,7 +36,7 @@ class CallerIdentity(NamedTuple):
 
 async def authenticate(ctx: Context, agent: Agent, call: Call) -> CallerIdentity:
     """Raises Refusal for a credential that is not valid. A valid one puts the call on record."""
-    accept, record = agent.callers.accept, ctx.record
+    accept = agent.callers.accept
     found: list[VerifiedCredential] = []
     for each in AUTHENTICATORS:
         is_read = each.method in accept or not each.is_opt_in
@@ -51,9 +51,7 @@ async def authenticate(ctx: Context, agent: Agent, call: Call) -> CallerIdentity
         if credential.nonce:
             nonces.append(credential.nonce)
         has_bearer_token |= credential.is_bearer_token
-    record.caller = caller
-    if found:  # A stranger's refusal costs the store nothing.
-        record.lane, record.evidence = "refused", found[0].evidence or {}
+    ctx.record.authenticated(caller, (found[0].evidence or {}) if found else None)
     return CallerIdentity(caller, tuple(names), nonces, has_bearer_token)
 
 

@@ -31,8 +31,10 @@ class ProofAuthenticator(Authenticator):
         unverified = proof.read_call(token, agent.did, actual, time.time())
         claims = unverified.claims
         proof.verify_call(unverified, await ctx.runtime.directory.dids.keys(claims["iss"]))
+        key = agent.callers.api_key
+        redact = "redacted" in claims or codec.may_hold_secret(call.request, key.location if key else None)
         return VerifiedCredential(
             Caller(claims["iss"], self.method, claims.get("sub", "")),
             Once(keys.replay(claims["iss"], claims["jti"]), MEMORY_SECONDS),
-            proof_evidence(token, actual, codec.may_hold_secret(call.request)),
+            proof_evidence(token, actual, redact),
         )
