@@ -31,7 +31,7 @@ def allowed(agent: Agent, facts: Facts) -> Refusal | None:
 def unsupported(facts: Facts, reason: Reason) -> Refusal:
     """Returns the error that A2A prescribes for a push config method where the card offers no push."""
     cause = "its webhooks.allow is empty" if facts.agent_has_push else "its card offers none"
-    advice = f"this agent does not support push notifications, since {cause}; poll the task"
+    advice = f"push notifications are not supported by this agent, since {cause}; poll the task"
     return Refusal(reason, advice, code=PUSH_NOTIFICATION_NOT_SUPPORTED)
 
 
