@@ -109,10 +109,8 @@ class CallRecord:
     def sending(self, evidence: CallEvidence, filled_ids: dict[str, str], expects_proof: bool) -> None:
         """Notes what an outbound attempt was signed and filled in with."""
         self.evidence, self.lane = evidence, "admitted"
-        self.task, self.context = (
-            filled_ids.get("taskId", self.task),
-            filled_ids.get("contextId", self.context),
-        )
+        self.task = filled_ids.get("taskId", self.task)
+        self.context = filled_ids.get("contextId", self.context)
         self.response_verified = False if expects_proof else None
 
     def not_sent(self) -> None:
