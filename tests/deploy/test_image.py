@@ -73,7 +73,7 @@ def test_it_holds_the_lock_with_both_extras_and_no_installer(image):
     held = set(in_image(image, "python", "-c", listing).lower().replace("_", "-").split())
     locked = set(re.findall(r"^\S+==\S+", (ROOT / "requirements/runtime.lock").read_text(), re.MULTILINE))
     assert [name.partition("==")[0] for name in held - locked] == ["a2a-trust-proxy"]
-    in_image(image, "python", "-c", "import a2a_proxy.server.grpc_listener, a2a_proxy.telemetry.traces")
+    in_image(image, "python", "-c", "import a2a_proxy.server.listeners.grpc, a2a_proxy.telemetry.traces")
 
 
 def test_it_holds_every_file_of_the_package(image):
