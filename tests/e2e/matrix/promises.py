@@ -17,6 +17,7 @@ from tests.support.waiting import eventually
 NO_QUERY = Gap("gRPC has no query", bindings=("GRPC",))
 NOT_VERIFIED_HERE = Gap("only an outbound proxy verifies answers", (*INBOUND, *GATEWAY))
 NO_FINAL_STATUS = Gap("only a gRPC stream ends with a status", bindings=tuple(set(BINDINGS) - {"GRPC"}))
+NO_TRAILERS = Gap("only gRPC's client loses an answer's headers", bindings=NO_FINAL_STATUS.bindings)
 
 
 @row("Transparent")
@@ -196,6 +197,19 @@ async def final_status(cell):
     assert await stream(True, code=grpc.StatusCode.NOT_FOUND) == "RESPONSE_NOT_VERIFIED"
     for proxy in cell.proxies:
         await exported(proxy)
+
+
+@row("On record: an answer with no message is verified by its trailers", NOT_VERIFIED_HERE, NO_TRAILERS)
+async def answer_without_a_message(cell):
+    """The relay does every time what grpcio does on a busy event loop."""
+    await cell.open({"callers": {"require_delegation": True}}, {"require_proof": True}, relay=True)
+    cell.relay.on_reply = lambda answer: answer.headers.clear()
+
+    for operation in ("send", "stream"):
+        await cell.refuses("DELEGATION_REQUIRED", operation)
+
+    _, receipts = await exported(cell.front)
+    assert ["answer_proof" in each for each in receipts] == [True, True]
 
 
 @row("Fail closed")

@@ -105,6 +105,23 @@ async def test_a_deadline_and_a_cancellation_reach_the_agent(staged, first):
     await scene.inbound.logged(event="call", outcome="CALLER_LEFT")
 
 
+@pytest.mark.parametrize("code", ["OK", "NOT_FOUND"])
+@pytest.mark.parametrize("messages", [[], [DONE]])
+async def test_the_trailers_repeat_the_proof_of_an_answer_with_no_message(staged, code, messages):
+    async def answering(context):
+        for message in messages:
+            await context.write(message)
+        context.set_code(grpc.StatusCode[code])
+
+    scene = await staged(answering)
+
+    reply, stripped = await scene.direct.call(STREAM), await scene.through.call(STREAM)
+
+    assert ("trust-proof" in reply.trailing) == (not messages)
+    assert (stripped.code, stripped.messages, stripped.refusal) == (code, messages, None)
+    assert "trust-proof" not in stripped.trailing
+
+
 async def test_a_seal_is_a_trailer_that_covers_every_message(staged):
     async def two(context):
         await context.write(WORKING)

@@ -17,7 +17,7 @@ from a2a_proxy.server import grpc_metadata
 from a2a_proxy.server.state import Permit, ServerState, too_slow
 from a2a_proxy.wire.operations import BY_GRPC_METHOD
 from a2a_proxy.wire.refusal import INVALID_REQUEST, malformed
-from a2a_proxy.wire.traffic import REFUSAL, TARGET, Binding, Event, Headers, Reply, Request
+from a2a_proxy.wire.traffic import PROOF, REFUSAL, TARGET, Binding, Event, Headers, Reply, Request, Trust
 
 MAX_BASE_PORTS = 64
 SLACK = 64 * 1024  # a message this far past limits.body gets our refusal, and a larger one gets gRPC's
@@ -96,6 +96,7 @@ class GrpcSocket(grpc.GenericRpcHandler):
             permit.release()
         # Clients show only the trailers of a failed call.
         last = {name: value for name, value in reply.trust.items() if ctx.record.opened or name == REFUSAL}
+        last |= sink.to_repeat
         own = Headers({REQUEST_ID: ctx.record.request_id} if reply.status else {})
         theirs = tuple(pair for pair in reply.trailers if pair[0] not in own)
         context.set_trailing_metadata(theirs + grpc_metadata.written(own, last))
@@ -146,11 +147,20 @@ def _client_address(peer: str) -> str:
 
 
 class _GrpcSink:
+    """Writes one answer.
+
+    On a busy event loop, grpcio's client drops the initial metadata of an answer that has no message. So
+    until a message is written, the answer's proof is kept in `to_repeat`, for the trailers.
+    """
+
     def __init__(self, context: Any, write_timeout: float) -> None:
         self._context = context
         self._write_timeout = write_timeout
+        self.to_repeat: Trust = {}
 
     async def open(self, reply: Reply) -> None:
+        if PROOF in reply.trust:
+            self.to_repeat[PROOF] = reply.trust[PROOF]
         await self._sent(
             self._context.send_initial_metadata(grpc_metadata.written(reply.headers, reply.trust))
         )
@@ -158,6 +168,7 @@ class _GrpcSink:
     async def write(self, events: list[Event]) -> None:
         for event in events:
             if event.data is not None:
+                self.to_repeat.clear()
                 await self._sent(self._context.write(event.data))
 
     async def _sent(self, sending: Any) -> None:

@@ -53,6 +53,8 @@ class Channels:
                 raise failures.timed_out(timeout) from None
             raise
         reply = messages.ending
+        if not first:  # grpcio may have dropped the initial metadata, so a proxy's trailers repeat its proof.
+            theirs = reply.trust | theirs
         reply.headers, reply.trust = headers, theirs
         if not reply.status and first:
             reply.body = first[0].raw
