@@ -38,7 +38,9 @@ from a2a_proxy.config.kinds import (
 )
 from a2a_proxy.config.listeners import Admin, Cors, Inbound, Listener, Tls
 from a2a_proxy.config.network import Network
-from a2a_proxy.config.rules import Consent, Skill, Targets, Users, Webhooks
+from a2a_proxy.config.rules import Consent, Skill, Webhooks
+from a2a_proxy.config.targets import Targets
+from a2a_proxy.config.users import Users
 from a2a_proxy.crypto.keys import Identity, Key
 
 __all__ = [
@@ -91,6 +93,7 @@ class Limits(Section):
     linger: Duration = key(
         "How long an answer is still awaited once its caller has left or timed out.", "10m"
     )
+    context: Period = key("The longest life of a `Trust-Context`, and of a link in a user's chain.", "1h")
     stream_idle: Period = key("The longest silence of an agent in a stream.", "1h")
     keepalive: Period = key("The time between keep-alives on a quiet stream.", "15s")
     unready: Duration = key("After SIGTERM, how long to keep serving with readiness off.", "2s")
@@ -126,11 +129,12 @@ class Agent(Section):
     mode: Mode = key("`audit` forwards, logs and counts what the rules would refuse.", "enforce")
     protocol: Protocol = key("`http` guards a service that is not A2A.", "a2a")
     gateway: bool = key("In place of `url`: serve the registry's agents under `path`.", False)
+    translate: bool = key("Serve A2A 1.0 and 0.3 on every binding, whichever the agent speaks.", False)
     interceptors: Many[Function] = key("`package.module:function`s that see each admitted call.", [])
     extension_methods: Patterns = key("JSON-RPC methods outside A2A that may pass, as names or globs.", [])
     cors: Cors | None = key("Which web pages may call it. Default: those that the agent itself allows.", None)
     callers: Callers = key("Who may call it.", {})
-    users: Users = key("Whose delegations count.", {})
+    users: Users = key("Which users it works for, and whose word for them counts.", {})
     default_skill: Text | None = key("The skill of a message that names none.", None)
     skills: Annotated[dict[Text, Skill], OrEmpty] = key(
         "Rules by skill id. Other skills are then refused.", {}

@@ -1,0 +1,58 @@
+"""The section that says whom an agent may call, and how."""
+
+from typing import Annotated
+
+from a2a_proxy.config import parse
+from a2a_proxy.config.credentials import Credential
+from a2a_proxy.config.errors import did_you_mean
+from a2a_proxy.config.kinds import (
+    Did,
+    Many,
+    OrEmpty,
+    Patterns,
+    Score,
+    Section,
+    TokenFile,
+    key,
+    one_of,
+    parsed,
+)
+from a2a_proxy.config.values import Plugin
+
+SELECTORS = ("highest_trust", "random", "first")
+
+
+def _selector(text: str) -> str | Plugin:
+    if ":" in text:
+        return parse.plugin(text)
+    if text.lower() not in SELECTORS:
+        raise ValueError(f"unknown selector; {did_you_mean(text, (*SELECTORS, 'package.module:function'))}")
+    return text.lower()
+
+
+Signature = Annotated[str, one_of("proof", "aletheia")]
+Binding = Annotated[str, one_of("JSONRPC", "HTTP+JSON", "GRPC")]
+Selector = Annotated[str | Plugin, parsed(_selector, examples=list(SELECTORS))]
+
+
+class Targets(Section):
+    min_trust: Score = key("The lowest trust score of a peer.", 0)
+    allow: Patterns = key("DIDs or globs that may be called.", ["*"])
+    deny: Patterns = key("Those that may not. Wins over `allow`.", [])
+    require_live: bool = key("Refuse a peer that is not live.", True)
+    check_live_before_send: bool = key("Check liveness again before each call.", False)
+    verify_identity: bool = key(
+        "The peer's DID must resolve. A method with no keys passes, unverified.", True
+    )
+    require_proof: bool = key(
+        "Only peers with a card signed by their DID, and signed answers. The call must be signed too.", False
+    )
+    sign: Many[Signature] = key("The signatures to add to a call.", ["proof", "aletheia"])
+    selector: Selector = key(
+        "Picks a peer for a capability: `highest_trust`, `random`, `first` or `package.module:function`.",
+        "highest_trust",
+    )
+    prefer: Many[Binding] = key("Bindings to put first in a peer's card.", [])
+    translate: bool = key("Call a peer in a version and binding that it speaks, whichever is used.", False)
+    credentials: Annotated[dict[Did, Credential], OrEmpty] = key("What to send to a peer, by its DID.", {})
+    token_file: TokenFile | None = key("Holds the token that this agent gives the outbound listener.", None)
