@@ -1,5 +1,7 @@
 """What the rules know of a call."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from a2a_proxy.crypto.delegation import Grant
@@ -20,6 +22,25 @@ class Caller(NamedTuple):
         return self.name if self.method in SIGNED else None
 
 
+@dataclass(frozen=True, slots=True)
+class User:
+    """Whom a call is for, by a token that this proxy verified or by a chain that it believes."""
+
+    name: str  # as `jwt:ISSUER#SUBJECT`
+    expires: float  # This is in Unix seconds: the token's `exp`, or that of the chain's last link.
+    scope: tuple[str, ...] = ()
+    claims: Mapping[str, Any] = field(default_factory=dict)  # These are the ones to share, and no others.
+    actors: tuple[str, ...] = ()  # The token's `act` claim names these, first to last, as header text.
+    signers: tuple[str, ...] = ()  # These DIDs brought the user here: a chain's signers, or the caller.
+    links: tuple[str, ...] = field(default=(), repr=False)  # These are of the chain that named the user.
+    token: str = field(default="", repr=False)  # This is the bearer token, if this proxy verified it.
+
+    @property
+    def via(self) -> tuple[str, ...]:
+        """Returns all who acted for the user, first to last."""
+        return self.actors + self.signers
+
+
 class Facts(NamedTuple):
     caller: Caller
     record: Record | None = None  # the caller's, in the registry
@@ -35,6 +56,7 @@ class Facts(NamedTuple):
     is_opaque: bool = False  # It is not A2A, so no skill or delegation can be read from it.
     configures_push: bool = False
     agent_has_push: bool = True  # by the agent's own card
+    user: User | None = None  # A wallet is not one of these, but is in `grant`.
 
 
 def facts_of(operation: Operation, caller: Caller, **known: Any) -> Facts:

@@ -32,6 +32,9 @@ class Reason(StrEnum):
     AGENT_NOT_ACTIVE = auto(), 403
     CALLER_DENIED = auto(), 403
     TARGET_DENIED = auto(), 403
+    USER_REQUIRED = auto(), 403
+    USER_INVALID = auto(), 403
+    USER_DENIED = auto(), 403
     DELEGATION_REQUIRED = auto(), 403
     DELEGATION_INVALID = auto(), 403
     DELEGATION_EXPIRED = auto(), 403

@@ -54,6 +54,7 @@ async def authorize(
         webhooks=call.webhooks,
         names_foreign_id=ownership.names_foreign_id,
         identities=identity.names,
+        user=identity.user,
         agent_has_push=not call.operation.configures_push or cards.offers_push(upstream.card.card),
     )
     if caller.name:

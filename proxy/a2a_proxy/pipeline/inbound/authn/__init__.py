@@ -11,7 +11,7 @@ from a2a_proxy.pipeline.inbound.authn.envelope import EnvelopeAuthenticator
 from a2a_proxy.pipeline.inbound.authn.jwt import JwtAuthenticator
 from a2a_proxy.pipeline.inbound.authn.mtls import MtlsAuthenticator
 from a2a_proxy.pipeline.inbound.authn.proof import ProofAuthenticator
-from a2a_proxy.policy.facts import Caller
+from a2a_proxy.policy.facts import Caller, User
 from a2a_proxy.store import clock
 from a2a_proxy.store.base import Once, Store
 from a2a_proxy.wire.call import Call
@@ -36,6 +36,9 @@ class CallerIdentity(NamedTuple):
     nonces: list[Once]
     has_bearer_token: bool
     signed_at: float | None  # This is of the oldest signature that has a nonce.
+    user: User | None = None
+    txn: str = ""  # This is the proof's claim, and only its signer's word.
+    links: tuple[str, ...] = ()  # These are of a valid chain, whether or not its user is believed.
 
     def check_not_forgotten(self, store: Store) -> None:
         """Raises Refusal if a step of a clock may have cost the store the record of one of the nonces."""
