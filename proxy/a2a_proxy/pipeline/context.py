@@ -65,10 +65,20 @@ class Context:
     flight: Flight
     page: WebPage | None = None
     needed_scopes: tuple[str, ...] = ()  # A bearer token was refused for lacking one of these.
+    translated: Call | None = None  # The present attempt sends this in place of `call`.
 
     @property
     def codec(self) -> Codec:
         return CODECS[self.call.binding]
+
+    @property
+    def sent(self) -> Call:
+        """The call in the form that its upstream gets. The rules see only `call`, the caller's own form."""
+        return self.translated or self.call
+
+    @property
+    def sent_codec(self) -> Codec:
+        return CODECS[self.sent.binding]
 
     async def decode(self, binding: Binding, path: str) -> Call:
         """Decodes the call, unless that is done. `path` is what follows the interface's URL."""

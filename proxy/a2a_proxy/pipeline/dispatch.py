@@ -17,6 +17,7 @@ from a2a_proxy.pipeline.routing.route import RewriteCard, Route, Upstream
 from a2a_proxy.policy import targets
 from a2a_proxy.store.base import Refund, Spend
 from a2a_proxy.wire import answers, cards, query
+from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.refusal import NotSent, Reason, Refusal
 from a2a_proxy.wire.traffic import Reply, Request
 
@@ -30,9 +31,11 @@ class Sender(ABC):
     has_bearer_token: bool = False  # The caller showed this proxy a token, which no peer may get.
     charge: Spend | None = None  # This is refunded if the call reaches no agent.
 
-    @abstractmethod
-    async def prepare(self) -> None:
-        """Is the last to see the parsed call, before anything is sent. Raises Refusal."""
+    async def prepare(self) -> None:  # noqa: B027
+        """Is the last to see the parsed call as it came, before anything is sent. Raises Refusal."""
+
+    async def prepare_form(self, sent: Call) -> None:  # noqa: B027
+        """Is the last to see the parsed call as it is sent, again if a failover needs another form."""
 
     @abstractmethod
     async def send(self, upstream: Upstream, request: Request) -> Answer:
@@ -63,6 +66,7 @@ async def dispatch(
     if call.message and not call.streams:  # Only the answer will name the task that this message starts.
         flight.linger = ctx.runtime.config.limits.linger
     try:
+        await sender.prepare_form(ctx.sent)
         if route.targets and (refusal := targets.verifiable(route.targets, sender.signs)):
             raise refusal
         await sender.prepare()
