@@ -80,6 +80,12 @@ class Context:
     def sent_codec(self) -> Codec:
         return CODECS[self.sent.binding]
 
+    @property
+    def request_size(self) -> int:
+        """The bytes that an admitted call holds for its request, until it has been answered."""
+        translated = len(self.translated.request.body) if self.translated else 0
+        return len(self.call.request.body) + translated + self.call.id_size
+
     async def decode(self, binding: Binding, path: str) -> Call:
         """Decodes the call, unless that is done. `path` is what follows the interface's URL."""
         call, limits = self.call, self.runtime.config.limits
@@ -113,7 +119,7 @@ class Context:
         if call.message and len(call.request.body) > TINY_BODY:
             fields.keep_only_names(call, call.message, (envelope.KEY, delegation.KEY))
             self.permit.memory.set_reserved(2 * len(call.request.body))
-            self.permit.memory.set_request(len(call.request.body) + call.id_size)
+            self.permit.memory.set_request(self.request_size)
 
     def drop_request(self) -> None:
         """Frees the request's body, once it will not be sent again."""
