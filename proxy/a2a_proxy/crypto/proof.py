@@ -1,5 +1,6 @@
 """The bilateral proof: a signed call, a signed answer and a stream's seal. docs/proof.md specifies it."""
 
+import re
 import secrets
 from collections.abc import Collection, Iterable
 from hashlib import sha256
@@ -19,6 +20,8 @@ REDACTED = "trust-redacted+jwt"
 FRESH_SECONDS = 60
 SKEW_SECONDS = 30
 
+_TXN = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
 
 class Covered(TypedDict):
     """The claims that tie a proof to one request."""
@@ -29,13 +32,37 @@ class Covered(TypedDict):
     body: str
 
 
+def new_txn() -> str:
+    """Returns the name of a new tree of calls."""
+    return secrets.token_hex(16)
+
+
+def is_txn(text: object) -> bool:
+    return isinstance(text, str) and _TXN.fullmatch(text) is not None
+
+
 def sign_call(
-    sender: Identity, audience: str, covered: Covered, now: float, sub: str = "", redact: bool = False
+    sender: Identity,
+    audience: str,
+    covered: Covered,
+    now: float,
+    sub: str = "",
+    redact: bool = False,
+    *,
+    txn: str = "",
+    chain: str = "",
 ) -> str:
-    """With `redact`, the proof holds a signed copy of itself without the query, for receipts to keep."""
+    """With `redact`, the proof holds a signed copy of itself without the query, for receipts to keep.
+
+    `chain` is the hash of the call's `Trust-Chain`.
+    """
     claims = {"iss": sender.did, "aud": audience, "iat": int(now), "jti": secrets.token_hex(16), **covered}
     if sub:
         claims["sub"] = sub
+    if txn:
+        claims["txn"] = txn
+    if chain:
+        claims["chain"] = chain
     if redact:
         claims["redacted"] = jws.sign(sender.key, REDACTED, _redacted(claims))
     return jws.sign(sender.key, CALL, claims)
@@ -53,6 +80,8 @@ def read_call(token: str, audience: str, covered: Covered, now: float) -> jws.Un
         raise _invalid("it needs a DID in `iss` and seconds in `iat`")
     if not (isinstance(jti, str) and 0 < len(jti) <= 256 and isinstance(sub, str) and len(sub) <= 256):
         raise _invalid("`jti` is needed, and it and `sub` are text of at most 256 characters")
+    if "txn" in claims and not is_txn(claims["txn"]):
+        raise _invalid("its `txn` is not 1 to 64 letters, digits, `-` and `_`")
     if (aud := claims.get("aud")) != audience:
         named = quoted(aud) if isinstance(aud, str) else "no single DID"
         raise Refusal(Reason.WRONG_AUDIENCE, f"the proof is for {named}; sign it for {audience}")

@@ -18,6 +18,7 @@ Side = Literal["inbound", "outbound"]
 _OWN_FIELDS = (
     *("operation", "binding", "version", "task", "context", "message", "state"),
     *("skill", "user", "grant", "charged", "would_refuse", "late"),
+    *("via", "txn", "parent", "translated_from", "translated_to"),
 )
 
 
@@ -64,16 +65,21 @@ class CallRecord:
     caller: Caller | None = None
     evidence: CallEvidence = field(default_factory=CallEvidence)
     lane: Lane | None = None  # The methods below move it. Without one a call leaves no receipt.
+    user: str = ""  # A wallet is known only once its delegation is authorized.
+    via: tuple[str, ...] = ()
+    txn: str = ""
+    parent: str = ""
 
     # authorize and claim
     skill: str = ""
-    user: str = ""
     grant: str = ""
     would_refuse: str = ""
     charged: str = ""
 
     # dispatch
     response_verified: bool | None = None  # None where no signed answer is expected
+    translated_from: str = ""
+    translated_to: str = ""
 
     # observe
     state: str = ""
@@ -99,12 +105,18 @@ class CallRecord:
         if evidence is not None:
             self.evidence, self.lane = evidence, "refused"
 
+    @property
+    def as_parent(self) -> str:
+        """Returns the `parent` of the calls that serve this inbound one."""
+        return self.evidence.get("call", self.request_id)
+
     def admitted(self) -> None:
         self.lane = "admitted"
 
     def begin_attempt(self, call: Call, peer: PeerStatus | None) -> None:
         """Forgets all that was true only of the attempt before this one."""
         self.peer, self.task, self.context, self.response_verified = peer, call.task, call.context, None
+        self.translated_from = self.translated_to = ""
         if self.side == "outbound":
             self.evidence, self.lane = {}, "refused"
 

@@ -1,5 +1,6 @@
 """What a receipt says. docs/receipts.md specifies the stored form."""
 
+from collections.abc import Sequence
 from typing import Literal, TypedDict
 
 ANSWERED = "ANSWERED"
@@ -19,12 +20,17 @@ class CallFields(TypedDict, total=False):
     operation: str
     binding: str
     version: str
+    translated_from: str  # what the caller spoke, such as "0.3 JSONRPC", if the call was translated
+    translated_to: str
     task: str
     context: str
     message: str
     state: str  # of the task, as A2A 0.3 spells it
     skill: str
-    user: str
+    user: str  # a wallet's address, or jwt:ISSUER#SUBJECT
+    via: Sequence[str]  # who acted for the user, first to last
+    txn: str  # the same for a whole tree of calls, and only its sender's word
+    parent: str  # of a send: the `call`, or else the request id, of the inbound call that it serves
     grant: str  # the delegation's nonce
     charged: str
     would_refuse: str  # in audit mode
@@ -38,6 +44,7 @@ class CallEvidence(TypedDict, total=False):
     request_hash: str
     call_proof: str
     redacted_proof: str  # in place of `call_proof`, where the query may hold a secret
+    chain: str  # the Trust-Chain that was sent, or that arrived and verified
     envelope_text: str  # with the next, for a caller that has only an envelope
     envelope_signature: str
 
