@@ -47,7 +47,7 @@ class Forwarder(Sender):
     async def send(self, upstream: Upstream, request: Request) -> Answer:
         ctx, agent, ownership = self._ctx, self._agent, self._admission.ownership
         if ctx.call.operation.gives == "tasks" and agent.callers.isolate_tasks:
-            call, forward = replace(ctx.call, request=request), partial(self._fetch_page, upstream)
+            call, forward = replace(ctx.sent, request=request), partial(self._fetch_page, upstream)
             reply = await TaskLister(ctx.runtime.store, agent, call, ownership.owner, forward).reply()
         else:
             reply = await self._forward(upstream, request)
