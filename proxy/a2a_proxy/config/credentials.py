@@ -25,6 +25,7 @@ from a2a_proxy.crypto.client_assertion import ALGORITHMS, ClientKey
 from a2a_proxy.wire.key_pair import KeyPair
 
 BASIC, POST, PRIVATE_KEY_JWT = "client_secret_basic", "client_secret_post", "private_key_jwt"
+CLIENT_CREDENTIALS, TOKEN_EXCHANGE = "client_credentials", "token_exchange"
 
 _OF_ASSERTION = ("private_key_file", "key_id", "cert_file", "algorithm", "assertion_audience")
 
@@ -42,6 +43,12 @@ class OutboundKey(Section):
 class OAuth2(Section):
     token_url: Url = key("The token endpoint.")
     client_id: Text = key("The client's id.")
+    grant: Annotated[str, one_of(CLIENT_CREDENTIALS, TOKEN_EXCHANGE)] = key(
+        f"`{TOKEN_EXCHANGE}` trades the user's own token for the peer's, as in RFC 8693.", CLIENT_CREDENTIALS
+    )
+    subject_token_type: Annotated[str, one_of("access_token", "id_token", "jwt")] = key(
+        f"What `{TOKEN_EXCHANGE}` calls the user's token.", "access_token"
+    )
     auth_method: Annotated[str, one_of(BASIC, POST, PRIVATE_KEY_JWT)] = key(
         f"How the client authenticates. Default: `{BASIC}`, or `{PRIVATE_KEY_JWT}` with `private_key_file`.",
         None,
@@ -72,6 +79,12 @@ class OAuth2(Section):
             self.assertion()
         return self
 
+    @model_validator(mode="after")
+    def _has_a_subject(self) -> Self:
+        if "subject_token_type" in self.model_fields_set and self.grant != TOKEN_EXCHANGE:
+            raise ValueError(f"subject_token_type needs `grant: {TOKEN_EXCHANGE}`")
+        return self
+
     def assertion(self) -> str:
         """Returns a new one, for `private_key_jwt`."""
         assert self.private_key_file
@@ -97,7 +110,7 @@ class OutboundTls(Section):
 class Credential(Section):
     bearer_file: TokenFile | None = key("Holds a bearer token.", None)
     api_key: OutboundKey | None = key("An API key.", None)
-    oauth2: OAuth2 | None = key("OAuth2 client credentials.", None)
+    oauth2: OAuth2 | None = key("An OAuth2 token, for the client itself or in exchange for the user's.", None)
     tls: Annotated[OutboundTls | None, OrEmpty] = key(
         "A client certificate, alone or with one of the others.", None
     )
@@ -110,6 +123,10 @@ class Credential(Section):
                 "needs exactly one of bearer_file, api_key and oauth2, or tls, or tls and one of them"
             )
         return self
+
+    @property
+    def exchanges_token(self) -> bool:
+        return self.oauth2 is not None and self.oauth2.grant == TOKEN_EXCHANGE
 
     @property
     def key_pair(self) -> KeyPair | None:
