@@ -43,7 +43,7 @@ class RequestSigner(Sender):
 
     __slots__ = (
         *("_adds_envelope", "_adds_proof", "_call", "_ctx", "_delegation", "_identity", "_parts_digest"),
-        *("_needs_guard", "_session", "_timeout", "signs"),
+        *("_needs_guard", "_session", "_timeout", "_wants_envelope", "signs"),
     )
 
     def __init__(self, ctx: Context, entrance: Entrance, call: Call, session: Session | None) -> None:
@@ -56,15 +56,15 @@ class RequestSigner(Sender):
         self._parts_digest = ""
         # An extension's method that this agent does not list goes only to a proxy, which has its own list.
         self._needs_guard = bool(call.method) and call.method not in entrance.agent.extension_methods
-        fits_envelope = bool(call.message and call.message.id) and ctx.codec.keeps_key_order
-        self._adds_envelope = fits_envelope and "aletheia" in entrance.targets.sign
+        self._wants_envelope = "aletheia" in entrance.targets.sign
         self._adds_proof = "proof" in entrance.targets.sign
-        self.signs = self._adds_proof or self._adds_envelope
 
-    async def prepare(self) -> None:
-        if self._adds_envelope and (message := self._call.message):
-            size = len(self._call.request.body)
-            self._parts_digest = await offload(size, envelope.parts_digest, message.parts)
+    async def prepare_form(self, sent: Call) -> None:
+        fits_envelope = bool(sent.message and sent.message.id) and self._ctx.sent_codec.keeps_key_order
+        self._adds_envelope = fits_envelope and self._wants_envelope
+        self.signs = self._adds_proof or self._adds_envelope
+        if self._adds_envelope and (message := sent.message):
+            self._parts_digest = await offload(len(sent.request.body), envelope.parts_digest, message.parts)
 
     async def send(self, upstream: Upstream, request: Request) -> Answer:
         ctx, call, session, peer = self._ctx, self._call, self._session, upstream.peer
@@ -74,10 +74,10 @@ class RequestSigner(Sender):
         record, did = ctx.record, peer.entry.did
         ids = session.ids_for(call, did) if session else {}
         key = upstream.credential.api_key if upstream.credential else None
-        redact = ctx.codec.may_hold_secret(request, key.location if key else None)
+        redact = ctx.sent_codec.may_hold_secret(request, key.location if key else None)
         request, trust, evidence = await self._signed(request, did, ids, redact)
-        if request.body is not call.request.body:
-            ctx.permit.memory.set_request(len(call.request.body) + len(request.body) + call.id_size)
+        if request.body is not ctx.sent.request.body:
+            ctx.permit.memory.set_request(ctx.request_size + len(request.body))
         if peer.signs:  # Both proxies then log one id.
             request.headers.setdefault(REQUEST_ID, record.request_id)
 
@@ -103,7 +103,7 @@ class RequestSigner(Sender):
     async def _signed(
         self, request: Request, peer: str, ids: dict[str, str], redact: bool
     ) -> tuple[Request, Trust, CallEvidence]:
-        call, codec, now = self._call, self._ctx.codec, time.time()
+        call, codec, now = self._ctx.sent, self._ctx.sent_codec, time.time()
         evidence: CallEvidence = {}
         if message := call.message:
             call = call if request is call.request else replace(call, request=request)
