@@ -44,7 +44,7 @@ class CallEvidence(TypedDict, total=False):
     request_hash: str
     call_proof: str
     redacted_proof: str  # in place of `call_proof`, where the query may hold a secret
-    chain: str  # the Trust-Chain that was sent, or that arrived and verified
+    user_chain: str  # the Trust-Chain that was sent, or that arrived and verified
     envelope_text: str  # with the next, for a caller that has only an envelope
     envelope_signature: str
 
