@@ -152,9 +152,15 @@ def read(text: str | None, call: Mapping[str, Any], now: float) -> Chain | None:
 
 def verify(chain: Chain, keys: Mapping[str, Collection[bytes]]) -> None:
     """Checks the signatures. `keys` has those of each of `chain.signers`."""
-    for number, (link, signer) in enumerate(zip(chain.links, chain.signers, strict=True), 1):
-        if not link.signed_by(keys[signer]):
-            raise _invalid(f"link {number} was not signed by {signer}")
+    for number, signer in enumerate(chain.signers, 1):
+        verify_link(chain, number, keys[signer])
+
+
+def verify_link(chain: Chain, number: int, keys: Collection[bytes]) -> None:
+    """Checks the signature of one link, counted from 1, so that a receiver can look keys up as it goes."""
+    link = chain.links[number - 1]
+    if not link.signed_by(keys):
+        raise _invalid(f"link {number} was not signed by {link.claims['iss']}")
 
 
 def parse(text: str) -> Chain:
