@@ -1,7 +1,7 @@
 """The types for your own interceptors and selectors. docs/policy.md and docs/routing.md have examples."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from a2a_proxy.wire.registry import Record
@@ -21,11 +21,14 @@ class AdmittedCall:
     binding: str
     version: str
     skill: str
-    user: str
+    user: str  # as in Trust-User
     task: str
     context: str
     headers: Mapping[str, str]
     params: Mapping[str, Any]  # as the caller wrote them. Changing them changes nothing that is sent
+    user_scope: tuple[str, ...] = ()
+    user_claims: Mapping[str, Any] = field(default_factory=dict)  # those of callers.jwt.share_claims
+    via: tuple[str, ...] = ()  # as in Trust-Via
 
 
 class Refuse(Exception):

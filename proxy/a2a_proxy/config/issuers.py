@@ -88,6 +88,10 @@ class Jwt(Section):
         {},
     )
     subject_claim: Text = key("The claim that names the caller, as `jwt:ISSUER#VALUE`.", "sub")
+    users: bool = key("Its subjects are people, so each is the call's user, beside a proof too.", False)
+    share_claims: Many[Text] = key(
+        "Names of a user's claims to give the agent, and later hops in a chain. At most 2KiB as JSON.", []
+    )
     jwks_url: Url | None = key("The issuer's keys. Default: found by discovery under `issuer`.", None)
     jwks_file: JwksFile | None = key("Holds the issuer's keys as a JWKS, in place of `jwks_url`.", None)
     jwks_token_file: TokenFile | None = key(

@@ -20,7 +20,7 @@ from pydantic_core import core_schema
 from a2a_proxy.config import parse
 from a2a_proxy.config.errors import did_you_mean
 from a2a_proxy.config.files import Folder
-from a2a_proxy.config.values import Address, Globs, Plugin, Rate, Secret
+from a2a_proxy.config.values import Address, Globs, Plugin, Rate, Secret, UserGlobs
 from a2a_proxy.crypto.money import Money
 from a2a_proxy.wire.refusal import quoted
 
@@ -92,8 +92,8 @@ OrEmpty = BeforeValidator(_or_empty)
 Many = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
 
 
-def globs(pattern: Callable[[str], str]) -> Any:
-    patterns = Annotated[Many[Annotated[str, parsed(pattern)]], AfterValidator(Globs)]
+def globs(pattern: Callable[[str], str], kind: type[Globs] = Globs) -> Any:
+    patterns = Annotated[Many[Annotated[str, parsed(pattern)]], AfterValidator(kind)]
     return GetPydanticSchema(lambda _, handler: handler.generate_schema(patterns))
 
 
@@ -126,7 +126,7 @@ BaseUrl = Annotated[str, parsed(lambda text: parse.base_url(text).rstrip("/"))]
 
 Patterns = Annotated[Globs, globs(str)]
 HostPatterns = Annotated[Globs, globs(str.lower)]
-WalletPatterns = Annotated[Globs, globs(parse.wallet_glob)]
+UserPatterns = Annotated[Globs, globs(parse.user_glob, UserGlobs)]
 
 File = Annotated[Path, _kind(lambda text, folder: folder.file(text), {})]
 CaFile = Annotated[Path, _kind(lambda text, folder: folder.authorities(text), {})]

@@ -146,10 +146,12 @@ def wallet(text: str) -> str:
     return "0x" + text[2:]
 
 
-def wallet_glob(text: str) -> str:
-    if not re.fullmatch(r"0x[0-9a-f]{40}|[0-9a-fx]*[*?][0-9a-fx*?]*", text.lower()):
-        raise ValueError("expected a wallet address (0x and 40 hex digits) or a glob")
-    return text.lower()
+def user_glob(text: str) -> str:
+    if re.fullmatch(r"0x[0-9a-f]{40}|[0-9a-fx]+[*?][0-9a-fx*?]*", text.lower()):
+        return text.lower()
+    if not re.fullmatch(r"jwt:.+#.+|(?:j|jw|jwt|jwt:.*)?[*?].*", text):
+        raise ValueError("expected a wallet address (0x and 40 hex digits), jwt:ISSUER#SUBJECT, or a glob")
+    return text
 
 
 def key_hash(text: str) -> bytes:

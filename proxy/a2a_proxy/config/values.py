@@ -45,6 +45,19 @@ class Globs:
         return isinstance(value, str) and self._regex.match(value) is not None
 
 
+class UserGlobs(Globs):
+    """Letter case matters in a token's subject, and not in a wallet's address."""
+
+    def __init__(self, patterns: Iterable[str] = ()) -> None:
+        super().__init__(patterns)
+        self._wallets = Globs(map(str.lower, self.patterns))
+
+    def __contains__(self, value: object) -> bool:
+        if isinstance(value, str) and value.startswith("0x"):
+            return value.lower() in self._wallets
+        return super().__contains__(value)
+
+
 @dataclass(frozen=True)
 class Secret:
     """The content of a file, without surrounding space."""

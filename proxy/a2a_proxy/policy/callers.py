@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from a2a_proxy.config.models import Agent
-from a2a_proxy.policy import skills, standing, webhooks
+from a2a_proxy.policy import skills, standing, users, webhooks
 from a2a_proxy.policy.facts import ANONYMOUS, SIGNED, Facts
 from a2a_proxy.wire.refusal import Reason, Refusal
 
@@ -86,22 +86,13 @@ def _own_ids(agent: Agent, facts: Facts) -> Refusal | None:
 
 
 def not_yours(agent: Agent, facts: Facts) -> Refusal:
-    advice = "Task not found. The call names a task or context that this caller did not start here."
+    whose = " for this user" if facts.user else ""
+    advice = f"Task not found. The call names a task or context that this caller did not start here{whose}."
     if facts.is_message:
         advice += (
             " While callers.isolate_tasks is on, only the agent picks a new task's id: leave taskId out."
         )
     return Refusal(Reason.TASK_NOT_FOUND, advice + _hint(agent, facts))
-
-
-def user_allowed(agent: Agent, facts: Facts) -> Refusal | None:
-    if not facts.grant:
-        return None
-    user = facts.grant.user
-    if user.lower() in agent.users.allow and user.lower() not in agent.users.deny:
-        return None
-    advice = f"delegations by {user} do not count here, by the `users` lists; ask the agent's operator"
-    return Refusal(Reason.DELEGATION_INVALID, advice)
 
 
 def _delegated(agent: Agent, facts: Facts) -> Refusal | None:
@@ -119,8 +110,9 @@ RULES = (
     Rule("callers.require_registered", _registered),
     Rule("callers.min_trust", _trusted),
     Rule("delegate is the caller", _delegate_verified, audited=False),
+    Rule("users.required", users.required),
     Rule("callers.isolate_tasks", _own_ids, audited=False),
-    Rule("users", user_allowed),
+    Rule("users", users.allowed),
     Rule("webhooks.allow", webhooks.allowed),
     Rule("skills", skills.listed),
     Rule("skills.SKILL.min_trust", skills.trusted),

@@ -57,6 +57,12 @@ class Facts(NamedTuple):
     configures_push: bool = False
     agent_has_push: bool = True  # by the agent's own card
     user: User | None = None  # A wallet is not one of these, but is in `grant`.
+    by_chain: User | None = None  # A valid chain names this one, whether or not it is believed.
+
+    @property
+    def user_name(self) -> str:
+        """Returns the user of any kind, as in Trust-User."""
+        return self.grant.user if self.grant else self.user.name if self.user else ""
 
 
 def facts_of(operation: Operation, caller: Caller, **known: Any) -> Facts:

@@ -27,6 +27,15 @@ def of_token(issuer: str, subject: str) -> str:
     return f"jwt:{header_text(issuer)}#{header_text(subject)}"
 
 
+def is_of_token(name: str) -> bool:
+    """Tells whether `of_token` writes a name in just this way."""
+    issuer, _, subject = name.removeprefix("jwt:").partition("#")
+    try:
+        return name == of_token(unquote(issuer), unquote(subject, errors="surrogatepass"))
+    except UnicodeDecodeError:
+        return False
+
+
 def of_key(name: str) -> str:
     return f"key:{name}"
 

@@ -11,7 +11,7 @@ from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
 from a2a_proxy.pipeline.inbound.ownership import Ownership
 from a2a_proxy.pipeline.routing.route import Upstream
-from a2a_proxy.policy import callers, skills
+from a2a_proxy.policy import callers, skills, users
 from a2a_proxy.policy.facts import Facts, facts_of
 from a2a_proxy.wire import cards
 from a2a_proxy.wire.call import Call
@@ -43,7 +43,9 @@ async def authorize(
     metadata = message.metadata if message else {}
     has_delegation = delegation.KEY in metadata
     grant = await _verified_grant(metadata[delegation.KEY], did) if did and has_delegation else None
-    ownership = await Ownership.look_up(ctx.runtime, agent, call, caller, upstream)
+    if grant and (refusal := users.disagreement(identity.by_token, identity.by_chain, grant.user)):
+        raise refusal
+    ownership = await Ownership.look_up(ctx.runtime, agent, call, identity, upstream)
     facts = facts_of(
         call.operation,
         caller,
@@ -55,6 +57,7 @@ async def authorize(
         names_foreign_id=ownership.names_foreign_id,
         identities=identity.names,
         user=identity.user,
+        by_chain=identity.by_chain,
         agent_has_push=not call.operation.configures_push or cards.offers_push(upstream.card.card),
     )
     if caller.name:

@@ -10,7 +10,7 @@ from a2a_proxy.pipeline.dispatch import refund
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
 from a2a_proxy.pipeline.inbound.authorize import Decision
 from a2a_proxy.pipeline.inbound.ownership import Ownership
-from a2a_proxy.policy import callers, skills
+from a2a_proxy.policy import callers, skills, users
 from a2a_proxy.policy.facts import Facts
 from a2a_proxy.store import keys
 from a2a_proxy.store.base import Absent, Denied, Once, Rate, Spend, Step
@@ -22,7 +22,7 @@ SPEND_MEMORY = 30 * 86_400  # A grant's total can be looked up for this long aft
 class Admission(NamedTuple):
     """The call may be sent, and what it uses up is in the store."""
 
-    facts: Facts  # These are for the agent, so they hold no grant of a user who does not count.
+    facts: Facts  # These are for the agent, so they hold no user, or grant of one, who does not count.
     skill: str
     ownership: Ownership
     charge: Spend | None
@@ -53,7 +53,7 @@ async def claim(ctx: Context, agent: Agent, identity: CallerIdentity, decision: 
         ctx.record.charged = str(skills.price(agent, facts))
     if would_refuse:
         ctx.record.would_refuse = would_refuse.value
-        facts = facts._replace(grant=None) if callers.user_allowed(agent, facts) else facts
+        facts = facts._replace(grant=None, user=None) if users.allowed(agent, facts) else facts
     return Admission(facts, decision.skill, decision.ownership, charge)
 
 

@@ -7,15 +7,16 @@ from a2a_proxy.config.models import Agent
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.dispatch import Sender
-from a2a_proxy.pipeline.inbound import interceptors
+from a2a_proxy.pipeline.inbound import interceptors, trust_headers
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
 from a2a_proxy.pipeline.inbound.claim import Admission
 from a2a_proxy.pipeline.inbound.ownership import Ownership
 from a2a_proxy.pipeline.inbound.repeats import Repeats
 from a2a_proxy.pipeline.inbound.response_signer import ResponseSigner
 from a2a_proxy.pipeline.inbound.task_list import TaskLister
+from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.routing.route import Upstream
-from a2a_proxy.wire.text import header_text
+from a2a_proxy.wire import trust_metadata
 from a2a_proxy.wire.traffic import Reply, Request, Trust
 
 
@@ -57,7 +58,7 @@ class Forwarder(Sender):
     async def moved_to(self, upstream: Upstream) -> Sender | None:
         """Each peer of a gateway has ids of its own, so the call's are checked and claimed again there."""
         ctx, agent = self._ctx, self._agent
-        ownership = await Ownership.look_up(ctx.runtime, agent, ctx.call, self._identity.caller, upstream)
+        ownership = await Ownership.look_up(ctx.runtime, agent, ctx.call, self._identity, upstream)
         if ownership.names_foreign_id and agent.callers.isolate_tasks:
             return None
         if ownership.new_context and await ctx.runtime.store.apply([ownership.new_context]):
@@ -77,22 +78,15 @@ class Forwarder(Sender):
         return reply
 
     async def _forward(self, upstream: Upstream, request: Request) -> Reply:
-        runtime = self._ctx.runtime
-        trust, timeout = _trust_headers(self._admission), runtime.config.limits.response
+        runtime, admission = self._ctx.runtime, self._admission
+        trust, timeout = trust_headers.of(admission.facts, admission.skill), runtime.config.limits.response
+        if self._agent.users.in_metadata and self._ctx.sent.message:
+            request = await self._with_metadata(request, trust)
         reply = await runtime.transport.send(upstream.interface, request, trust, timeout, self._ctx.flight)
         reply.trust = {}  # An agent's own would be taken for the proxy's.
         return reply
 
-
-def _trust_headers(admission: Admission) -> Trust:
-    facts = admission.facts
-    trust = {"Trust-Method": facts.caller.method}
-    if facts.caller.name:
-        trust["Trust-Caller"] = facts.caller.name
-    if facts.record and facts.record.trust_score is not None:
-        trust["Trust-Score"] = f"{facts.record.trust_score:.15g}"
-    if admission.skill:
-        trust["Trust-Skill"] = header_text(admission.skill)
-    if facts.grant:
-        trust["Trust-User"], trust["Trust-User-Scope"] = facts.grant.user, header_text(facts.grant.scope)
-    return trust
+    async def _with_metadata(self, request: Request, trust: Trust) -> Request:
+        ctx, size = self._ctx, len(request.body)
+        ctx.permit.memory.set_request(ctx.request_size + size)
+        return await offload(size, trust_metadata.with_facts, replace(ctx.sent, request=request), trust)

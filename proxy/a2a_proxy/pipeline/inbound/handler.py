@@ -18,8 +18,10 @@ from a2a_proxy.pipeline.inbound.repeats import Repeats
 from a2a_proxy.pipeline.inbound.response_signer import ResponseSigner
 from a2a_proxy.pipeline.inbound.routes import find_route
 from a2a_proxy.pipeline.limits.calls import overloaded
+from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.respond import Direction
 from a2a_proxy.pipeline.routing.route import Route, grpc_path
+from a2a_proxy.wire import trust_metadata
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.traffic import PROOF, Reply
 
@@ -44,6 +46,8 @@ async def handle(ctx: Context) -> Answer:
     _count_call(ctx, agent, identity.caller.name)
     upstream = await route.select(routed)
     decision = await authorize(ctx, agent, routed.call, identity, upstream)
+    if agent.users.in_metadata:
+        await offload(len(routed.call.request.body), trust_metadata.remove, routed.call)
     repeats = _repeats(ctx, agent, identity, route)
     try:
         admission = await _claim_whole(ctx, agent, identity, decision)

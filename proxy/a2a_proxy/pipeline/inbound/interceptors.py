@@ -5,6 +5,7 @@ import inspect
 import logging
 import re
 from collections.abc import Mapping
+from copy import deepcopy
 
 from multidict import CIMultiDictProxy
 
@@ -33,11 +34,14 @@ async def run(call: Call, agent: Agent, facts: Facts, skill: str) -> None:
         binding=call.binding.value,
         version=call.version,
         skill=skill,
-        user=facts.grant.user if facts.grant else "",
+        user=facts.user_name,
         task=call.task,
         context=call.context,
         headers=CIMultiDictProxy(call.request.headers),
         params=call.params,
+        user_scope=tuple(facts.grant.scope.split()) if facts.grant else facts.user.scope if facts.user else (),
+        user_claims=deepcopy(facts.user.claims) if facts.user else {},
+        via=facts.user.via if facts.user else (),
     )
     for plugin in agent.interceptors:
         try:

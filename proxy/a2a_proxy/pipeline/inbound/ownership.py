@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from a2a_proxy.config.models import Agent
+from a2a_proxy.pipeline.inbound.authn import CallerIdentity
 from a2a_proxy.pipeline.routing.route import Upstream
 from a2a_proxy.pipeline.runtime import Runtime
 from a2a_proxy.policy.facts import ANONYMOUS, Caller, is_unsigned_task_access
@@ -17,11 +18,11 @@ from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.outcome import Outcome
 
 _HASH = 16  # characters
-_ENVELOPE, _OTHER = "e", "p"
+_ENVELOPE, _ENVELOPE_FOR_USER, _OTHER = "e", "u", "p"
 
 
 class Owner(NamedTuple):
-    """One caller at one agent."""
+    """One caller at one agent, for one user or for none."""
 
     namespace: str
     mark: str  # This is stored for what the caller starts.
@@ -42,10 +43,16 @@ class Owner(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _owner(namespace: str, caller: Caller) -> Owner:
-    hashed = keys.fingerprint(caller.name, caller.sub, size=12)
+def _owner(namespace: str, caller: Caller, user: str) -> Owner:
+    """The user is a name of its own in the hash, so no `sub` can stand for one.
+
+    A token's subject that calls for itself is the same owner whether or not its issuer has `users`.
+    """
+    for_user = (user,) if user and user != caller.name else ()
+    hashed = keys.fingerprint(caller.name, caller.sub, *for_user, size=12)
     if caller.method == "aletheia":  # An envelope covers no id, so it never reaches what a proof started.
-        return Owner(namespace, hashed + _ENVELOPE, hashed + _ENVELOPE, False)
+        mark = hashed + (_ENVELOPE_FOR_USER if user else _ENVELOPE)  # No unsigned call reaches a user's.
+        return Owner(namespace, mark, mark, False)
     return Owner(namespace, hashed + _OTHER, hashed, caller.method == ANONYMOUS)
 
 
@@ -60,11 +67,12 @@ class Ownership(NamedTuple):
 
     @classmethod
     async def look_up(
-        cls, runtime: Runtime, agent: Agent, call: Call, caller: Caller, upstream: Upstream
+        cls, runtime: Runtime, agent: Agent, call: Call, identity: CallerIdentity, upstream: Upstream
     ) -> "Ownership":
         # Two agents behind a gateway may use the same id.
         namespace = f"{agent.did} {upstream.peer.entry.did}" if upstream.peer else agent.did
-        owner, callers = _owner(namespace, caller), agent.callers
+        caller, callers = identity.caller, agent.callers
+        owner = _owner(namespace, caller, identity.user.name if identity.user else "")
         unsigned = callers.allow_unsigned_task_access and is_unsigned_task_access(call.operation, caller)
         if not (call.tasks or call.context) or not (callers.isolate_tasks or unsigned or agent.skills):
             return cls(owner)

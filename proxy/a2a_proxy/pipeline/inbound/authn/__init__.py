@@ -3,14 +3,17 @@
 from typing import NamedTuple
 
 from a2a_proxy.config.models import Agent
+from a2a_proxy.crypto import proof
 from a2a_proxy.pipeline.cards.served import SecurityScheme
 from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.inbound.authn import chain
 from a2a_proxy.pipeline.inbound.authn.api_key import ApiKeyAuthenticator
 from a2a_proxy.pipeline.inbound.authn.base import Authenticator, VerifiedCredential
 from a2a_proxy.pipeline.inbound.authn.envelope import EnvelopeAuthenticator
 from a2a_proxy.pipeline.inbound.authn.jwt import JwtAuthenticator
 from a2a_proxy.pipeline.inbound.authn.mtls import MtlsAuthenticator
 from a2a_proxy.pipeline.inbound.authn.proof import ProofAuthenticator
+from a2a_proxy.policy import users
 from a2a_proxy.policy.facts import Caller, User
 from a2a_proxy.store import clock
 from a2a_proxy.store.base import Once, Store
@@ -36,9 +39,13 @@ class CallerIdentity(NamedTuple):
     nonces: list[Once]
     has_bearer_token: bool
     signed_at: float | None  # This is of the oldest signature that has a nonce.
-    user: User | None = None
-    txn: str = ""  # This is the proof's claim, and only its signer's word.
-    links: tuple[str, ...] = ()  # These are of a valid chain, whether or not its user is believed.
+    user: User | None = None  # This one is believed.
+    by_token: User | None = None
+    by_chain: User | None = None  # A valid chain names this one, whether or not it is believed.
+
+    @property
+    def links(self) -> tuple[str, ...]:
+        return self.by_chain.links if self.by_chain else ()
 
     def check_not_forgotten(self, store: Store) -> None:
         """Raises Refusal if a step of a clock may have cost the store the record of one of the nonces."""
@@ -68,7 +75,28 @@ async def authenticate(ctx: Context, agent: Agent, call: Call) -> CallerIdentity
     signed_at = min([each.signed_at for each in nonces], default=None)
     identity = CallerIdentity(caller, tuple(names), [n.once for n in nonces], has_bearer_token, signed_at)
     identity.check_not_forgotten(ctx.runtime.store)
-    return identity
+    return await _with_user(ctx, agent, identity, found)
+
+
+async def _with_user(
+    ctx: Context, agent: Agent, identity: CallerIdentity, found: list[VerifiedCredential]
+) -> CallerIdentity:
+    """The caller is on record by now, so a refusal of its chain is signed and has a receipt."""
+    record, proof_claims = ctx.record, found[0].proof_claims if found else {}
+    record.txn = proof_claims.get("txn", "")
+    links = await chain.verified(ctx, proof_claims)
+    by_chain = links and chain.user_of(links)
+    by_token = next((each.user for each in found if each.user), None)
+    if not (by_token or by_chain):
+        return identity
+    if refusal := users.disagreement(by_token, by_chain):
+        raise refusal
+    if user := users.believed(agent, identity.caller, by_token, by_chain):
+        record.user, record.via, record.txn = user.name, user.via, record.txn or proof.new_txn()
+    if links and (user is None or user.links):  # It is no evidence of a user that only the token gave.
+        record.evidence["user_chain"] = links.text
+    names = identity.names + users.proved_names(user, by_chain)
+    return identity._replace(names=names, user=user, by_token=by_token, by_chain=by_chain)
 
 
 def challenge(ctx: Context, reply: Reply) -> None:

@@ -1,12 +1,12 @@
 """The protocol that each way of identifying a caller follows."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.pipeline.cards.served import SecurityScheme
 from a2a_proxy.pipeline.context import Context
-from a2a_proxy.policy.facts import Caller
+from a2a_proxy.policy.facts import Caller, User
 from a2a_proxy.receipts.model import CallEvidence
 from a2a_proxy.store import clock, keys
 from a2a_proxy.store.base import Once
@@ -29,6 +29,8 @@ class VerifiedCredential(NamedTuple):
     evidence: CallEvidence | None = None  # A signature has this for the receipt.
     is_bearer_token: bool = False  # It is still in the request, and whoever gets it can use it.
     other_names: tuple[str, ...] = ()  # These are proved along with it, and `callers.deny` applies to them.
+    user: User | None = None  # A token names one if its issuer has `users`.
+    proof_claims: Mapping[str, Any] = {}
 
 
 class Authenticator(Protocol):

@@ -1,6 +1,7 @@
 """What a signed token must say, by the settings of its issuer. joserfc is imported on first use."""
 
 import json
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,6 +13,7 @@ LEEWAY_SECONDS = 30
 MAX_SUBJECT = 255
 
 _SCOPE_CLAIMS = ("scope", "scp")
+_WORD = re.compile(r"[!-~]+")
 
 Claims = dict[str, Any]
 
@@ -61,7 +63,7 @@ def check_pinned(claims: Claims, settings: Jwt) -> None:
 
 
 def subject(claims: Claims, settings: Jwt) -> str:
-    found = _claim(claims, settings.subject_claim)
+    found = find(claims, settings.subject_claim)
     found = str(found) if type(found) is int else found
     if not isinstance(found, str) or not 0 < len(found) <= MAX_SUBJECT:
         cause = f"it needs a `{settings.subject_claim}`: an integer, or text of 1 to {MAX_SUBJECT} characters"
@@ -79,26 +81,32 @@ def check_scopes(claims: Claims, settings: Jwt) -> None:
             raise Refusal(Reason.SCOPE_NOT_GRANTED, advice)
 
 
+def scopes(claims: Claims) -> tuple[str, ...]:
+    """Returns the token's scopes that are words of printable ASCII, as OAuth2 has them."""
+    granted = (each for name in _SCOPE_CLAIMS for each in _values(claims, name))
+    return tuple(dict.fromkeys(each for each in granted if isinstance(each, str) and _WORD.fullmatch(each)))
+
+
 def invalid(cause: str) -> Refusal:
     return Refusal(Reason.CREDENTIAL_INVALID, f"the bearer token is refused: {cause}; get a new one")
 
 
 def _values(claims: Claims, name: str) -> list[object]:
     """Returns what a claim is or holds. Issuers write scopes as a list or as words."""
-    found = _claim(claims, name)
+    found = find(claims, name)
     if name in _SCOPE_CLAIMS and isinstance(found, str):
         return [found, *found.split()]
     return found if isinstance(found, list) else [found]
 
 
-def _claim(claims: Claims, name: str) -> object:
+def find(claims: Claims, name: str) -> object:
     """A dot may lead into a claim, or be part of a name such as `kubernetes.io`. The longest name wins."""
     if name in claims:
         return claims[name]
     outer = name
     while outer := outer.rpartition(".")[0]:
         if isinstance(inner := claims.get(outer), dict):
-            return _claim(inner, name[len(outer) + 1 :])
+            return find(inner, name[len(outer) + 1 :])
     return None
 
 

@@ -13,7 +13,7 @@ from a2a_proxy.directory.issuers import Issuers, discovery_url
 from a2a_proxy.pipeline.cards.served import SecurityScheme
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.inbound import resource_metadata
-from a2a_proxy.pipeline.inbound.authn import claims
+from a2a_proxy.pipeline.inbound.authn import claims, token_user
 from a2a_proxy.pipeline.inbound.authn.base import Authenticator, VerifiedCredential
 from a2a_proxy.policy.facts import Caller
 from a2a_proxy.wire import caller_names
@@ -64,11 +64,13 @@ class JwtAuthenticator(Authenticator):
         words = call.request.headers.get("Authorization", "").split()  # Agents part them at a tab too.
         if not (agent.callers.jwt and words and words[0].lower() == "bearer"):
             return None
-        token, misses = _read(" ".join(words[1:])), []
+        text = " ".join(words[1:])
+        token, misses = _read(text), []
         for settings in _entries_for(token, agent.callers.jwt):
             found = await _caller_name(token, settings, ctx.runtime.directory.issuers)
             if isinstance(found, str):
-                return VerifiedCredential(Caller(found, self.method), is_bearer_token=True)
+                user = token_user.user_of(found, text, token.claims, settings) if settings.users else None
+                return VerifiedCredential(Caller(found, self.method), is_bearer_token=True, user=user)
             misses.append(found)
         nearest = max(misses, key=lambda miss: miss.failed)
         if nearest.failed is _Check.SCOPES:
@@ -89,9 +91,11 @@ class JwtAuthenticator(Authenticator):
         return "Bearer " + ", ".join(f'{name}="{value}"' for name, value in parameters.items() if value)
 
     def security_schemes(self, agent: Agent) -> list[SecurityScheme]:
-        """The schemes of the second issuer end in `_2`, and so on."""
+        """The schemes of the second issuer end in `_2`, and so on. One that cannot admit a call has none."""
         schemes: list[SecurityScheme] = []
         for number, jwt in enumerate(agent.callers.jwt, 1):
+            if agent.users.required and not jwt.users:
+                continue
             suffix = f"_{number}" if number > 1 else ""
             found: dict[str, dict[str, Any]] = {
                 "trustProxyJwt": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"}

@@ -35,4 +35,5 @@ class ProofAuthenticator(Authenticator):
             Caller(claims["iss"], self.method, claims.get("sub", "")),
             nonce(ctx, claims["iss"], claims["jti"], claims["iat"], MEMORY_SECONDS),
             proof_evidence(token, actual, redact),
+            proof_claims=claims,
         )

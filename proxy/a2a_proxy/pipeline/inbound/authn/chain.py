@@ -1,0 +1,45 @@
+"""The chain in `Trust-Chain`. It names no caller, and is verified whether or not the agent believes it."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from a2a_proxy.crypto import chain as chains
+from a2a_proxy.crypto.chain import Chain
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.inbound.authn.token_user import shareable
+from a2a_proxy.policy.facts import User
+from a2a_proxy.wire import caller_names
+from a2a_proxy.wire.refusal import Reason, Refusal
+
+HEADER = "Trust-Chain"
+
+
+async def verified(ctx: Context, proof_claims: Mapping[str, Any]) -> Chain | None:
+    """Raises USER_INVALID, or DID_RESOLUTION_FAILED if a did:web's keys cannot be had.
+
+    The last link goes first, so each lookup is for a DID that a verified signer has named.
+    """
+    if chain := chains.read(ctx.call.request.trust.get(HEADER), proof_claims, time.time()):
+        for number, signer in reversed(list(enumerate(chain.signers, 1))):
+            chains.verify_link(chain, number, await _keys(ctx, signer, number))
+    return chain
+
+
+def user_of(chain: Chain) -> User:
+    """Raises USER_INVALID for a name with a second spelling, which would get past `users.deny`."""
+    if not caller_names.is_of_token(chain.user):
+        advice = "Trust-Chain is not valid: its user is not percent-encoded as in Trust-Caller"
+        raise Refusal(Reason.USER_INVALID, advice)
+    signers, links = chain.signers, tuple(link.token for link in chain.links)
+    actors = chain.via[: -len(signers)]
+    return User(chain.user, chain.expires, chain.scope, shareable(chain.claims), actors, signers, links)
+
+
+async def _keys(ctx: Context, signer: str, number: int) -> tuple[bytes, ...]:
+    """A did:web's host may be down, which says nothing of the chain. Any other DID fails for good."""
+    try:
+        return await ctx.runtime.caller_keys(signer)
+    except Refusal as refusal:
+        advice = f"link {number} of Trust-Chain cannot be verified: {refusal.advice}"
+        raise Refusal(refusal.reason if signer.startswith("did:web:") else Reason.USER_INVALID, advice) from None

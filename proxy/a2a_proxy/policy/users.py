@@ -1,0 +1,67 @@
+"""Whom a call is for, and the rules on that user."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from a2a_proxy.config.models import Agent
+from a2a_proxy.policy.facts import Caller, Facts, User
+from a2a_proxy.wire.refusal import Reason, Refusal, quoted
+
+
+def believed(agent: Agent, caller: Caller, by_token: User | None, by_chain: User | None) -> User | None:
+    """Returns the user that the agent may be told, given those that a verified token and chain name."""
+    if by_chain and caller.did and is_vouched_for(agent, by_chain):
+        return replace(by_chain, token=by_token.token) if by_token else by_chain
+    if by_token and caller.did and caller.did not in by_token.actors[-1:]:
+        return replace(by_token, signers=(caller.did,))
+    return by_token
+
+
+def is_vouched_for(agent: Agent, by_chain: User) -> bool:
+    first = by_chain.signers[0]
+    return any(first in each.did and by_chain.name in each.users for each in agent.users.vouched_by)
+
+
+def proved_names(user: User | None, by_chain: User | None) -> tuple[str, ...]:
+    """Returns the names that `callers.deny` applies to, besides those of the call's credentials."""
+    return (*(by_chain.signers if by_chain else ()), *((user.name,) if user else ()))
+
+
+def disagreement(by_token: User | None, by_chain: User | None, wallet: str = "") -> Refusal | None:
+    """A chain counts here even if it is not believed, since the call still says two things."""
+    said = {"token": by_token and by_token.name, "chain": by_chain and by_chain.name, "delegation": wallet}
+    if len(set(filter(None, said.values()))) < 2:
+        return None
+    kinds = " and its ".join(kind for kind, name in said.items() if name)
+    return Refusal(Reason.USER_INVALID, f"the call's {kinds} name different users; send only one of them")
+
+
+def required(agent: Agent, facts: Facts) -> Refusal | None:
+    if not agent.users.required or facts.user or facts.grant:
+        return None
+    if facts.by_chain:
+        cause = f"users.vouched_by does not take the word of {facts.by_chain.signers[0]} for this user"
+        return Refusal(Reason.USER_REQUIRED, f"users.required is on, and {cause}; ask the agent's operator")
+    advice = f"users.required is on, and the call has no user; {', or '.join(_ways(agent))}"
+    return Refusal(Reason.USER_REQUIRED, advice)
+
+
+def allowed(agent: Agent, facts: Facts) -> Refusal | None:
+    user, lists = facts.user_name, agent.users
+    if not user or (user in lists.allow and user not in lists.deny):
+        return None
+    if facts.grant:
+        advice = f"delegations by {user} do not count here, by the `users` lists; ask the agent's operator"
+        return Refusal(Reason.DELEGATION_INVALID, advice)
+    cause = "is in users.deny" if user in lists.deny else "is not in users.allow"
+    return Refusal(Reason.USER_DENIED, f"the user {quoted(user)} {cause}; ask the agent's operator")
+
+
+def _ways(agent: Agent) -> Sequence[str]:
+    """Says how a call could bring a user to this agent."""
+    ways = []
+    if any(jwt.users for jwt in agent.callers.jwt):
+        ways.append("send a user's token, of an entry of callers.jwt that has `users: true`")
+    if agent.users.vouched_by:
+        ways.append(f"send a chain, which takes a Trust-Context and {agent.did} in targets.pass_user")
+    return ways or ["attach a user's delegation"]
