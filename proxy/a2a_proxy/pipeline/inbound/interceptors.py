@@ -39,7 +39,11 @@ async def run(call: Call, agent: Agent, facts: Facts, skill: str) -> None:
         context=call.context,
         headers=CIMultiDictProxy(call.request.headers),
         params=call.params,
-        user_scope=tuple(facts.grant.scope.split()) if facts.grant else facts.user.scope if facts.user else (),
+        user_scope=tuple(facts.grant.scope.split())
+        if facts.grant
+        else facts.user.scope
+        if facts.user
+        else (),
         user_claims=deepcopy(facts.user.claims) if facts.user else {},
         via=facts.user.via if facts.user else (),
     )

@@ -84,8 +84,7 @@ async def _with_user(
     """The caller is on record by now, so a refusal of its chain is signed and has a receipt."""
     record, proof_claims = ctx.record, found[0].proof_claims if found else {}
     record.txn = proof_claims.get("txn", "")
-    links = await chain.verified(ctx, proof_claims)
-    by_chain = links and chain.user_of(links)
+    by_chain = await chain.verified_user(ctx, proof_claims)
     by_token = next((each.user for each in found if each.user), None)
     if not (by_token or by_chain):
         return identity
@@ -93,8 +92,8 @@ async def _with_user(
         raise refusal
     if user := users.believed(agent, identity.caller, by_token, by_chain):
         record.user, record.via, record.txn = user.name, user.via, record.txn or proof.new_txn()
-    if links and (user is None or user.links):  # It is no evidence of a user that only the token gave.
-        record.evidence["user_chain"] = links.text
+    if by_chain and (user is None or user.links):  # It is no evidence of a user that only the token gave.
+        record.evidence["user_chain"] = ctx.call.request.trust[chain.HEADER]
     names = identity.names + users.proved_names(user, by_chain)
     return identity._replace(names=names, user=user, by_token=by_token, by_chain=by_chain)
 

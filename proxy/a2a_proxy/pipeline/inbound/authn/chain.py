@@ -15,15 +15,17 @@ from a2a_proxy.wire.refusal import Reason, Refusal
 HEADER = "Trust-Chain"
 
 
-async def verified(ctx: Context, proof_claims: Mapping[str, Any]) -> Chain | None:
+async def verified_user(ctx: Context, proof_claims: Mapping[str, Any]) -> User | None:
     """Raises USER_INVALID, or DID_RESOLUTION_FAILED if a did:web's keys cannot be had.
 
     The last link goes first, so each lookup is for a DID that a verified signer has named.
     """
-    if chain := chains.read(ctx.call.request.trust.get(HEADER), proof_claims, time.time()):
-        for number, signer in reversed(list(enumerate(chain.signers, 1))):
-            chains.verify_link(chain, number, await _keys(ctx, signer, number))
-    return chain
+    if not (chain := chains.read(ctx.call.request.trust.get(HEADER), proof_claims, time.time())):
+        return None
+    user = user_of(chain)
+    for number, signer in reversed(list(enumerate(user.signers, 1))):
+        chains.verify_link(chain, number, await _keys(ctx, signer, number))
+    return user
 
 
 def user_of(chain: Chain) -> User:
@@ -42,4 +44,6 @@ async def _keys(ctx: Context, signer: str, number: int) -> tuple[bytes, ...]:
         return await ctx.runtime.caller_keys(signer)
     except Refusal as refusal:
         advice = f"link {number} of Trust-Chain cannot be verified: {refusal.advice}"
-        raise Refusal(refusal.reason if signer.startswith("did:web:") else Reason.USER_INVALID, advice) from None
+        raise Refusal(
+            refusal.reason if signer.startswith("did:web:") else Reason.USER_INVALID, advice
+        ) from None
