@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from a2a_proxy.config import parse
 from a2a_proxy.config.errors import Fault
 from a2a_proxy.config.listeners import Inbound
-from a2a_proxy.config.models import Callers, Jwt
+from a2a_proxy.config.models import Callers, Jwt, Users
 
 # Issuers put the client that a token was issued to in one of these.
 CLIENT_CLAIMS = ("client_id", "azp", "appid", "cid", "clientId", "aud", "sub")
@@ -30,6 +30,11 @@ def caller_conflicts(callers: Callers, inbound: Inbound | None) -> Iterator[Faul
             yield Fault(("callers", "api_key", "keys", name), f"is the same key as `{first}`")
 
 
+def user_conflicts(users: Users, callers: Callers) -> Iterator[Fault]:
+    if users.vouched_by and "proof" not in callers.accept:
+        yield Fault(("users", "vouched_by"), "needs `proof` in `callers.accept`, as a chain comes with one")
+
+
 def has_certificates(inbound: Inbound | None) -> bool:
     """Says whether the listener has a way to learn of a caller's certificate."""
     return bool(inbound and (inbound.forwarded_client_cert or (inbound.tls and inbound.tls.client_ca_file)))
@@ -48,6 +53,10 @@ def _issuer(jwt: Jwt, listed: tuple[Jwt, ...]) -> Iterator[tuple[str, str]]:
         yield "jwks_token_file", "has no effect beside `jwks_file`, since no keys are fetched"
     if any(jwt.issuer.startswith(f"{other.issuer}#") for other in listed):
         yield "issuer", "is another issuer and a #, so a subject of that one could take its callers' names"
+    if jwt.share_claims and not jwt.users:
+        yield "share_claims", "has no effect without `users: true`"
+    if jwt.users and "#" in jwt.issuer:
+        yield "issuer", "has a #, which in a user's name is where the issuer ends"
     if jwt.is_discovered:
         try:
             parse.base_url(jwt.issuer)

@@ -37,7 +37,7 @@ def of_lists(
         yield Fault((section, "deny"), "wins over `allow`, so `*` refuses everybody")
     for name, globs, starts in (("allow", allow, prefixes), ("deny", deny, denied_prefixes or prefixes)):
         for place, pattern in enumerate(globs.patterns):
-            if cause := _never_matches(pattern, starts, must_sign=section == "callers"):
+            if cause := never_matches(pattern, starts, must_sign=section == "callers"):
                 yield Fault((section, name, place), f"can never match: {cause}")
             elif name == "allow" and pattern in deny and "*" not in deny.patterns and "*" not in pattern:
                 yield Fault((section, name, place), "is also in `deny`, which wins")
@@ -55,7 +55,7 @@ def _unknown_keys(callers: Callers, names: list[str]) -> Iterator[Fault]:
                 yield Fault(("callers", key, place), "can never match: `api_key.keys` has no such name")
 
 
-def _never_matches(pattern: str, prefixes: list[str], must_sign: bool) -> str | None:
+def never_matches(pattern: str, prefixes: list[str], must_sign: bool) -> str | None:
     start = pattern.replace("?", "*").partition("*")[0]
     exact = start == pattern
     if prefixes and not any(start.startswith(p) or (not exact and p.startswith(start)) for p in prefixes):

@@ -1,11 +1,15 @@
 """Whom a call is for, and the rules on that user."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.policy.facts import Caller, Facts, User
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
+
+_HOW = {
+    "jwt": "send a user's token, of an entry of callers.jwt that has `users: true`",
+    "proof": "have your proxy send a chain, by targets.pass_user and the call's Trust-Context",
+}
 
 
 def believed(agent: Agent, caller: Caller, by_token: User | None, by_chain: User | None) -> User | None:
@@ -42,8 +46,8 @@ def required(agent: Agent, facts: Facts) -> Refusal | None:
     if facts.by_chain:
         cause = f"users.vouched_by does not take the word of {facts.by_chain.signers[0]} for this user"
         return Refusal(Reason.USER_REQUIRED, f"users.required is on, and {cause}; ask the agent's operator")
-    advice = f"users.required is on, and the call has no user; {', or '.join(_ways(agent))}"
-    return Refusal(Reason.USER_REQUIRED, advice)
+    remedy = ", or ".join(_HOW[method] for method in methods(agent)) or "attach a user's delegation"
+    return Refusal(Reason.USER_REQUIRED, f"users.required is on, and the call has no user; {remedy}")
 
 
 def allowed(agent: Agent, facts: Facts) -> Refusal | None:
@@ -57,11 +61,7 @@ def allowed(agent: Agent, facts: Facts) -> Refusal | None:
     return Refusal(Reason.USER_DENIED, f"the user {quoted(user)} {cause}; ask the agent's operator")
 
 
-def _ways(agent: Agent) -> Sequence[str]:
-    """Says how a call could bring a user to this agent."""
-    ways = []
-    if any(jwt.users for jwt in agent.callers.jwt):
-        ways.append("send a user's token, of an entry of callers.jwt that has `users: true`")
-    if agent.users.vouched_by:
-        ways.append(f"send a chain, which takes a Trust-Context and {agent.did} in targets.pass_user")
-    return ways or ["attach a user's delegation"]
+def methods(agent: Agent) -> list[str]:
+    """Returns the methods of `callers.accept` that can bring a user to every kind of call."""
+    brings = {"jwt": any(jwt.users for jwt in agent.callers.jwt), "proof": agent.users.vouched_by}
+    return [method for method in brings if brings[method]]

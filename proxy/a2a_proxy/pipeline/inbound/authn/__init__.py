@@ -14,7 +14,7 @@ from a2a_proxy.pipeline.inbound.authn.jwt import JwtAuthenticator
 from a2a_proxy.pipeline.inbound.authn.mtls import MtlsAuthenticator
 from a2a_proxy.pipeline.inbound.authn.proof import ProofAuthenticator
 from a2a_proxy.policy import users
-from a2a_proxy.policy.facts import Caller, User
+from a2a_proxy.policy.facts import ANONYMOUS, Caller, User
 from a2a_proxy.store import clock
 from a2a_proxy.store.base import Once, Store
 from a2a_proxy.wire.call import Call
@@ -115,6 +115,7 @@ def reads_header(agent: Agent, name: str) -> bool:
 
 
 def security_schemes(agent: Agent) -> dict[str, list[SecurityScheme]]:
-    """Returns the schemes of each method that the agent accepts."""
-    accept = agent.callers.accept
-    return {each.method: each.security_schemes(agent) for each in AUTHENTICATORS if each.method in accept}
+    """Returns each method by which a call can be admitted, with its schemes if it has any."""
+    enough = users.methods(agent) if agent.users.required else agent.callers.accept
+    schemes = {each.method: each.security_schemes(agent) for each in AUTHENTICATORS}
+    return {method: schemes.get(method, []) for method in (*schemes, ANONYMOUS) if method in enough}
