@@ -42,6 +42,11 @@ class Call:
         return self.method or self.operation.name
 
     @property
+    def form(self) -> str:
+        """Names its version and binding, as in `0.3 JSONRPC`."""
+        return f"{self.version} {self.binding}"
+
+    @property
     def tasks(self) -> tuple[str, ...]:
         return (self.task, *self.references) if self.task else self.references
 
