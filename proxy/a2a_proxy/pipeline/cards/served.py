@@ -54,7 +54,7 @@ def as_agent(
             **owner,
         }
     if declared := [scheme for of_method in schemes.values() for scheme in of_method]:
-        _declare(card, declared, optional=not all(map(schemes.get, agent.callers.accept)))
+        _declare(card, declared, optional=not all(schemes.values()))
     try:
         return signed(with_scopes(card, mount), agent.identity)
     except ValueError:
