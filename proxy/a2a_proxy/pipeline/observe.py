@@ -6,7 +6,7 @@ from a2a_proxy.pipeline import audit
 from a2a_proxy.pipeline.answer import Answer, OutcomeHook
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.offload import offload
-from a2a_proxy.pipeline.proofs import Release, StreamProofs
+from a2a_proxy.pipeline.proofs import Release, ResponseProofs, StreamProofs
 from a2a_proxy.receipts.model import AnswerEvidence, Part
 from a2a_proxy.store.base import Keep, Key, Step
 from a2a_proxy.wire import answers
@@ -16,7 +16,7 @@ from a2a_proxy.wire.traffic import Event, Reply
 _NO_OUTCOME = Outcome()
 
 
-async def observe_answer(ctx: Context, answer: Answer) -> None:
+async def observe_answer(ctx: Context, answer: Answer) -> Answer:
     """Attests a whole reply and stores its receipt. Raises Refusal if it cannot be read or stored.
 
     A stream is observed later, event by event.
@@ -25,12 +25,19 @@ async def observe_answer(ctx: Context, answer: Answer) -> None:
     if answer.peer_refusal:
         ctx.record.refused_by_peer(answer.peer_refusal, answer.undelivered)
     if reply.source or not answer.proofs:
-        return
+        return answer
     evidence, steps = await answer.proofs.attest(reply), []
     if not ctx.record.refusal:
         steps = _steps(ctx, answer.hooks, await offload(len(reply.body), answers.of_reply, ctx.call, reply))
     ctx.record.awaits_answer = False
     await audit.store_receipt(ctx, "answer", evidence, steps)
+    return answer
+
+
+async def observe_stream(ctx: Context, answer: Answer, proofs: ResponseProofs) -> "StreamObserver":
+    """Attests a stream's opening, and returns the observer of its events."""
+    opening = await proofs.attest(answer.reply)
+    return StreamObserver(ctx, proofs.for_stream(), answer.hooks, opening)
 
 
 class StreamObserver:
