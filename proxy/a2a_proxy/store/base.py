@@ -104,6 +104,16 @@ class Put:
 
 
 @dataclass(slots=True)
+class Prepend:
+    """Puts ASCII text before the value, keeps the first `most` characters, and never shortens its life."""
+
+    key: Key
+    text: str
+    most: int
+    ttl: float
+
+
+@dataclass(slots=True)
 class PutFields:
     """Sets some fields of a map, and never shortens the map's life. A value of None removes its field."""
 
@@ -128,7 +138,7 @@ class Delete:
     key: Key
 
 
-Step = Once | Absent | Own | Rate | Spend | Refund | Keep | Put | PutFields | Count | Delete
+Step = Once | Absent | Own | Rate | Spend | Refund | Keep | Put | Prepend | PutFields | Count | Delete
 
 
 class Denied(NamedTuple):

@@ -57,12 +57,21 @@ def spend(user: str, nonce: str, currency: str) -> Key:
     return _key("spent", user, nonce, currency, beside=user)
 
 
-def scope_conversations(agent: str, scope: str) -> Key:
-    return _key("scope", agent, scope)
+def scope_conversations(agent: str, scope: str, user: str = "") -> Key:
+    return _key("scope", agent, scope, *filter(None, [user]))
 
 
-def scope_delegations(agent: str, scope: str) -> Key:
-    return _key("grants", agent, scope)
+def scope_delegations(agent: str, scope: str, user: str = "") -> Key:
+    return _key("grants", agent, scope, *filter(None, [user]))
+
+
+def handle(agent: str, agent_name: str, text: str) -> Key:
+    """An agent's handles and their lists share a shard, so that a handle and its list change together."""
+    return _key("handle", agent, agent_name, text, beside=agent)
+
+
+def task_handles(agent: str, task: str) -> Key:
+    return _key("handles", agent, task, beside=agent)
 
 
 def stats(minute: int) -> Key:

@@ -106,6 +106,11 @@ function on_key.put(key, _, value, ttl)
   if ttl then call('SET', key, value, 'PX', integer(ttl)) else call('SET', key, value) end
 end
 
+function on_key.prepend(key, _, text, most, ttl)
+  call('SET', key, (text .. (call('GET', key) or '')):sub(1, most), 'KEEPTTL')
+  outlive(key, ttl)
+end
+
 function on_key.put_fields(key, _, fields, ttl)
   local life = call('PTTL', key) -- read first: the map may be empty for a moment, and lose it
   for field, value in pairs(fields) do

@@ -17,6 +17,7 @@ from a2a_proxy.store.base import (
     Key,
     Once,
     Own,
+    Prepend,
     Put,
     PutFields,
     Rate,
@@ -110,6 +111,8 @@ class State:
                 return Row(str(max(0, int(old.value) - step.units)), old.expires) if old else None
             case Put():
                 return self._row(step.value, step.ttl)
+            case Prepend():
+                return self._outliving(old, (step.text + (old.value if old else ""))[: step.most], step.ttl)
             case PutFields():
                 return self._map(old, {**_fields(old), **step.fields}, step.ttl)
             case Count():
