@@ -1,6 +1,9 @@
 """The section that says whom an agent may call, and how."""
 
-from typing import Annotated
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, GetPydanticSchema
 
 from a2a_proxy.config import parse
 from a2a_proxy.config.credentials import Credential
@@ -10,6 +13,7 @@ from a2a_proxy.config.kinds import (
     Many,
     OrEmpty,
     Patterns,
+    Scope,
     Score,
     Section,
     TokenFile,
@@ -17,7 +21,7 @@ from a2a_proxy.config.kinds import (
     one_of,
     parsed,
 )
-from a2a_proxy.config.values import Plugin
+from a2a_proxy.config.values import Globs, Plugin
 
 SELECTORS = ("highest_trust", "random", "first")
 
@@ -33,6 +37,31 @@ def _selector(text: str) -> str | Plugin:
 Signature = Annotated[str, one_of("proof", "aletheia")]
 Binding = Annotated[str, one_of("JSONRPC", "HTTP+JSON", "GRPC")]
 Selector = Annotated[str | Plugin, parsed(_selector, examples=list(SELECTORS))]
+
+
+class UserPeer(Section):
+    did: Annotated[Globs, parsed(lambda text: Globs([text]))] = key("The peer's DID, or a glob.")
+    scopes: Many[Scope] | None = key("Of the user's scopes, the only ones that go on. Default: all.", None)
+
+
+def _as_entries(value: Any) -> Any:
+    """An entry that is only a pattern stands for `{did: PATTERN}`."""
+    if isinstance(value, str) and "," in value:
+        raise ValueError("write a list in brackets, as in [a, b]")
+    entries = [] if value is None else value if isinstance(value, list) else [value]
+    return [{"did": entry} if isinstance(entry, str) else entry for entry in entries]
+
+
+def _entries_as_written(schema: Any, handler: Any) -> Any:
+    entry = {"anyOf": [{"type": "string"}, handler(schema)["anyOf"][0]["items"]]}
+    return {"anyOf": [{"type": "array", "items": entry}, entry, {"type": "null"}]}
+
+
+UserPeers = Annotated[
+    tuple[UserPeer, ...],
+    BeforeValidator(_as_entries),
+    GetPydanticSchema(get_pydantic_json_schema=_entries_as_written),
+]
 
 
 class Targets(Section):
@@ -54,5 +83,18 @@ class Targets(Section):
     )
     prefer: Many[Binding] = key("Bindings to put first in a peer's card.", [])
     translate: bool = key("Call a peer in a version and binding that it speaks, whichever is used.", False)
+    pass_user: UserPeers = key(
+        "DIDs or globs of the peers that may learn the user, or `{did, scopes}`. The first match counts.", []
+    )
+    require_user: bool = key("Refuse a call that has no live `Trust-Context` with a user.", False)
     credentials: Annotated[dict[Did, Credential], OrEmpty] = key("What to send to a peer, by its DID.", {})
     token_file: TokenFile | None = key("Holds the token that this agent gives the outbound listener.", None)
+
+    @cached_property
+    def exchanges_tokens(self) -> bool:
+        return any(credential.exchanges_token for credential in self.credentials.values())
+
+    @cached_property
+    def carries_user(self) -> bool:
+        """Only such an agent is given a `Trust-Context`."""
+        return bool(self.pass_user) or self.require_user or self.exchanges_tokens

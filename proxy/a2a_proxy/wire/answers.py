@@ -6,7 +6,7 @@ from typing import Any
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.codecs import CODECS
 from a2a_proxy.wire.fields import MAX_NAMED, is_identifier
-from a2a_proxy.wire.outcome import Outcome
+from a2a_proxy.wire.outcome import TERMINAL, Outcome
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.traffic import Reply
 
@@ -73,6 +73,22 @@ def result(call: Call, reply: Reply) -> Any:
     return found
 
 
+def ended_tasks(call: Call, reply: Reply) -> list[str]:
+    """Returns the tasks that a list shows in a terminal state. A list that cannot be read shows none."""
+    try:
+        found = result(call, reply)
+    except Refusal:
+        return []
+    listed = found.get("tasks") if isinstance(found, dict) else found
+    return [
+        identifier(task.get("id"))
+        for task in (listed if isinstance(listed, list) else ())
+        if isinstance(task, dict)
+        and isinstance(status := task.get("status"), dict)
+        and _named(status.get("state")) in TERMINAL
+    ]
+
+
 def with_result(call: Call, reply: Reply, value: Any) -> Reply:
     for stale in ("ETag", "Last-Modified", "Content-Digest", "Digest"):
         reply.headers.popall(stale, None)
@@ -120,7 +136,7 @@ def _outcome(call: Call, document: Any) -> Outcome:
         tasks.append(_id_in(said, "taskId", "task_id"))
         tasks += map(identifier, references[:MAX_NAMED]) if isinstance(references, list) else ()
         contexts.append(_id_in(said, "contextId", "context_id"))
-    named = _state(state) if isinstance(state, int) or (isinstance(state, str) and len(state) < 40) else ""
+    named = _named(state)
     goes_on = status is None or named in ("submitted", "working")
     return Outcome(
         _ids(tasks),
@@ -141,6 +157,10 @@ def _id_in(members: dict[str, Any], name: str, in_snake_case: str) -> str:
 
 def _ids(found: list[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, found)))
+
+
+def _named(state: object) -> str:
+    return _state(state) if isinstance(state, int) or (isinstance(state, str) and len(state) < 40) else ""
 
 
 @lru_cache(maxsize=64)

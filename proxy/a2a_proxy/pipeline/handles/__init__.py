@@ -1,0 +1,1 @@
+"""`Trust-Context`: the handle by which an agent says which inbound call an outbound one serves."""

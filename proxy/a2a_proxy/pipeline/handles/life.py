@@ -1,0 +1,130 @@
+"""The life of a handle, from the claim of its inbound call to its end.
+
+A handle ends when its key is deleted or expires. One whose call has started a task outlives the call, and is
+then also listed under that task. Whichever call sees the task end deletes the list, and so ends the handles
+of all its turns without having to read them.
+"""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from a2a_proxy.config.models import Agent
+from a2a_proxy.crypto import proof
+from a2a_proxy.pipeline.handles.parent import ParentCall, key_of, mark_of, sealed
+from a2a_proxy.pipeline.offload import offload
+from a2a_proxy.pipeline.record import CallRecord
+from a2a_proxy.policy.facts import Facts
+from a2a_proxy.store import keys
+from a2a_proxy.store.base import Delete, Prepend, Put, Step, Store
+from a2a_proxy.wire import answers, baggage, handles
+from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.outcome import TERMINAL, Outcome
+from a2a_proxy.wire.refusal import Refusal
+from a2a_proxy.wire.traffic import Reply, Request
+
+MAX_TURNS = 128  # A task keeps the handles of this many of its latest turns.
+
+_closing: set["asyncio.Task[None]"] = set()  # The event loop keeps only weak references to its tasks.
+
+
+class Handle:
+    """Its methods return the steps that the call's own transactions take along."""
+
+    __slots__ = (
+        *("_agent", "_ended_tasks", "_has_task", "_is_ended", "_is_message", "_key", "_parent", "_store"),
+        *("_streams", "text"),
+    )
+
+    def __init__(self, store: Store, agent: Agent, parent: ParentCall, is_message: bool) -> None:
+        self.text = handles.new()
+        self._store = store
+        self._agent = agent
+        self._parent = parent
+        self._key = key_of(agent, self.text)
+        self._is_message = is_message  # Only a message can start work that goes on after its reply.
+        self._streams = False
+        self._ended_tasks: Sequence[str] = ()  # The reply is a list that shows these as ended.
+        self._has_task = False  # The answer has named a task that goes on.
+        self._is_ended = False
+
+    def stored(self) -> list[Step]:
+        """Returns the steps that bring it to life."""
+        agent, parent = self._agent, self._parent
+        life = parent.expires - time.time()
+        steps: list[Step] = [Put(self._key, sealed(agent, self.text, parent), life)]
+        if parent.task:
+            mark = mark_of(self._key)
+            steps.append(
+                Prepend(keys.task_handles(agent.did, parent.task), mark, MAX_TURNS * len(mark), life)
+            )
+        return steps
+
+    def in_baggage(self, request: Request) -> Request:
+        request = replace(request, headers=request.headers.copy())
+        baggage.put(request.headers, self.text)
+        return request
+
+    async def answered(self, call: Call, reply: Reply) -> None:
+        """Takes the agent's reply before it is observed, and drops any header that repeats the handle."""
+        for name in {name for name, value in reply.headers.items() if self.text in value}:
+            reply.headers.popall(name, None)
+        reply.trailers = tuple(pair for pair in reply.trailers if self.text not in str(pair[1]))
+        self._streams = reply.source is not None
+        if call.operation.gives == "tasks" and not self._streams:
+            self._ended_tasks = await offload(len(reply.body), answers.ended_tasks, call, reply)
+
+    def observed(self, outcome: Outcome) -> list[Step]:
+        """Follows a whole reply, or an event of a stream."""
+        is_task = bool(outcome.task) and not outcome.is_message
+        if is_task and outcome.state in TERMINAL:
+            return self._end(outcome.task)
+        if is_task and self._is_message:
+            return self._tie(outcome.task)
+        if not self._streams or outcome.is_error or (outcome.is_message and not self._has_task):
+            return self._end(*self._ended_tasks)
+        return []
+
+    async def close(self) -> None:
+        """Ends it with its call, unless the answer named a task. If the store fails, it expires."""
+        if not self._has_task and (steps := self._end()):
+            with suppress(Refusal):
+                await self._store.append([], steps)
+
+    def caller_left(self, is_sent: bool) -> None:
+        """An agent that has the message may work on, so its handle stays."""
+        if not (self._is_message and is_sent):
+            _closing.add(task := asyncio.create_task(self.close()))
+            task.add_done_callback(_closing.discard)
+
+    def _tie(self, task: str) -> list[Step]:
+        """It is listed only once, so that a late event cannot revive what another call saw end."""
+        is_new = not (self._is_ended or self._has_task or task == self._parent.task)
+        self._has_task = True
+        if not is_new:
+            return []
+        self._parent = self._parent._replace(task=task)
+        return self.stored()
+
+    def _end(self, *tasks: str) -> list[Step]:
+        own, self._is_ended = [] if self._is_ended else [self._key], True
+        return [*map(Delete, (*own, *map(partial(keys.task_handles, self._agent.did), tasks)))]
+
+
+def issue(
+    store: Store, agent: Agent, call: Call, facts: Facts, record: CallRecord, life: float
+) -> Handle | None:
+    """Returns a handle that is not yet stored, if the agent takes any. `facts` are those that it is told."""
+    if agent.gateway or not (agent.targets and agent.targets.carries_user):
+        return None
+    user, grant = facts.user, facts.grant
+    if user and user.token and not agent.targets.exchanges_tokens:
+        user = replace(user, token="")
+    expires = min([time.time() + life, *(each.expires for each in (user, grant) if each)])
+    record.txn = record.txn or proof.new_txn()
+    task = call.task if call.message else ""
+    parent = ParentCall(record.as_parent, record.txn, expires, user, grant.user if grant else "", task)
+    return Handle(store, agent, parent, call.message is not None)

@@ -1,0 +1,58 @@
+"""The member `trust-context` of W3C baggage, in which a framework passes a handle on by itself."""
+
+import re
+from urllib.parse import unquote_plus
+
+from multidict import CIMultiDict
+
+HEADER = "baggage"
+MEMBER = "trust-context"
+
+# .NET reads and writes baggage under the second name too.
+LISTS = frozenset({HEADER, "correlation-context"})
+# The propagators of Jaeger and OpenTracing give each member a header of its own.
+SINGLES = frozenset({f"uberctx-{MEMBER}", f"ot-baggage-{MEMBER}"})
+
+# Past either of these, some propagators drop all baggage.
+MAX_BYTES = 8192
+MAX_MEMBERS = 180
+
+_SUSPECT = re.compile(rf"{MEMBER}|%", re.IGNORECASE)
+
+
+def split(text: str) -> tuple[str | None, list[str]]:
+    """Returns a header's value without the member, or None if that was all, and the member's values.
+
+    It is found in any spelling that a parser might take: in any case, percent-encoded, or with spaces.
+    """
+    if not _SUSPECT.search(text):
+        return text, []
+    others, values = [], []
+    for member in text.split(","):
+        key, _, value = member.partition(";")[0].partition("=")
+        if unquote_plus(key).strip().lower() == MEMBER:
+            values.append(unquote_plus(value).strip())
+        else:
+            others.append(member)
+    if not values:
+        return text, []
+    return ",".join(others).strip(" \t") or None, values
+
+
+def put(headers: CIMultiDict[str], value: str) -> None:
+    """Adds the member at the very start, since a propagator may read only the first header or members.
+
+    Other members stay as they are, but for the last ones where all together would pass the limits.
+    """
+    first, *later = headers.popall(HEADER, [""])
+    lines = [f"{MEMBER}={value},{first}" if first else f"{MEMBER}={value}", *later]
+    room, places = MAX_BYTES + 1, MAX_MEMBERS  # Each member is counted with a comma.
+    for line in lines:
+        members = line.split(",")
+        for count, member in enumerate(members):
+            room, places = room - len(member) - 1, places - 1
+            if room < 0 or places < 0:
+                if count:
+                    headers.add(HEADER, ",".join(members[:count]).rstrip(" \t"))
+                return
+        headers.add(HEADER, line)
