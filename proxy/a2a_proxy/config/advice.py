@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from a2a_proxy.config import list_advice
+from a2a_proxy.config import list_advice, user_advice
 from a2a_proxy.config.caller_conflicts import has_certificates
 from a2a_proxy.config.errors import Fault, Keys
 from a2a_proxy.config.loader import Loaded
@@ -182,7 +182,7 @@ def _closed_doors(agent: Agent, config: Config) -> Iterator[Fault]:
     if agent.protocol == "http" and callers.accept == ("aletheia",):
         yield Fault(("callers", "accept"), "can never match: `protocol: http` reads no envelope")
     yield from list_advice.of_callers(callers, config.inbound)
-    yield from list_advice.of_lists("users", agent.users.allow, agent.users.deny, ["0x"])
+    yield from user_advice.of_users(agent)
     for place, pattern in enumerate(agent.webhooks.allow.patterns):
         if "/" in pattern:
             yield Fault(("webhooks", "allow", place), "can never match: write a host, not a URL")

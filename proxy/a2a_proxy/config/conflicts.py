@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from itertools import combinations
 from urllib.parse import urlsplit
 
-from a2a_proxy.config.caller_conflicts import caller_conflicts
+from a2a_proxy.config.caller_conflicts import caller_conflicts, user_conflicts
 from a2a_proxy.config.errors import Fault, Keys, did_you_mean
 from a2a_proxy.config.models import Agent, Config, Listener
 from a2a_proxy.config.values import Address
@@ -28,6 +28,7 @@ def conflicts(config: Config) -> Iterator[Fault]:
             *_agent(agent, config),
             *_identity(agent),
             *caller_conflicts(agent.callers, config.inbound),
+            *user_conflicts(agent.users, agent.callers),
         ):
             yield Fault(("agents", name, *fault.keys), fault.message)
 
