@@ -8,11 +8,16 @@ from urllib.parse import urlsplit
 from a2a_proxy.config.caller_conflicts import caller_conflicts, user_conflicts
 from a2a_proxy.config.errors import Fault, Keys, did_you_mean
 from a2a_proxy.config.models import Agent, Config, Listener
+from a2a_proxy.config.translation import translating_keys, translation_conflicts
 from a2a_proxy.config.values import Address
 from a2a_proxy.crypto import did
 
 _LOCAL = {"localhost", "127.0.0.1"}
-_EXTRAS = {"grpc": ("grpc", "a2a"), "otel": ("opentelemetry.sdk", "opentelemetry.exporter.otlp.proto.http")}
+_EXTRAS = {
+    "grpc": ("grpc", "a2a"),
+    "translate": ("grpc", "a2a"),
+    "otel": ("opentelemetry.sdk", "opentelemetry.exporter.otlp.proto.http"),
+}
 
 
 def conflicts(config: Config) -> Iterator[Fault]:
@@ -27,6 +32,8 @@ def conflicts(config: Config) -> Iterator[Fault]:
         for fault in (
             *_agent(agent, config),
             *_identity(agent),
+            *translation_conflicts(agent),
+            *(fault for keys in translating_keys(agent) for fault in _extra(keys, "translate")),
             *caller_conflicts(agent.callers, config.inbound),
             *user_conflicts(agent.users, agent.callers),
         ):
