@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import delegation, envelope
 from a2a_proxy.pipeline.flight import Flight
+from a2a_proxy.pipeline.handles.life import Handle
 from a2a_proxy.pipeline.limits.memory import TINY_BODY
 from a2a_proxy.pipeline.limits.permit import Permit
 from a2a_proxy.pipeline.offload import offload
@@ -65,6 +66,7 @@ class Context:
     flight: Flight
     page: WebPage | None = None
     needed_scopes: tuple[str, ...] = ()  # A bearer token was refused for lacking one of these.
+    handle: Handle | None = None  # The agent gets this as `Trust-Context`.
     translated: Call | None = None  # The present attempt sends this in place of `call`.
 
     @property

@@ -15,6 +15,7 @@ from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.routing import credentials
 from a2a_proxy.pipeline.routing.route import RewriteCard, Route, Upstream
 from a2a_proxy.policy import targets
+from a2a_proxy.policy.facts import User
 from a2a_proxy.store.base import Refund, Spend
 from a2a_proxy.wire import answers, cards, query
 from a2a_proxy.wire.call import Call
@@ -30,6 +31,7 @@ class Sender(ABC):
     signs: bool  # The call goes out with a signature, to which a signed answer can refer.
     has_bearer_token: bool = False  # The caller showed this proxy a token, which no peer may get.
     charge: Spend | None = None  # This is refunded if the call reaches no agent.
+    user: User | None = None  # A peer may get a token in exchange for this user's.
 
     async def prepare(self) -> None:  # noqa: B027
         """Is the last to see the parsed call as it came, before anything is sent. Raises Refusal."""
@@ -75,7 +77,9 @@ async def dispatch(
             upstream = attempt.upstream
             ctx.record.begin_attempt(ctx.call, upstream.peer and upstream.peer.status)
             try:
-                token = attempt.renewed_token or await credentials.access_token(ctx.runtime, upstream)
+                token = attempt.renewed_token or await credentials.access_token(
+                    ctx.runtime, upstream, sender.user
+                )
                 answer = await attempt.sender.send(upstream, _addressed(ctx, route, attempt, token))
             except NotSent as failure:
                 ctx.record.not_sent()
@@ -124,8 +128,9 @@ async def _after(ctx: Context, route: Route, attempt: Attempt, token: str, answe
         if answer.undelivered and answer.peer_refusal == Reason.AGENT_UNREACHABLE:
             return await _failover(ctx, route, attempt, "its proxy signed that it cannot reach the agent")
         if token and not attempt.renewed_token and answer.reply.status == ctx.codec.unauthenticated:
-            with suppress(NotSent):
-                renewed = await credentials.access_token(ctx.runtime, attempt.upstream, refused=token)
+            with suppress(Refusal):
+                upstream, user = attempt.upstream, attempt.sender.user
+                renewed = await credentials.access_token(ctx.runtime, upstream, user, refused=token)
                 return attempt._replace(renewed_token=renewed)
     except asyncio.CancelledError:  # The caller has left, and the answer still belongs on record.
         with suppress(Refusal):
