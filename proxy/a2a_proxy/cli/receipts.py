@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, TypeVar
 
@@ -24,7 +25,10 @@ app = typer.Typer(help="Read, export, verify and prune the audit trail.", no_arg
 
 Caller = Annotated[str, typer.Option(metavar="DID", help="Only this caller's, as in Trust-Caller.")]
 Agent = Annotated[str, typer.Option(metavar="NAME", help="Only this local agent's.")]
-User = Annotated[str, typer.Option(metavar="ADDRESS", help="Only calls made for this wallet.")]
+User = Annotated[
+    str, typer.Option("--user", metavar="USER", help="Only calls made for this user, as in Trust-User.")
+]
+Txn = Annotated[str, typer.Option("--txn", metavar="TXN", help="Only the calls of this request.")]
 Task = Annotated[str, typer.Option(metavar="ID", help="Only this task's.")]
 Context = Annotated[str, typer.Option(metavar="ID", help="Only this context's.")]
 Outcome = Annotated[str, typer.Option(metavar="NAME", help="ANSWERED, CALLER_LEFT, REFUSED or one reason.")]
@@ -32,6 +36,9 @@ Since = Annotated[str, typer.Option(metavar="TIME", help="From this ISO 8601 tim
 Until = Annotated[str, typer.Option(metavar="TIME", help="Up to this time or age.")]
 Limit = Annotated[int, typer.Option("-n", "--limit", min=0, metavar="N", help="How many of the newest.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
+Exports = Annotated[
+    list[Path] | None, typer.Argument(metavar="[FILE]...", help="Exports to read in place of the store.")
+]
 Signers = Annotated[
     list[str] | None,
     typer.Option("--signer", metavar="DID", help="Accept no other signer. Repeat it for each."),
@@ -44,6 +51,7 @@ def list_(
     caller: Caller = "",
     agent: Agent = "",
     user: User = "",
+    txn: Txn = "",
     task: Task = "",
     context: Context = "",
     outcome: Outcome = "",
@@ -59,6 +67,7 @@ def list_(
         caller=caller,
         agent=agent,
         user=user,
+        txn=txn,
         task=task,
         context=context,
         outcome=outcome,
@@ -80,6 +89,7 @@ def tail(
     caller: Caller = "",
     agent: Agent = "",
     user: User = "",
+    txn: Txn = "",
     task: Task = "",
     context: Context = "",
     outcome: Outcome = "",
@@ -95,7 +105,14 @@ def tail(
     from a2a_proxy.receipts.tail import Tail
 
     wanted = _filter(
-        caller=caller, agent=agent, user=user, task=task, context=context, outcome=outcome, since=since
+        caller=caller,
+        agent=agent,
+        user=user,
+        txn=txn,
+        task=task,
+        context=context,
+        outcome=outcome,
+        since=since,
     )
     show = _printer(as_json)
 
@@ -210,9 +227,7 @@ def verify(
 
 @app.command()
 def replay(
-    files: Annotated[
-        list[Path] | None, typer.Argument(metavar="[FILE]...", help="Exports to read in place of the store.")
-    ] = None,
+    files: Exports = None,
     config: ConfigOption = DEFAULT_CONFIG,
     task: Task = "",
     context: Context = "",
@@ -240,6 +255,63 @@ def replay(
         fail("The two sides recorded different hashes.")
 
 
+@app.command()
+def trace(
+    files: Exports = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    user: User = "",
+    caller: Caller = "",
+    txn: Txn = "",
+    since: Since = "",
+    until: Until = "",
+    signer: Signers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print who called whom for whom, as a tree for each request, and verify it."""
+    from a2a_proxy.receipts import display, lines
+    from a2a_proxy.receipts.trace import report, search, sources, tree
+
+    if signer and not files:
+        fail("--signer checks exports, and none is named.", 2)
+    wanted, signers = _filter(user=user, caller=caller, txn=txn, since=since, until=until), _signers(signer)
+    with ExitStack() as stack:
+        if files:
+            exports = [sources.Export(_rereading(path, stack, as_json), signers) for path in files]
+        else:
+            exports = [stack.enter_context(sources.of_store(loaded(config).config))]
+        try:
+            found = search.search(exports, wanted)
+        except search.TooMany as error:
+            fail(f"{error}. Narrow it with --txn, --user, --caller, --since or --until.", 2)
+        except sources.BrokenStore as error:
+            fail(f"FAILED: {error}")
+    trees = tree.trees(found.receipts, found.keys, wanted)
+    if not trees:
+        fail("No receipts match.")
+    if as_json:
+        _print(lines.dumps(report.as_json(each)).decode() for each in trees)
+    else:
+        _print(report.as_text(trees))
+    for note in display.key_notes(found.signers if files else (), signers):
+        typer.echo(f"Note: {note}", err=True)
+    if false := sum(bool(hop.faults) for each in trees for _, hop in each.rows):
+        fail(f"FAILED: the receipts of {display.counted(false, 'call')} are false.")
+
+
+def _rereading(path: Path, stack: ExitStack, as_json: bool) -> Callable[[], AbstractContextManager[BinaryIO]]:
+    """Returns a way to read a file more than once. What comes through a pipe is copied to disk first."""
+    import shutil
+    import tempfile
+
+    if str(path) != "-" and path.is_file():
+        return partial(_reading, path, as_json)
+    copy = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
+    with _reading(path) as source:
+        shutil.copyfileobj(source, copy)
+        copy.flush()
+    return partial(_reading, Path(copy.name), as_json, name=path)
+
+
 def _stored(config: Path, wanted: "Filter") -> list[dict[str, Any]]:
     from a2a_proxy.receipts.query import matching
 
@@ -254,7 +326,7 @@ def _exported(files: list[Path], wanted: "Filter", signers: list[str]) -> list[d
 
     found = []
 
-    def visit(receipt: dict[str, Any]) -> bool:
+    def visit(receipt: dict[str, Any], signer: object) -> bool:
         if matches := wanted.matches(receipt):
             found.append(receipt)
         return matches
@@ -302,7 +374,7 @@ def _with_store(config: "Config", work: Callable[["Store"], Awaitable[T]]) -> T:
 
 
 @contextmanager
-def _reading(path: Path, as_json: bool = False) -> Iterator[BinaryIO]:
+def _reading(path: Path, as_json: bool = False, name: Path | None = None) -> Iterator[BinaryIO]:
     """Ends the command if the file cannot be read or does not verify."""
     from a2a_proxy.receipts import lines, progress
     from a2a_proxy.receipts.reading import Broken
@@ -317,10 +389,10 @@ def _reading(path: Path, as_json: bool = False) -> Iterator[BinaryIO]:
         fail(f"{path} cannot be read: {error.strerror}", 2)
     except Broken as broken:
         if as_json:
-            verdict = {"ok": False, "file": str(path), "line": broken.line, "cause": broken.cause}
+            verdict = {"ok": False, "file": str(name or path), "line": broken.line, "cause": broken.cause}
             problems = [{"line": each.line, "cause": each.cause} for each in (broken, *broken.further)]
             _print([lines.dumps(verdict | {"problems": problems}).decode()])
-        fail(f"FAILED: {path}, {broken}")
+        fail(f"FAILED: {name or path}, {broken}")
 
 
 def _printer(as_json: bool) -> Callable[[list[dict[str, Any]]], None]:

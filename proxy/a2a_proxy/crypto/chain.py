@@ -84,6 +84,12 @@ class Chain:
         stated = [link.claims["scope"] for link in self.links if "scope" in link.claims]
         return tuple(stated[-1].split())
 
+    @property
+    def earlier(self) -> "Chain | None":
+        """The chain that the last link extends, if there is one."""
+        text = self.text.rpartition(SEPARATOR)[0]
+        return Chain(text, self.links[:-1]) if text else None
+
 
 def start(
     sender: Identity,
@@ -137,6 +143,12 @@ def read(text: str | None, call: Mapping[str, Any], now: float) -> Chain | None:
             raise _invalid("the call's proof names a chain, and the header is missing; let it pass unchanged")
         return None
     chain = parse(text)
+    check_call(chain, call)
+    return _live(chain, now)
+
+
+def check_call(chain: Chain, call: Mapping[str, Any]) -> None:
+    """Checks that the chain is the one of the call whose proof has these claims."""
     if "chain" not in call:
         raise _invalid("it counts only beside a Trust-Proof whose `chain` claim is its hash")
     if call["chain"] != chain.hash:
@@ -147,7 +159,6 @@ def read(text: str | None, call: Mapping[str, Any], now: float) -> Chain | None:
         raise _invalid(f"its last link is for {chain.audience}, and the call for {call['aud']}")
     if chain.txn != call.get("txn"):
         raise _invalid("its `txn` is not that of the call's proof")
-    return _live(chain, now)
 
 
 def verify(chain: Chain, keys: Mapping[str, Collection[bytes]]) -> None:

@@ -1,16 +1,16 @@
 """Receipts, timelines and verdicts as plain text. Whatever a caller wrote is escaped."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from a2a_proxy.receipts.lines import iso
+from a2a_proxy.receipts.lines import Signer, iso
 from a2a_proxy.receipts.timeline import Step
 from a2a_proxy.receipts.verifier import Report
 
 MAX_CELL = 100
 
-RECEIPT_COLUMNS = ("TIME", "AGENT", "OTHER PARTY", "OPERATION", "OUTCOME", "TASK")
-STEP_COLUMNS = ("TIME", "CALLER", "CALLEE", "OPERATION", "OUTCOME", "RECORDED BY")
+RECEIPT_COLUMNS = ("TIME", "AGENT", "OTHER PARTY", "OPERATION", "OUTCOME", "TASK", "USER")
+STEP_COLUMNS = ("TIME", "CALLER", "CALLEE", "OPERATION", "OUTCOME", "RECORDED BY", "USER")
 
 
 class Table:
@@ -35,11 +35,11 @@ def receipt_row(receipt: dict[str, Any], short: bool) -> list[object]:
     sent = receipt.get("action") == "a2a_send"
     other = f"to {_party(receipt, 'callee', short)}" if sent else f"from {_party(receipt, 'caller', short)}"
     time, task = iso(receipt["at"]), receipt.get("task")
-    return [time, receipt.get("agent"), other, _operation(receipt), _outcome(receipt), task]
+    return [time, receipt.get("agent"), other, _operation(receipt), outcome_of(receipt), task, _user(receipt)]
 
 
 def step_row(step: Step, short: bool) -> list[object]:
-    receipt, outcome = step.receipt, _outcome(step.receipt)
+    receipt, outcome = step.receipt, outcome_of(step.receipt)
     if not (step.send and step.receive):
         sides = "sender" if step.send else "receiver"
     else:
@@ -47,7 +47,8 @@ def step_row(step: Step, short: bool) -> list[object]:
         if step.send.get("outcome") != step.receive.get("outcome"):
             outcome += f"; sender: {step.send.get('outcome')}"
     caller, callee = _party(receipt, "caller", short), _party(receipt, "callee", short)
-    return [iso(receipt["at"]), caller, callee, _operation(receipt), outcome, sides]
+    user = _user(receipt) or _user(step.send or {})
+    return [iso(receipt["at"]), caller, callee, _operation(receipt), outcome, sides, user]
 
 
 def step_json(step: Step) -> dict[str, Any]:
@@ -68,30 +69,34 @@ def summary(report: Report, named: Sequence[str]) -> dict[str, Any]:
 
 def verdict(report: Report, named: Sequence[str], kept: int) -> Iterator[str]:
     """`named` are the signers that were asked for, and `kept` counts the checkpoints that were given."""
-    yield f"OK: {_count(report.count, 'receipt')} in {_count(len(report.sections), 'chain')}."
+    yield f"OK: {counted(report.count, 'receipt')} in {counted(len(report.sections), 'chain')}."
     for signer in report.signers:
         own = [section for section in report.sections if section.checkpoint.signer == signer]
         period = f"{iso(min(s.since for s in own))} to {iso(max(s.checkpoint.at for s in own))}"
-        yield f"Signed by {signer}: {_count(sum(s.count for s in own), 'receipt')}, {period}"
+        yield f"Signed by {signer}: {counted(sum(s.count for s in own), 'receipt')}, {period}"
     yield f"Exported at {iso(report.manifest.at)} by {' and '.join(map(str, report.exporters))}"
-    yield f"{_count(report.proofs[True], 'signature')} inside the receipts verified."
+    yield f"{counted(report.proofs[True], 'signature')} inside the receipts verified."
     if kept:
-        yield f"{_count(kept - len(report.pruned), 'kept checkpoint')} matched."
+        yield f"{counted(kept - len(report.pruned), 'kept checkpoint')} matched."
     yield from (f"Note: {note}" for note in notes(report, named))
 
 
 def notes(report: Report, named: Sequence[str]) -> Iterator[str]:
     """What a verdict does not show."""
     if gone := sum(section.first - 1 for section in report.sections):
-        yield f"these chains had {_count(gone, 'older receipt')}, no longer in the store at export."
+        yield f"these chains had {counted(gone, 'older receipt')}, no longer in the store at export."
     if report.pruned:
-        yield f"retention has pruned the receipts of {_count(len(report.pruned), 'kept checkpoint')}."
+        yield f"retention has pruned the receipts of {counted(len(report.pruned), 'kept checkpoint')}."
     if report.proofs[False]:
-        yield f"{_count(report.proofs[False], 'signature')} of other parties' did:web keys went unchecked."
+        yield f"{counted(report.proofs[False], 'signature')} of other parties' did:web keys went unchecked."
     for signer in report.signers:
         if signer not in report.exporters:
             yield f"{signer} did not sign the manifest, so only the exporter says that its chains are whole."
-    for signer in dict.fromkeys(report.signers + report.exporters):
+    yield from key_notes(report.signers + report.exporters, named)
+
+
+def key_notes(signers: Iterable[Signer], named: Sequence[str]) -> Iterator[str]:
+    for signer in dict.fromkeys(signers):
         if signer.did.startswith("did:web:") and not signer.is_among(set(named) - {signer.did}):
             yield (
                 f"the key of {signer.did} is as the export states it. "
@@ -99,13 +104,23 @@ def notes(report: Report, named: Sequence[str]) -> Iterator[str]:
             )
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _party(receipt: dict[str, Any], role: str, short: bool) -> str:
     name = str(receipt.get(role, "-"))
-    return f"{name[:16]}..{name[-4:]}" if short and name.startswith("did:key:") else name
+    return shortened(name) if short else name
+
+
+def shortened(name: str) -> str:
+    return f"{name[:16]}..{name[-4:]}" if name.startswith("did:key:") else name
+
+
+def _user(receipt: dict[str, Any]) -> str:
+    """A long name loses its middle, since its subject is at its end."""
+    name = str(receipt.get("user", ""))
+    return name if len(name) <= MAX_CELL else f"{name[:32]}..{name[34 - MAX_CELL :]}"
 
 
 def _operation(receipt: dict[str, Any]) -> str:
@@ -113,7 +128,7 @@ def _operation(receipt: dict[str, Any]) -> str:
     return f"{receipt.get('operation', '-')}{'' if part == 'answer' else f' ({part})'}"
 
 
-def _outcome(receipt: dict[str, Any]) -> str:
+def outcome_of(receipt: dict[str, Any]) -> str:
     details = [str(receipt["state"])] if "state" in receipt else []
     if receipt.get("late"):
         details.append("late")
@@ -124,5 +139,8 @@ def _outcome(receipt: dict[str, Any]) -> str:
 
 def _cell(value: object) -> str:
     text = "-" if value is None else str(value)
-    text = text if len(text) <= MAX_CELL else text[:MAX_CELL] + "..."
+    return printable(text if len(text) <= MAX_CELL else text[:MAX_CELL] + "...")
+
+
+def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

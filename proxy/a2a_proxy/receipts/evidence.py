@@ -1,15 +1,16 @@
 """Checks the proofs inside a receipt, which show that the other side took part."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import orjson
 
-from a2a_proxy.crypto import did, jws, proof
+from a2a_proxy.crypto import chain, did, jws, proof
 from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.crypto.keys import verifies
 from a2a_proxy.receipts.lines import Signer
-from a2a_proxy.wire.refusal import Reason, quoted
+from a2a_proxy.wire.refusal import Reason, Refusal, quoted
 
 # A receipt's field, the type of the JWS in it, and which claim says the same as which other field.
 _OF_CALL = {"iss": "caller", "aud": "callee", "body": "request_hash"}
@@ -33,8 +34,24 @@ _PROOFS = {
 }
 
 
+# The keys that somebody says a did:web has. They may be out of date, so they can show no signature false.
+StatedKeys = Mapping[str, Collection[bytes]]
+
+
+class Signature(NamedTuple):
+    field: str
+    signer: str
+    is_checked: bool  # False if its key is not known offline
+
+
 def check(receipt: dict[str, Any], signer: Signer, tally: Counter[bool]) -> None:
     """Counts each signature under whether its key is known offline. Raises ValueError with the cause."""
+    tally.update(signature.is_checked for signature in signatures(receipt, signer, {}))
+
+
+def signatures(receipt: dict[str, Any], signer: Signer, stated: StatedKeys) -> list[Signature]:
+    """Verifies the signatures in a receipt that `signer` wrote. Raises ValueError with the cause."""
+    found = []
     # A sender that rejected an answer may keep it, to show what was wrong.
     rejected = receipt.get("outcome") == Reason.RESPONSE_NOT_VERIFIED
     of_answer = () if rejected else ("answer_proof", "seal_proof")
@@ -42,15 +59,54 @@ def check(receipt: dict[str, Any], signer: Signer, tally: Counter[bool]) -> None
         if field not in receipt:
             continue
         try:
-            tally[_jws(receipt, field, signer) if field in _PROOFS else _envelope(receipt, signer)] += 1
+            found.append((_jws if field in _PROOFS else _envelope)(receipt, field, signer, stated))
         except ValueError as error:
             raise ValueError(f"its `{field}` does not verify: {error}") from None
     request = receipt.get("call_proof", receipt.get("envelope_text"))
     if request is not None and "call" in receipt and receipt["call"] != digest(str(request).encode()):
         raise ValueError("its `call` is not the hash of the signed call")
+    call = call_claims(receipt)
+    if "txn" in call and receipt.get("txn", call["txn"]) != call["txn"]:
+        raise ValueError("its `txn` is not that of the signed call")
+    if "user_chain" in receipt:
+        try:
+            found += _user_chain(receipt, call, signer, stated)
+        except Refusal as refusal:
+            raise ValueError(f"its {refusal.advice}") from None
+    return found
 
 
-def _jws(receipt: dict[str, Any], field: str, signer: Signer) -> bool:
+def call_claims(receipt: dict[str, Any]) -> dict[str, Any]:
+    """Returns the claims of the call's proof, if the receipt has that or its copy. Raises ValueError."""
+    for field in ("call_proof", "redacted_proof"):
+        if field in receipt:
+            return jws.parse(str(receipt[field]), _PROOFS[field][0]).claims
+    return {}
+
+
+def _user_chain(
+    receipt: dict[str, Any], call: dict[str, Any], signer: Signer, stated: StatedKeys
+) -> Iterator[Signature]:
+    """A receipt may name no user beside its chain, since a receiver need not believe the first signer."""
+    carried = chain.parse(str(receipt["user_chain"]))
+    if call:
+        chain.check_call(carried, {"iss": None, "aud": None, **call})
+        if type(call.get("iat")) not in (int, float) or call["iat"] - proof.SKEW_SECONDS >= carried.expires:
+            raise ValueError("its `user_chain` had expired when the call was signed")
+    said = {"user": carried.user, "via": list(carried.via), "txn": carried.txn, "callee": carried.audience}
+    if _named_by_signature(receipt):
+        said["caller"] = carried.signers[-1]
+    for name, value in said.items():
+        if receipt.get(name, value) != value:
+            raise ValueError(f"its `{name}` is not that of its `user_chain`")
+    for number, (link, issuer) in enumerate(zip(carried.links, carried.signers, strict=True), 1):
+        ours = number == len(carried.links) and receipt.get("action") == "a2a_send"
+        if key := _key(issuer, signer if ours else None):
+            chain.verify_link(carried, number, [key])
+        yield Signature("user_chain", issuer, bool(key) or link.signed_by(stated.get(issuer, ())))
+
+
+def _jws(receipt: dict[str, Any], field: str, signer: Signer, stated: StatedKeys) -> Signature:
     typ, same = _PROOFS[field]
     signed = jws.parse(str(receipt[field]), typ)
     for claim, name in same.items():
@@ -62,22 +118,26 @@ def _jws(receipt: dict[str, Any], field: str, signer: Signer) -> bool:
     if field == "answer_proof" and copy is not None and not proof.answers_copy(signed.claims, str(copy)):
         raise ValueError("it is not the answer to its `redacted_proof`")
     ours = (same is _OF_CALL) == (receipt.get("action") == "a2a_send")
-    issuer = signed.claims.get("iss")
+    issuer = signed.claims.get("iss", "")
     if (key := _key(issuer, signer if ours else None)) and not signed.signed_by([key]):
         raise ValueError(f"{quoted(issuer)} did not sign it")
-    return key is not None
+    return Signature(field, issuer, bool(key) or signed.signed_by(stated.get(issuer, ())))
 
 
-def _envelope(receipt: dict[str, Any], signer: Signer) -> bool:
-    text = str(receipt["envelope_text"])
+def _envelope(receipt: dict[str, Any], field: str, signer: Signer, stated: StatedKeys) -> Signature:
+    text = str(receipt[field])
     said = orjson.loads(text)
     issuer = said.get("signer") if isinstance(said, dict) else None
     if _named_by_signature(receipt) and issuer != receipt.get("caller", issuer):
         raise ValueError("its signer is not the receipt's `caller`")
     key = _key(issuer, signer if receipt.get("action") == "a2a_send" else None)
-    if key and not verifies([key], text.encode(), bytes.fromhex(str(receipt.get("envelope_signature")))):
+    keys = [key] if key else stated.get(str(issuer), ())
+    is_checked = bool(keys) and verifies(
+        keys, text.encode(), bytes.fromhex(str(receipt.get("envelope_signature")))
+    )
+    if key and not is_checked:
         raise ValueError(f"{quoted(issuer)} did not sign it")
-    return key is not None
+    return Signature(field, str(issuer), is_checked)
 
 
 def _named_by_signature(receipt: dict[str, Any]) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 from a2a_proxy.receipts.lines import MAX_NUMBER
 from a2a_proxy.receipts.model import ANSWERED, CALLER_LEFT
 from a2a_proxy.store import keys
+from a2a_proxy.wire import caller_names
 from a2a_proxy.wire.refusal import Reason, quoted
 from a2a_proxy.wire.text import is_unicode
 
@@ -28,12 +29,13 @@ class Filter:
 
     caller: str = ""
     agent: str = ""
-    user: str = ""  # in lower case
+    user: str = ""  # A wallet's address is in lower case.
     task: str = ""
     context: str = ""
     outcome: str = ""
     since: int = 0
     until: int = MAX_NUMBER
+    txn: str = ""
 
     @classmethod
     def parse(cls, params: Mapping[str, str]) -> "Filter":
@@ -48,12 +50,13 @@ class Filter:
         parsed = cls(
             typed["caller"],
             typed["agent"],
-            typed["user"].lower(),
+            _user((caller_names.read(typed["user"]) or (typed["user"],))[0]),
             params.get("task", ""),  # ids are opaque, so their spaces count
             params.get("context", ""),
             typed["outcome"] and _outcome(typed["outcome"]),
             _time("since", typed["since"]) if typed["since"] else 0,
             _time("until", typed["until"]) if typed["until"] else MAX_NUMBER,
+            typed["txn"],
         )
         if parsed.since > parsed.until:
             raise ValueError("`since` is later than `until`")
@@ -73,10 +76,16 @@ class Filter:
             and (not self.context or receipt.get("context") == self.context)
             and (not self.caller or receipt.get("caller") == self.caller)
             and (not self.agent or receipt.get("agent") == self.agent)
-            and (not self.user or str(receipt.get("user")).lower() == self.user)
+            and (not self.user or _user(str(receipt.get("user"))) == self.user)
+            and (not self.txn or receipt.get("txn") == self.txn)
             and (not self.outcome or receipt.get("outcome") in outcomes)
             and self.since <= receipt["at"] <= self.until
         )
+
+
+def _user(name: str) -> str:
+    """Letter case tells two subjects of an issuer apart, and never two wallets."""
+    return name if name.startswith("jwt:") else name.lower()
 
 
 def _outcome(text: str) -> str:

@@ -24,6 +24,8 @@ from a2a_proxy.wire.refusal import quoted
 
 _NO_CHAIN = object()
 
+Visitor = Callable[[dict[str, Any], Signer], bool]  # gets a receipt, and who signed it
+
 
 @dataclass(slots=True)
 class ChainSection:
@@ -63,7 +65,7 @@ def verify(
     file: BinaryIO,
     signers: Sequence[str] = (),
     kept: Sequence[Checkpoint] = (),
-    visit: Callable[[dict[str, Any]], bool] = lambda receipt: True,
+    visit: Visitor = lambda receipt, signer: True,
 ) -> Report:
     """Raises `Broken`, with every place that is. `visit` says whether to check a receipt's proofs.
 
@@ -81,9 +83,7 @@ def verify(
 class _Walk:
     """One pass over an export. After a broken place it takes up the chain again, to find the next."""
 
-    def __init__(
-        self, signers: Sequence[str], kept: Sequence[Checkpoint], visit: Callable[[dict[str, Any]], bool]
-    ) -> None:
+    def __init__(self, signers: Sequence[str], kept: Sequence[Checkpoint], visit: Visitor) -> None:
         self.problems: list[Broken] = []
         self._signers, self._kept, self._visit = signers, kept, visit
         self._heads: dict[tuple[str, int], set[str]] = {}
@@ -151,7 +151,7 @@ class _Walk:
                 raise Broken(line.number, "the line that starts this receipt's chain is missing")
             raise _out_of_place(section, line)
         _follow(section, line)
-        if self._visit(line.record):
+        if self._visit(line.record, section.checkpoint.signer):
             _check_proofs(section, line, self._proofs)
         self._compare_with_kept(section)
 

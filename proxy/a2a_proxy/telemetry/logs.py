@@ -118,5 +118,5 @@ def _text(at: float, level: int, event: str, fields: dict[str, Any]) -> bytes:
 
 
 def _word(value: object) -> str:
-    text = str(value)
+    text = ",".join(value) if isinstance(value, tuple) else str(value)
     return text if text.isprintable() and text and not set(text) & set(' "=') else json.dumps(text)

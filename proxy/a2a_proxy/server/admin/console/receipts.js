@@ -6,13 +6,15 @@ import { FILTERS, link, only, view } from "./view.js";
 import { clock, duration, shortened } from "./words.js";
 
 const STEP_FIELDS = {
-  task: "Task", context: "Context", message: "Message", skill: "Skill", user: "User", grant: "Grant",
+  task: "Task", context: "Context", message: "Message", skill: "Skill", user: "User", via: "Via", grant: "Grant",
   charged: "Charged", would_refuse: "Would refuse", events: "Events", method: "Identified by", request_id: "Request",
+  txn: "Transaction", parent: "Serves", translated_from: "Translated from", translated_to: "Translated to",
 };
 
 const iso = (at) => new Date(at).toISOString();
 const moment = (at) => el("time", { datetime: iso(at), title: iso(at) }, clock(at));
 const callee = (receipt) => (receipt.peer || receipt.callee ? party(receipt.peer || receipt.callee) : none());
+const subject = (user) => el("code", { title: user }, shortened(user.slice(user.indexOf("#") + 1), 15));
 const action = ({ operation, part }) => [operation ?? "HTTP", part !== "answer" && el("span.tag", `stream ${part}`)];
 
 function outcome({ outcome, state, would_refuse, late }) {
@@ -30,11 +32,13 @@ export function receiptTable({ items, cursor }) {
     return empty(`${lead} A caller that fails to prove who it is leaves none, and is only counted and logged.`);
   }
   return table(["Time", "Caller", "Callee", "Operation", "Outcome", "Charged", "Task"], items.map((receipt) => {
-    const { at, caller, task, chain, seq } = receipt;
+    const { at, caller, user, task, chain, seq } = receipt;
     const key = `${chain}-${seq}`;
     return [
       link(key, { receipt: key, at: iso(at) }, moment(at)),
-      caller ? link(`${key} caller`, { caller, cursor: null }, party(caller)) : party(caller),
+      el("span",
+        caller ? link(`${key} caller`, { caller, cursor: null }, party(caller)) : party(caller),
+        user && user !== caller && [faint(" for "), link(`${key} user`, { user, cursor: null }, subject(user))]),
       callee(receipt),
       action(receipt),
       outcome(receipt),
@@ -79,5 +83,5 @@ function step(receipt, elapsed) {
   return el("li",
     el("p", el("b", action(receipt)), outcome(receipt), when),
     el("p", el("span", party(receipt.caller), " → ", callee(receipt)), how),
-    el("dl", pairs(shown.map(([name, label]) => [label, el("code", receipt[name])]))));
+    el("dl", pairs(shown.map(([name, label]) => [label, el("code", [receipt[name]].flat().join(", "))]))));
 }

@@ -3,7 +3,7 @@
 import { el, present } from "./elements.js";
 
 export const PERIODS = { 15: "15 min", 60: "1 hour", 360: "6 hours", 1440: "24 hours" };
-export const FILTERS = ["caller", "agent", "outcome", "task", "context", "user"];
+export const FILTERS = ["caller", "agent", "outcome", "task", "context", "user", "txn"];
 
 export const view = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 export const query = (values) => new URLSearchParams(Object.entries(values).filter(([, value]) => present(value)));

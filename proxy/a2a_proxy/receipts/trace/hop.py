@@ -1,0 +1,155 @@
+"""One call, as its sender and its receiver recorded it, and what their signatures show."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from a2a_proxy.crypto import chain
+from a2a_proxy.crypto.chain import Chain
+from a2a_proxy.receipts import evidence
+from a2a_proxy.receipts.evidence import Signature, StatedKeys
+from a2a_proxy.receipts.lines import Signer
+from a2a_proxy.receipts.timeline import timeline
+from a2a_proxy.wire.refusal import Reason
+
+_OF_CALL = ("call_proof", "redacted_proof", "envelope_text")
+
+
+class Testimony:
+    """A receipt, with who signed it and what the proofs in it showed. Its fields may hold anything."""
+
+    def __init__(self, signer: Signer, receipt: dict[str, Any], keys: StatedKeys) -> None:
+        self.recorder, self.receipt = signer.did, receipt
+        self.is_send = receipt.get("action") == "a2a_send"
+        self.is_by_party = self.recorder == self.text("caller" if self.is_send else "callee")
+        self.signatures: list[Signature] = []
+        self.chain: Chain | None = None
+        self.fault = ""
+        try:
+            if not self.is_by_party:
+                raise ValueError("it names another as its " + ("caller" if self.is_send else "callee"))
+            self.signatures = evidence.signatures(receipt, signer, keys)
+            self.chain = chain.parse(self.text("user_chain")) if "user_chain" in receipt else None
+        except ValueError as error:
+            self.fault = f"in a receipt that {self.recorder} signed, {error}"
+
+    def text(self, name: str) -> str:
+        return value if isinstance(value := self.receipt.get(name), str) else ""
+
+    @property
+    def caller(self) -> str:
+        """Who signed the call, or else the name that the receiver gave its caller."""
+        return next((each.signer for each in self.signatures if each.field in _OF_CALL), self.text("caller"))
+
+    @property
+    def hop_name(self) -> Hashable:
+        """Is equal in all the receipts of one call. A stranger cannot give a receipt another's name."""
+        if self.is_by_party and self.text("call"):
+            return self.text("call"), self.caller, self.text("callee")
+        # A request id may be used twice. It is needed only to join the receipts of a stream or a late answer.
+        is_whole = self.text("part") == "answer" and (self.is_send or not self.text("txn"))
+        if is_whole or not self.is_by_party:
+            return self
+        return (
+            self.recorder,
+            self.is_send,
+            *map(self.text, ("request_id", "txn", "caller", "callee", "message")),
+        )
+
+
+@dataclass(eq=False, slots=True)
+class Hop:
+    """A call. One with no testimony is known only from a call that it led to."""
+
+    caller: str
+    callee: str
+    at: int  # of its first receipt, or else of its link or of the call that it led to
+    txn: str = ""
+    chain: Chain | None = None
+    signatures: list[Signature] = field(default_factory=list)
+    sends: list[Testimony] = field(default_factory=list)
+    receives: list[Testimony] = field(default_factory=list)
+    replays: int = 0
+    faults: list[str] = field(default_factory=list)
+    children: list["Hop"] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, testimony: Iterable[Testimony]) -> "Hop":
+        """Joins the receipts of one call."""
+        heard = sorted(testimony, key=lambda each: (each.receipt["at"], each.receipt["seq"]))
+        hop = cls(heard[0].caller, heard[0].text("callee"), heard[0].receipt["at"])
+        hop.sends = [each for each in heard if each.is_send]
+        receives = [each for each in heard if not each.is_send]
+        hop.receives = [each for each in receives if each.text("outcome") != Reason.REPLAYED] or receives
+        hop.replays = len(receives) - len(hop.receives)
+        hop.txn = hop.said("txn")
+        hop.chain = next((each.chain for each in heard if each.chain), None)
+        hop.signatures = [signature for each in heard for signature in each.signatures]
+        hop.faults = list(dict.fromkeys(each.fault for each in heard if each.fault)) or hop._differences()
+        return hop
+
+    @property
+    def testimony(self) -> list[Testimony]:
+        """The receiver's newest receipt comes first, and the sender's oldest last."""
+        return (self.sends + self.receives)[::-1]
+
+    def said(self, name: str) -> str:
+        """Returns a field as the receiver recorded it, or else as the sender did."""
+        return first_text(self.testimony, name)
+
+    @property
+    def user(self) -> str:
+        """A chain that its receiver did not believe names no user."""
+        if self.chain and self.receives:
+            return first_text(self.receives, "user")
+        return self.chain.user if self.chain else self.said("user")
+
+    @property
+    def is_user_signed(self) -> bool:
+        if not (self.chain and self.chain.user == self.user):
+            return False
+        return set(self.chain.signers) <= self._signers("user_chain")
+
+    @property
+    def is_call_signed(self) -> bool:
+        return self.caller in self._signers(*_OF_CALL)
+
+    @property
+    def is_answer_signed(self) -> bool:
+        return bool(self.said("call")) and self.callee in self._signers("answer_proof")
+
+    @property
+    def is_proved(self) -> bool:
+        """Both parties signed, and so did everybody who passed the user on, if there is one."""
+        is_signed = self.is_call_signed and self.is_answer_signed and (self.is_user_signed or not self.user)
+        return is_signed and not self.faults
+
+    @property
+    def unchecked(self) -> list[str]:
+        """Those with a signature here that no known key verifies."""
+        checked = {(each.field, each.signer) for each in self.signatures if each.is_checked}
+        return list(dict.fromkeys(s.signer for s in self.signatures if (s.field, s.signer) not in checked))
+
+    @property
+    def missing(self) -> list[str]:
+        """The parties of whom a receipt was to be expected, and none is at hand."""
+        has_left = not self.sends or bool(self.said("call"))
+        lacking = [self.caller] if not self.sends and self.caller.startswith("did:") else []
+        return lacking + ([self.callee] if not self.receives and has_left and self.callee else [])
+
+    def _signers(self, *fields: str) -> set[str]:
+        return {each.signer for each in self.signatures if each.is_checked and each.field in fields}
+
+    def _differences(self) -> list[str]:
+        """An unsigned error may be a load balancer's, and the answer to a replay is not the first answer."""
+        steps = [] if self.replays else timeline(each.receipt for each in self.testimony)
+        return [
+            f"the two sides recorded a different `{name}`"
+            for step in steps
+            for name in step.differences
+            if name == "request_hash" or {"answer_proof", "seal_proof"} & (step.send or {}).keys()
+        ]
+
+
+def first_text(testimony: Iterable[Testimony], name: str) -> str:
+    return next(filter(None, (each.text(name) for each in testimony)), "")

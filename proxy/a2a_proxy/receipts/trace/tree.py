@@ -1,0 +1,128 @@
+"""Joins calls into trees.
+
+A call goes under another only on the word of the agent between them: the `parent` in its receipt, or its link
+in a chain. A `txn` or a request id joins nothing by itself, since anybody can reuse one.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from a2a_proxy.crypto.chain import Chain
+from a2a_proxy.receipts.evidence import StatedKeys
+from a2a_proxy.receipts.filter import Filter
+from a2a_proxy.receipts.lines import Signer
+from a2a_proxy.receipts.trace.hop import Hop, Testimony, first_text
+
+
+class Tree(NamedTuple):
+    rows: list[tuple[int, Hop]]  # with their depths, each before the calls that it led to
+    txn: str
+    namesakes: int = 0  # other trees with this `txn`
+
+
+def trees(receipts: Iterable[tuple[Signer, dict[str, Any]]], keys: StatedKeys, wanted: Filter) -> list[Tree]:
+    """Returns the trees that have a wanted receipt, oldest first."""
+    calls: dict[Hashable, list[Testimony]] = {}
+    for signer, receipt in receipts:
+        testimony = Testimony(signer, receipt, keys)
+        calls.setdefault(testimony.hop_name, []).append(testimony)
+    found = [_tree(root) for root in _Joiner(map(Hop.of, calls.values())).roots()]
+    found.sort(key=lambda tree: min(hop.at for _, hop in tree.rows))
+    uses = Counter(tree.txn for tree in found)
+    return [
+        tree._replace(namesakes=uses[tree.txn] - 1 if tree.txn else 0)
+        for tree in found
+        if any(wanted.matches(each.receipt) for _, hop in tree.rows for each in hop.testimony)
+    ]
+
+
+def _tree(root: Hop) -> Tree:
+    rows, waiting = [], [(0, root)]
+    while waiting:
+        depth, hop = row = waiting.pop()
+        rows.append(row)
+        hop.children.sort(key=lambda child: child.at)
+        waiting += ((depth + 1, child) for child in reversed(hop.children))
+    return Tree(rows, next((hop.txn for _, hop in rows if hop.txn), ""))
+
+
+class _Joiner:
+    def __init__(self, hops: Iterable[Hop]) -> None:
+        self._hops = sorted(hops, key=lambda hop: hop.at)
+        self._by_name: dict[tuple[str, ...], Hop] = {}
+        self._by_chain: dict[str, Hop] = {}
+        self._above: dict[Hop, Hop] = {}  # some ancestor of each hop that has one
+        for hop in self._hops:
+            if any(each.is_by_party for each in hop.testimony):
+                self._index(hop)
+
+    def roots(self) -> list[Hop]:
+        for hop in self._hops:  # The list grows by the calls that have no receipt.
+            parent = self._parent(hop)
+            if parent and self._root(parent) is hop:
+                hop.faults.append("it claims to serve a call that it led to")
+            elif parent:
+                parent.children.append(hop)
+                self._above[hop] = parent
+                hop.faults += _contradictions(parent, hop)
+        return [hop for hop in self._hops if hop not in self._above]
+
+    def _index(self, hop: Hop) -> None:
+        if call := hop.said("call"):
+            # An agent's own receipt counts before a stranger's word that it called the agent.
+            if hop.receives or (hop.callee, call) not in self._by_name:
+                self._by_name[hop.callee, call] = hop
+        elif hop.receives:
+            self._by_name[hop.callee, hop.said("request_id"), hop.txn] = hop
+        if hop.chain:
+            self._by_chain.setdefault(hop.chain.text, hop)
+
+    def _parent(self, hop: Hop) -> Hop | None:
+        named = first_text((each for each in hop.sends if each.is_by_party), "parent")
+        name = hop.caller, named, first_text(hop.sends, "txn")
+        if named and (parent := self._by_name.get(name[:2]) or self._by_name.get(name)):
+            return parent
+        if hop.chain and (earlier := hop.chain.earlier):
+            if earlier.text not in self._by_chain:
+                self._by_chain[earlier.text] = self._add(_of_link(earlier, hop))
+            return self._by_chain[earlier.text]
+        if named:
+            self._by_name[name] = self._add(Hop("", hop.caller, hop.at, hop.txn))
+            return self._by_name[name]
+        return None
+
+    def _add(self, hop: Hop) -> Hop:
+        self._hops.append(hop)
+        return hop
+
+    def _root(self, hop: Hop) -> Hop:
+        """Shortens the way as it goes, so that a long line of calls costs little."""
+        while above := self._above.get(hop):
+            self._above[hop] = self._above.get(above, above)
+            hop = self._above[hop]
+        return hop
+
+
+def _of_link(chain: Chain, child: Hop) -> Hop:
+    """Returns the call that a chain was signed for, of which there is no receipt."""
+    signed = [
+        each for each in child.signatures if each.field == "user_chain" and each.signer in chain.signers
+    ]
+    at = chain.links[-1].claims["iat"] * 1000
+    return Hop(chain.signers[-1], chain.audience, at, chain.txn, chain, signed)
+
+
+def _contradictions(parent: Hop, child: Hop) -> Iterator[str]:
+    """Yields what a call says, and the call that it serves does not bear out."""
+    if parent.receives and child.sends:
+        if first_text(child.sends, "txn") not in {each.text("txn") for each in parent.receives}:
+            yield "its `txn` is not that of the call that it serves"
+        user = child.chain.user if child.chain else first_text(child.sends, "user")
+        if user.startswith("jwt:") and user != first_text(parent.receives, "user"):
+            yield "its user is not that of the call that it serves"
+    if child.chain and parent.testimony:
+        extended = child.chain.earlier
+        starts_afresh = not extended and not (parent.chain and parent.receives and parent.user)
+        if not (starts_afresh or (extended and parent.chain and extended.text == parent.chain.text)):
+            yield "its chain does not extend that of the call that it serves"
