@@ -95,6 +95,8 @@ def report(ctx: Context, spans: Spans | None) -> None:
         if refusal.address:
             line["address"] = refusal.address
         level = logging.WARNING if refusal.status >= 500 else level
+    if record.hint:
+        line["hint"] = record.hint
     if spans:
         line["trace_id"] = tracing.end(ctx, spans, line)
     if record.document:
@@ -143,7 +145,7 @@ def _submit(
         **evidence,
     }
     if record.status is not None:  # Each receipt of a stream has the status that it opened with.
-        receipt["status"] = record.status
+        receipt["status"] = record.status if record.peer_status is None else record.peer_status
     return ctx.runtime.services.recorder.record(record.agent.identity, record.lane, receipt, steps)
 
 

@@ -80,10 +80,12 @@ class CallRecord:
     response_verified: bool | None = None  # None where no signed answer is expected
     translated_from: str = ""
     translated_to: str = ""
+    peer_status: int | None = None  # A translated stream opened with this, which the peer's proof covers.
 
     # observe
     state: str = ""
     late: bool = False  # The caller has stopped waiting, and that is on record already.
+    hint: str = ""  # This names a setting that may mend the agent's own error.
     awaits_answer: bool = True  # False once the answer, or the end of a stream's turn, is at hand
 
     # respond
@@ -116,9 +118,14 @@ class CallRecord:
     def begin_attempt(self, call: Call, peer: PeerStatus | None) -> None:
         """Forgets all that was true only of the attempt before this one."""
         self.peer, self.task, self.context, self.response_verified = peer, call.task, call.context, None
-        self.translated_from = self.translated_to = ""
         if self.side == "outbound":
             self.evidence, self.lane = {}, "refused"
+
+    def takes_form(self, call: Call, sent: Call) -> None:
+        """`binding` and `version` name the form that the receipt's hashes cover."""
+        self.translated_from, self.translated_to = ("", "") if sent is call else (call.form, sent.form)
+        if self.side == "outbound" and self.version:
+            self.binding, self.version = str(sent.binding), sent.version
 
     def sending(self, evidence: CallEvidence, filled_ids: dict[str, str], expects_proof: bool) -> None:
         """Notes what an outbound attempt was signed and filled in with."""

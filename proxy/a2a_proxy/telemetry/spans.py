@@ -21,6 +21,7 @@ class Spans:
     def __init__(self, tracer: "Tracer", call: Call, received: Attributes) -> None:
         self._tracer = tracer
         self._call = call
+        self.sent = call  # A translated call leaves in another form.
         self._received = received
         self._span = tracer.start_server(call.request.headers, received)
         self._attempts = 0
@@ -31,7 +32,7 @@ class Spans:
     ) -> Reply:
         """Sends the request under a client span, which ends with the answer or with its stream."""
         request = replace(request, headers=request.headers.copy())
-        attributes = conventions.sent(self._call, to, request, self._attempts)
+        attributes = conventions.sent(self.sent, to, request, self._attempts)
         span = self._tracer.start_client(self._span, request.headers, attributes)
         self._attempts += 1
         self._last = client = _ClientSpan(to.binding, partial(self._tracer.end, span))
@@ -59,7 +60,7 @@ class Spans:
             attributes["http.route"] = conventions.route(call, attributes["url.path"], leads_to_peers)
         if "rpc.method" not in attributes:
             ending = ending._replace(rpc_code=0)
-        elif self._last and not ending.rpc_code:
+        elif self._last and self.sent.binding is call.binding and not ending.rpc_code:
             ending = ending._replace(rpc_code=self._last.ending.rpc_code)
         self._span.update_name(conventions.name(attributes))
         attributes |= conventions.ended(call.binding, ending, is_server=True)
