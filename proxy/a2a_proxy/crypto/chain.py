@@ -1,6 +1,6 @@
 """The signed chain that carries a user from proxy to proxy, in `Trust-Chain`. docs/proof.md specifies it.
 
-`start` and `extend` write one. A receiver calls `read`, finds the keys of `Chain.signers`, and then calls
+`start` and `extend` write one. A receiver calls `read`, finds the keys of `UserChain.signers`, and then calls
 `verify`. Every failure is the refusal USER_INVALID.
 """
 
@@ -36,7 +36,7 @@ _SCOPE = re.compile(r"(?:[!-~]+(?: [!-~]+)*)?")
 
 
 @dataclass(frozen=True, slots=True)
-class Chain:
+class UserChain:
     """Well-formed links that follow each other. Only `verify` shows that they were signed."""
 
     text: str  # the header's value
@@ -85,10 +85,10 @@ class Chain:
         return tuple(stated[-1].split())
 
     @property
-    def earlier(self) -> "Chain | None":
+    def earlier(self) -> "UserChain | None":
         """The chain that the last link extends, if there is one."""
         text = self.text.rpartition(SEPARATOR)[0]
-        return Chain(text, self.links[:-1]) if text else None
+        return UserChain(text, self.links[:-1]) if text else None
 
 
 def start(
@@ -102,7 +102,7 @@ def start(
     scope: Iterable[str] = (),
     claims: Mapping[str, Any] | None = None,
     actors: Sequence[str] = (),
-) -> Chain:
+) -> UserChain:
     """Vouches for a user whose token the sender's proxy has verified. `actors` are first to last.
 
     A scope that is no word of printable ASCII is left out.
@@ -117,14 +117,14 @@ def start(
 
 
 def extend(
-    chain: Chain,
+    chain: UserChain,
     sender: Identity,
     audience: str,
     *,
     now: float,
     expires: float | None = None,
     scope: Iterable[str] | None = None,
-) -> Chain:
+) -> UserChain:
     """Adds the sender's link. `expires` and `scope` narrow the chain's, and what would widen is left out."""
     ends = chain.expires if expires is None else min(expires, chain.expires)
     link = _link(sender, audience, chain.txn, ends, now) | {"prev": _hash(chain.links[-1])}
@@ -133,7 +133,7 @@ def extend(
     return _live(parse(chain.text + SEPARATOR + jws.sign(sender.key, LINK, link)), now)
 
 
-def read(text: str | None, call: Mapping[str, Any], now: float) -> Chain | None:
+def read(text: str | None, call: Mapping[str, Any], now: float) -> UserChain | None:
     """Makes every check that needs no key. Returns None for a call that neither has nor names a chain.
 
     `call` is the claims of the call's verified proof, and is empty if there is no proof.
@@ -147,7 +147,7 @@ def read(text: str | None, call: Mapping[str, Any], now: float) -> Chain | None:
     return _live(chain, now)
 
 
-def check_call(chain: Chain, call: Mapping[str, Any]) -> None:
+def check_call(chain: UserChain, call: Mapping[str, Any]) -> None:
     """Checks that the chain is the one of the call whose proof has these claims."""
     if "chain" not in call:
         raise _invalid("it counts only beside a Trust-Proof whose `chain` claim is its hash")
@@ -161,20 +161,20 @@ def check_call(chain: Chain, call: Mapping[str, Any]) -> None:
         raise _invalid("its `txn` is not that of the call's proof")
 
 
-def verify(chain: Chain, keys: Mapping[str, Collection[bytes]]) -> None:
+def verify(chain: UserChain, keys: Mapping[str, Collection[bytes]]) -> None:
     """Checks the signatures. `keys` has those of each of `chain.signers`."""
     for number, signer in enumerate(chain.signers, 1):
         verify_link(chain, number, keys[signer])
 
 
-def verify_link(chain: Chain, number: int, keys: Collection[bytes]) -> None:
+def verify_link(chain: UserChain, number: int, keys: Collection[bytes]) -> None:
     """Checks the signature of one link, counted from 1, so that a receiver can look keys up as it goes."""
     link = chain.links[number - 1]
     if not link.signed_by(keys):
         raise _invalid(f"link {number} was not signed by {link.claims['iss']}")
 
 
-def parse(text: str) -> Chain:
+def parse(text: str) -> UserChain:
     """Makes the checks that need neither a key, a call nor a clock."""
     if len(text) > MAX_LENGTH:
         raise _invalid(f"it is longer than {MAX_LENGTH} bytes; share fewer claims, or pass fewer agents")
@@ -190,7 +190,7 @@ def parse(text: str) -> Chain:
             wider, scope = scope, set(link.claims["scope"].split())
             if not scope <= wider:
                 raise _invalid(f"link {number} widens the scope by {quoted(_words(scope - wider))}")
-    return Chain(text, links)
+    return UserChain(text, links)
 
 
 def _parse_link(token: str, number: int) -> jws.Unverified:
@@ -241,7 +241,7 @@ def _check_follows(before: jws.Unverified, claims: dict[str, Any], number: int) 
         raise _invalid(f"link {number} outlives the link before it")
 
 
-def _live(chain: Chain, now: float) -> Chain:
+def _live(chain: UserChain, now: float) -> UserChain:
     if now >= chain.expires:
         raise _invalid("it has expired, with the user's token or a hop's limits.context; call afresh")
     for number, link in enumerate(chain.links, 1):
@@ -268,3 +268,6 @@ def _matches(form: re.Pattern[str], value: object) -> bool:
 
 def _invalid(cause: str) -> Refusal:
     return Refusal(Reason.USER_INVALID, f"Trust-Chain is not valid: {cause}")
+
+
+Chain = UserChain

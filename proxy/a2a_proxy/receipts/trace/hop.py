@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from a2a_proxy.crypto import chain
-from a2a_proxy.crypto.chain import Chain
+from a2a_proxy.crypto.chain import UserChain
 from a2a_proxy.receipts import evidence
 from a2a_proxy.receipts.evidence import Signature, StatedKeys
 from a2a_proxy.receipts.lines import Signer
@@ -23,7 +23,7 @@ class Testimony:
         self.is_send = receipt.get("action") == "a2a_send"
         self.is_by_party = self.recorder == self.text("caller" if self.is_send else "callee")
         self.signatures: list[Signature] = []
-        self.chain: Chain | None = None
+        self.chain: UserChain | None = None
         self.fault = ""
         try:
             if not self.is_by_party:
@@ -65,7 +65,7 @@ class Hop:
     callee: str
     at: int  # of its first receipt, or else of its link or of the call that it led to
     txn: str = ""
-    chain: Chain | None = None
+    chain: UserChain | None = None
     signatures: list[Signature] = field(default_factory=list)
     sends: list[Testimony] = field(default_factory=list)
     receives: list[Testimony] = field(default_factory=list)

@@ -26,13 +26,13 @@ class TooMany(Exception):
     """The search found more than a trace holds."""
 
 
-class Found(NamedTuple):
+class Findings(NamedTuple):
     receipts: list[tuple[Signer, dict[str, Any]]]  # Each was signed as it is. Its proofs are unchecked.
     signers: list[Signer]  # of all the exports
     keys: StatedKeys
 
 
-def search(exports: Sequence[Export], wanted: Filter) -> Found:
+def search(exports: Sequence[Export], wanted: Filter) -> Findings:
     """Verifies the hash chains and the manifest of each export on the way."""
     finder = _Finder(wanted)
     for _ in range(MAX_PASSES):
@@ -46,7 +46,7 @@ def search(exports: Sequence[Export], wanted: Filter) -> Found:
     for signer in (*finder.signers, *(Signer(*name.split("#", 1)) for name in pinned)):
         with suppress(ValueError):  # A mistyped --signer verifies nothing.
             keys.setdefault(signer.did, set()).add(signer.public)
-    return Found(list(finder.receipts.values()), list(finder.signers), keys)
+    return Findings(list(finder.receipts.values()), list(finder.signers), keys)
 
 
 class _Finder:

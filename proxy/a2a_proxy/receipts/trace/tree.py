@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from a2a_proxy.crypto.chain import Chain
+from a2a_proxy.crypto.chain import UserChain
 from a2a_proxy.receipts.evidence import StatedKeys
 from a2a_proxy.receipts.filter import Filter
 from a2a_proxy.receipts.lines import Signer
@@ -104,7 +104,7 @@ class _Joiner:
         return hop
 
 
-def _of_link(chain: Chain, child: Hop) -> Hop:
+def _of_link(chain: UserChain, child: Hop) -> Hop:
     """Returns the call that a chain was signed for, of which there is no receipt."""
     signed = [
         each for each in child.signatures if each.field == "user_chain" and each.signer in chain.signers
