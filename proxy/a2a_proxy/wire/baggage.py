@@ -5,13 +5,18 @@ from urllib.parse import unquote_plus
 
 from multidict import CIMultiDict
 
+from a2a_proxy.wire.handles import CONTEXT
+
 HEADER = "baggage"
 MEMBER = "trust-context"
 
-# .NET reads and writes baggage under the second name too.
-LISTS = frozenset({HEADER, "correlation-context"})
-# The propagators of Jaeger and OpenTracing give each member a header of its own.
-SINGLES = frozenset({f"uberctx-{MEMBER}", f"ot-baggage-{MEMBER}"})
+# .NET has a second name for the header. Jaeger's and OpenTracing's propagators give each member its own.
+READ_AS = {
+    HEADER: HEADER,
+    "correlation-context": HEADER,
+    f"uberctx-{MEMBER}": CONTEXT,
+    f"ot-baggage-{MEMBER}": CONTEXT,
+}
 
 # Past either of these, some propagators drop all baggage.
 MAX_BYTES = 8192
