@@ -10,7 +10,7 @@ from a2a_proxy.config.caller_conflicts import has_certificates
 from a2a_proxy.config.errors import Fault, Keys
 from a2a_proxy.config.loader import Loaded
 from a2a_proxy.config.models import Agent, Config, Jwt, Targets
-from a2a_proxy.config.values import Address
+from a2a_proxy.config.values import Address, Globs
 
 SHORT_TOKEN = 16
 
@@ -26,7 +26,7 @@ def warnings(loaded: Loaded) -> list[str]:
         if agent.served:
             faults += (*_open_doors(agent), *_closed_doors(agent, config))
         if agent.targets:
-            faults += _targets(agent.targets, agent.gateway, config)
+            faults += (*_targets(agent.targets, agent.gateway, config), *_carrying(agent, agent.targets))
         found += (Fault(("agents", name, *fault.keys), fault.message) for fault in faults)
     return [loaded.document.describe(fault) for fault in found]
 
@@ -208,8 +208,28 @@ def _targets(targets: Targets, gateway: bool, config: Config) -> Iterator[Fault]
             yield Fault(keys, "is never used, since `allow` and `deny` refuse that peer")
         if credential.oauth2:
             yield from _cleartext(
-                (*keys, "oauth2", "token_url"), credential.oauth2.token_url, "read the secret"
+                (*keys, "oauth2", "token_url"),
+                credential.oauth2.token_url,
+                "read the secret" + (" and users' tokens" if credential.exchanges_token else ""),
             )
+
+
+def _carrying(agent: Agent, targets: Targets) -> Iterator[Fault]:
+    if targets.pass_user and agent.gateway:
+        why = "does nothing in a gateway, which signs no call; use `grant: token_exchange` for its peers"
+        yield Fault(("targets", "pass_user"), why)
+    elif targets.pass_user and "proof" not in targets.sign:
+        yield Fault(("targets", "pass_user"), "needs `proof` in `sign`: a chain counts only beside a proof")
+    for place, entry in enumerate(targets.pass_user):
+        keys, (pattern,) = ("targets", "pass_user", place), entry.did.patterns
+        for fault in list_advice.of_lists("targets", entry.did, Globs(), ["did:"]):
+            yield Fault(keys, fault.message)
+        if "?" not in pattern and any(pattern in each.did for each in targets.pass_user[:place]):
+            yield Fault(keys, "is never used, since an earlier entry matches first")
+    if targets.carries_user and not agent.served:
+        name = "pass_user" if targets.pass_user else "require_user" if targets.require_user else "credentials"
+        why = "can have a user only from a replica that serves this agent under the same name, with a `url`"
+        yield Fault(("targets", name), why)
 
 
 def _cleartext(keys: Keys, url: str | None, harm: str) -> Iterator[Fault]:

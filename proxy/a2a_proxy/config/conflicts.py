@@ -117,6 +117,9 @@ def _agent(agent: Agent, config: Config) -> Iterator[Fault]:
     for key in ("card_url", "credentials"):
         if getattr(agent, key) and not agent.url:
             yield Fault((key,), "needs `url`")
+    if agent.credentials and agent.credentials.exchanges_token:
+        why = "is only for `targets.credentials`; an agent behind this proxy learns its user from Trust-User"
+        yield Fault(("credentials", "oauth2", "grant"), why)
     if agent.protocol == "http":
         unread = "cannot apply with `protocol: http`, which reads no messages"
         if agent.skills:

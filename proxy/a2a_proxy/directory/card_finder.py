@@ -238,6 +238,10 @@ def _remedy(query: CardQuery, place: URL, miss: FetchError) -> str:
     key = "the agent's `credentials`" if query.is_own else "its entry in targets.credentials"
     egress = "check the egress proxy's rules and login, or else " if "egress proxy" in str(miss) else ""
     if miss.status in _LOCKED:
+        if query.credential and query.credential.exchanges_token:
+            return (
+                "under `grant: token_exchange` a card is fetched with no token, so give it a public card_url"
+            )
         if query.credential and not urls.same_origin(place, query.url):
             return f"{key} goes only to the origin of its url, so give it a card_url there"
         return f"{egress}{'check' if query.credential else 'set'} {key}"

@@ -22,8 +22,12 @@ NOTHING = Presented({}, "", None, "")
 
 
 async def presented(credential: Credential, tokens: Tokens, refused: str = "") -> Presented:
-    """Any OAuth2 token in it is another than the `refused` one. Raises Refusal if none can be had."""
-    token = await tokens.get(credential.oauth2, refused) if credential.oauth2 else ""
+    """Any OAuth2 token in it is another than the `refused` one. Raises Refusal if none can be had.
+
+    A fetch serves every user, so it has no token that would have to be exchanged for one user's.
+    """
+    settings = None if credential.exchanges_token else credential.oauth2
+    token = await tokens.get(settings, refused) if settings else ""
     request = Request("GET", "", "", Headers(), {}, b"")
     put(request, credential, token)
     return Presented(dict(request.headers), request.query, credential.key_pair, token)

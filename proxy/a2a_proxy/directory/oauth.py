@@ -1,17 +1,21 @@
-"""Access tokens, by the OAuth2 client credentials grant."""
+"""Access tokens, by the OAuth2 grants of client credentials and of token exchange (RFC 8693)."""
 
 import asyncio
+import json
 import re
-from base64 import b64encode
+from base64 import b64encode, urlsafe_b64decode
 from contextlib import suppress
+from dataclasses import dataclass, field
+from hashlib import sha256
 from math import isfinite
-from time import monotonic
+from time import monotonic, time
 from typing import NamedTuple
 from urllib.parse import quote_plus, urlencode
 
-from a2a_proxy.config.credentials import POST, OAuth2
-from a2a_proxy.directory.cache import Cache
+from a2a_proxy.config.credentials import CLIENT_CREDENTIALS, POST, OAuth2
+from a2a_proxy.directory.cache import MIB, Cache
 from a2a_proxy.directory.client import Client, FetchError
+from a2a_proxy.directory.footprint import footprint
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.urls import as_written
 
@@ -20,8 +24,16 @@ UNREADABLE_LIFE = 60
 MAX_DESCRIPTION = 300
 
 _JWT_BEARER = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
+_EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
+_TOKEN_TYPE = "urn:ietf:params:oauth:token-type:"
+# These claims differ between two tokens that allow the same. The last three are Microsoft Entra's.
+_OF_ONE_ISSUE = frozenset({"exp", "iat", "nbf", "jti", "aio", "rh", "uti"})
+# With any other code, an endpoint that refuses an exchange is taken to refuse the user's token.
+_OF_THE_CLIENT = ("invalid_client", "unauthorized_client", "unsupported_grant_type", "invalid_target")
 _ERROR_CODE = re.compile(r"[a-z_]{1,40}")
-_WORD = re.compile(r"(?=[\w~+/%-]*[0-9])[\w~+/%-]{6,}")  # It has a digit, so it is not one of prose.
+# It has a digit or is long, so it is not one of prose.
+_WORD = re.compile(r"(?=[\w~+/%-]*[0-9])[\w~+/%-]{6,}|[\w~+/%-]{12,}")
+_ENCODED = re.compile(r"[\w+/%=-]{32,}")  # This may be a user's token in another encoding.
 _HIDDEN = "[secret]"
 _TOKEN = re.compile(r"[!-~]{1,16384}")
 
@@ -31,23 +43,49 @@ class _Token(NamedTuple):
     renew_at: float
 
 
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """A user's token, to be exchanged for one peer. Two are equal if they allow the same to the same user."""
+
+    authority: bytes
+    peer: str
+    token: str = field(compare=False, repr=False)
+    expires: float = field(compare=False)  # This is in Unix seconds.
+
+    @classmethod
+    def of(cls, token: str, expires: float, peer: str) -> "Subject":
+        """The token is a JWT that has been verified."""
+        claims = json.loads(urlsafe_b64decode(token.split(".")[1] + "=="))
+        lasting = {name: value for name, value in claims.items() if name not in _OF_ONE_ISSUE}
+        return cls(sha256(json.dumps(lasting, sort_keys=True).encode()).digest(), peer, token, expires)
+
+    def __sizeof__(self) -> int:
+        """A cache weighs its keys by this."""
+        return object.__sizeof__(self) + footprint(self.authority, self.peer, self.token)
+
+
 class Tokens:
+    """Users' tokens have a cache of their own, so that no number of them pushes out or holds up another."""
+
     def __init__(self, client: Client, timeout: float) -> None:
         self._client = client
         self._timeout = timeout
-        self._cache = Cache(self._fetch, fresh=MAX_LIFE, retry=1)
+        self._own = Cache(self._fetch, fresh=MAX_LIFE, retry=1)
+        self._exchanged = Cache(self._fetch, fresh=MAX_LIFE, room=32 * MIB)
 
-    async def get(self, settings: OAuth2, refused: str = "") -> str:
+    async def get(self, settings: OAuth2, refused: str = "", subject: Subject | None = None) -> str:
         """A token other than the one that the peer `refused`. Concurrent refusals share one renewal."""
-        token = await self._cache.get(settings)
+        cache, key = self._exchanged if subject else self._own, (settings, subject)
+        token = await cache.get(key)
         if token.text == refused or token.renew_at <= monotonic():
-            token = await self._cache.get(settings, max_age=0)
+            token = await cache.get(key, max_age=0)
         return token.text
 
-    async def _fetch(self, settings: OAuth2) -> _Token:
+    async def _fetch(self, key: tuple[OAuth2, Subject | None]) -> _Token:
+        settings, subject = key
         headers, login, secrets = await _authentication(settings)
         form = [
-            ("grant_type", "client_credentials"),
+            *_grant(settings, subject).items(),
             ("scope", " ".join(settings.scopes)),
             ("audience", settings.audience),
             *(("resource", each) for each in settings.resource),
@@ -64,11 +102,26 @@ class Tokens:
                 reads_errors=True,
             )
         except FetchError as error:
-            raise _failed(settings, str(error), error.document, secrets) from None
+            raise _failed(settings, subject, error, secrets) from None
         text = answer.get("access_token") if isinstance(answer, dict) else None
         if not isinstance(text, str) or not _TOKEN.fullmatch(text):
-            raise _failed(settings, "its answer has no access_token", answer, secrets)
-        return _Token(text, monotonic() + 0.9 * _life(answer.get("expires_in")))
+            raise _failed(
+                settings, subject, FetchError("its answer has no access_token", 200, "", answer), secrets
+            )
+        life = 0.9 * _life(answer.get("expires_in"))
+        return _Token(text, monotonic() + (min(life, subject.expires - time()) if subject else life))
+
+
+def _grant(settings: OAuth2, subject: Subject | None) -> dict[str, str]:
+    if settings.grant == CLIENT_CREDENTIALS:
+        return {"grant_type": CLIENT_CREDENTIALS}
+    assert subject, "an exchange never falls back to the client's own authority"
+    return {
+        "grant_type": _EXCHANGE,
+        "subject_token": subject.token,
+        "subject_token_type": _TOKEN_TYPE + settings.subject_token_type,
+        "requested_token_type": _TOKEN_TYPE + "access_token",
+    }
 
 
 async def _authentication(settings: OAuth2) -> tuple[dict[str, str], dict[str, str], list[str]]:
@@ -95,17 +148,30 @@ def _life(expires_in: object) -> float:
     return UNREADABLE_LIFE
 
 
-def _failed(settings: OAuth2, cause: str, answer: object, secrets: list[str]) -> Refusal:
+def _failed(settings: OAuth2, subject: Subject | None, error: FetchError, secrets: list[str]) -> Refusal:
     """The description may name a tenant or a client, so it goes with the address, which no stranger sees."""
-    said = answer if isinstance(answer, dict) else {}
+    said, cause = error.document if isinstance(error.document, dict) else {}, str(error)
+    secrets = [*secrets, subject.token] if subject else secrets
     code, description = (_shown(said.get(name), secrets) for name in ("error", "error_description"))
+    if subject:
+        cause, code, description = (
+            text if _ERROR_CODE.fullmatch(text) else _ENCODED.sub(_HIDDEN, text)
+            for text in (_shown(cause, secrets), code, description)
+        )
     if _ERROR_CODE.fullmatch(code):
         cause = f"{cause}, {code}"
     else:  # Some endpoints write a sentence there.
         description = description or code
-    advice = f"the token endpoint gave no token: {cause}. Nothing was sent; check oauth2 in `credentials`"
+    if subject and error.status in (400, 403) and code not in _OF_THE_CLIENT:
+        advice = (
+            f"the token endpoint would not exchange this user's token: {cause}. Nothing was sent; have the "
+            "user sign in again, or check what the endpoint lets the client of `credentials` exchange"
+        )
+        refusal = Refusal(Reason.USER_INVALID, advice)
+    else:
+        advice = f"the token endpoint gave no token: {cause}. Nothing was sent; check oauth2 in `credentials`"
+        refusal = Refusal(Reason.AGENT_UNREACHABLE, advice)
     endpoint = settings.token_url.partition("?")[0]
-    refusal = Refusal(Reason.AGENT_UNREACHABLE, advice)
     return refusal.at(f"{endpoint}, which said: {description}" if description else endpoint)
 
 

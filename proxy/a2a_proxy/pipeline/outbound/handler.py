@@ -7,7 +7,8 @@ from a2a_proxy.pipeline import origin
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.dispatch import dispatch
-from a2a_proxy.pipeline.outbound import sessions, trust_info
+from a2a_proxy.pipeline.offload import offload
+from a2a_proxy.pipeline.outbound import behalf, sessions, trust_info
 from a2a_proxy.pipeline.outbound.request_signer import RequestSigner, caller_of
 from a2a_proxy.pipeline.outbound.response_verifier import CheckedResponse
 from a2a_proxy.pipeline.respond import Direction
@@ -15,7 +16,7 @@ from a2a_proxy.pipeline.routing import discover
 from a2a_proxy.pipeline.routing.base_urls import find_route
 from a2a_proxy.pipeline.routing.peer_route import Entrance
 from a2a_proxy.pipeline.routing.route import grpc_path
-from a2a_proxy.wire import cards
+from a2a_proxy.wire import cards, trust_metadata
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.urls import below
 
@@ -27,7 +28,7 @@ async def handle(ctx: Context) -> Answer:
     if reading and path.removesuffix("/") == "/discover":
         return Answer(await discover.reply(ctx, entrance))
     if (managed := below(path, "/scopes")) is not None:
-        return Answer(await sessions.manage(ctx, entrance.agent, managed))
+        return Answer(await sessions.manage(ctx, entrance, managed))
     route, rest = find_route(ctx, entrance, path)
     ctx.permit.assign_caller(path.removesuffix(rest))  # Here each target gets the part of a caller.
     if reading and rest in cards.PATHS:
@@ -35,10 +36,14 @@ async def handle(ctx: Context) -> Answer:
 
     ctx.record.authenticated(caller_of(entrance), {})
     routed = await route.decode(rest)
-    session = await sessions.load(ctx, entrance.agent, route.capability)
-    if not session:  # Nothing is sent while the store, which loading a session would show, is down.
+    if entrance.agent.users.in_metadata:
+        await offload(len(routed.call.request.body), trust_metadata.remove, routed.call)
+    ctx.runtime.store.require_room()
+    parent = await behalf.load(ctx, entrance)
+    session = await sessions.load(ctx, entrance.agent, parent, route.capability)
+    if not (parent or session):  # Nothing is sent while the store, which loading either would show, is down.
         await ctx.runtime.services.recorder.check()
-    signer = RequestSigner(ctx, entrance, routed.call, session)
+    signer = RequestSigner(ctx, entrance, routed.call, parent, session)
     upstream = await route.select(routed, session.remembered_peer() if session else "")
     return await dispatch(ctx, route, upstream, signer, route.relocate)
 

@@ -13,8 +13,10 @@ from a2a_proxy.pipeline import audit
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import REQUEST_ID, Context
 from a2a_proxy.pipeline.dispatch import Sender
+from a2a_proxy.pipeline.handles.parent import ParentCall
+from a2a_proxy.pipeline.inbound.authn.chain import HEADER as CHAIN
 from a2a_proxy.pipeline.offload import offload
-from a2a_proxy.pipeline.outbound import response_verifier
+from a2a_proxy.pipeline.outbound import behalf, response_verifier
 from a2a_proxy.pipeline.outbound.sessions import MAX_DELEGATION, Session
 from a2a_proxy.pipeline.proofs import covered, envelope_evidence, proof_evidence
 from a2a_proxy.pipeline.routing.peer_route import Entrance
@@ -42,14 +44,20 @@ class RequestSigner(Sender):
     """Signs each attempt afresh. Raises Refusal for a bad `Trust-Timeout` or `Trust-Delegation`."""
 
     __slots__ = (
-        *("_adds_envelope", "_adds_proof", "_call", "_ctx", "_delegation", "_identity", "_parts_digest"),
-        *("_needs_guard", "_session", "_timeout", "_wants_envelope", "signs"),
+        *("_adds_envelope", "_adds_proof", "_call", "_ctx", "_delegation", "_entrance", "_identity"),
+        *("_needs_guard", "_parent", "_parts_digest", "_session", "_timeout", "_wants_envelope"),
+        *("signs", "user"),
     )
 
-    def __init__(self, ctx: Context, entrance: Entrance, call: Call, session: Session | None) -> None:
+    def __init__(
+        self, ctx: Context, entrance: Entrance, call: Call, parent: ParentCall | None, session: Session | None
+    ) -> None:
         self._ctx = ctx
         self._call = call
+        self._entrance = entrance
+        self._parent = parent
         self._session = session
+        self.user = parent.user if parent else None
         self._identity = entrance.agent.identity
         self._timeout = _timeout(call.request.trust, ctx.runtime.config.limits.response)
         self._delegation = _given_delegation(call.request.trust)
@@ -112,9 +120,21 @@ class RequestSigner(Sender):
             )
         if not self._adds_proof:
             return request, {}, evidence
-        claims, sub = await covered(codec, request), self._session.sub if self._session else ""
-        token = proof.sign_call(self._identity, peer, claims, now, sub, redact)
-        return request, {PROOF: token}, proof_evidence(token, claims, redact)
+        claims, sub = await covered(codec, request), self._sub(peer)
+        sign = partial(
+            proof.sign_call, self._identity, peer, claims, now, sub, redact, txn=self._ctx.record.txn
+        )
+        if not (self._parent and (chain := behalf.chain_for(self._entrance, self._parent, peer, now))):
+            return request, {PROOF: (token := sign())}, proof_evidence(token, claims, redact)
+        token = sign(chain=chain.hash)
+        evidence = {**proof_evidence(token, claims, redact), "user_chain": chain.text}
+        return request, {PROOF: token, CHAIN: chain.text}, evidence
+
+    def _sub(self, peer: str) -> str:
+        session = self._session
+        if self.user:
+            return behalf.pseudonym(self._identity, self.user, peer, session.name if session else "")
+        return session.sub if session else ""
 
     def _with_metadata(
         self, call: Call, message: Message, ids: dict[str, str], peer: str, now: float

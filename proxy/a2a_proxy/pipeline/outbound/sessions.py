@@ -1,6 +1,7 @@
 """Sessions: a conversation and a delegation with each peer, kept for one user of a local agent.
 
 The header `Trust-Scope` names one, so the routes and the docs call it a scope. It is not a permission.
+Each user that a `Trust-Context` carries has sessions of their own.
 """
 
 import asyncio
@@ -16,8 +17,11 @@ from a2a_proxy.crypto import delegation
 from a2a_proxy.crypto.did import is_did
 from a2a_proxy.crypto.encoding import b64
 from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.handles.parent import ParentCall
+from a2a_proxy.pipeline.outbound import behalf
+from a2a_proxy.pipeline.routing.peer_route import Entrance
 from a2a_proxy.store import keys
-from a2a_proxy.store.base import Delete, PutFields, Step
+from a2a_proxy.store.base import Delete, Key, PutFields, Step
 from a2a_proxy.wire import bases, strict_json
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.outcome import WAITING, Outcome
@@ -37,12 +41,14 @@ class Session:
         self,
         sender: Agent,
         name: str,
+        key: Key,
         capability: str,
         conversations: dict[str, str],
         delegations: dict[str, str],
     ) -> None:
         self._sender = sender
-        self._name = name
+        self.name = name
+        self._key = key  # of the conversations
         self._capability = capability and keys.fingerprint("capability", capability)
         self._conversations = conversations
         self._delegations = delegations
@@ -50,7 +56,7 @@ class Session:
     @property
     def sub(self) -> str:
         """This tells the peer one user from another, and not who they are."""
-        return b64(hmac.digest(self._sender.identity.key.derive("scope"), self._name.encode(), "sha256")[:16])
+        return b64(hmac.digest(self._sender.identity.key.derive("scope"), self.name.encode(), "sha256")[:16])
 
     def remembered_peer(self) -> str:
         """Returns the DID that the session last used under the call's capability, if any."""
@@ -91,7 +97,7 @@ class Session:
         if self._capability:
             fields[self._capability] = orjson.dumps({"did": peer} | at).decode()
         self._conversations |= fields
-        return [PutFields(keys.scope_conversations(self._sender.did, self._name), fields, LIFE_SECONDS)]
+        return [PutFields(self._key, fields, LIFE_SECONDS)]
 
     def _recall(self, field: str) -> dict[str, Any]:
         """The map lives as long as its newest field, so each has its own time."""
@@ -99,32 +105,27 @@ class Session:
         return value if time.time() - value["at"] < LIFE_SECONDS else {}
 
 
-async def load(ctx: Context, sender: Agent, capability: str) -> Session | None:
+async def load(ctx: Context, sender: Agent, parent: ParentCall | None, capability: str) -> Session | None:
     """Returns the session that the call names as `Trust-Scope`, if it names one."""
     if (name := ctx.call.request.trust.get("Trust-Scope")) is None:
         return None
     name, store = bases.checked(name, "Trust-Scope", MAX_NAME), ctx.runtime.store
-    store.require_room()
-    conversations, delegations = await asyncio.gather(
-        store.fields(keys.scope_conversations(sender.did, name)),
-        store.fields(keys.scope_delegations(sender.did, name)),
-    )
-    return Session(sender, name, capability, conversations, delegations)
+    both = _keys(sender, parent, name)
+    conversations, delegations = await asyncio.gather(*map(store.fields, both))
+    return Session(sender, name, both[0], capability, conversations, delegations)
 
 
-async def manage(ctx: Context, sender: Agent, path: str) -> Reply:
+async def manage(ctx: Context, entrance: Entrance, path: str) -> Reply:
     """Serves the routes under `/scopes`. `path` is what follows that."""
     ctx.record.document = "scope"
-    request, store = ctx.call.request, ctx.runtime.store
+    request, store, sender = ctx.call.request, ctx.runtime.store, entrance.agent
+    parent = await behalf.load(ctx, entrance)
     steps: list[Step]
     match request.method, path.strip("/").split("/"):
         case "DELETE", [raw]:
-            name = bases.name(raw, "a scope", MAX_NAME)
-            steps = [
-                Delete(key(sender.did, name)) for key in (keys.scope_conversations, keys.scope_delegations)
-            ]
+            steps = [*map(Delete, _keys(sender, parent, bases.name(raw, "a scope", MAX_NAME)))]
         case "PUT" | "DELETE", [raw, "delegations", raw_peer]:
-            key = keys.scope_delegations(sender.did, bases.name(raw, "a scope", MAX_NAME))
+            _, key = _keys(sender, parent, bases.name(raw, "a scope", MAX_NAME))
             if not is_did(peer := bases.split(f"/did/{raw_peer}")[0].name):
                 raise malformed("the last segment must be the peer's DID")
             if request.method == "PUT":
@@ -136,6 +137,12 @@ async def manage(ctx: Context, sender: Agent, path: str) -> Reply:
             raise Refusal(Reason.AGENT_NOT_FOUND, advice)
     await store.apply(steps)
     return Reply(204)
+
+
+def _keys(sender: Agent, parent: ParentCall | None, name: str) -> tuple[Key, Key]:
+    """Returns those of a session's conversations and of its delegations."""
+    user = parent.user.name if parent and parent.user else ""
+    return keys.scope_conversations(sender.did, name, user), keys.scope_delegations(sender.did, name, user)
 
 
 async def _verified(body: bytes, sender: Agent) -> tuple[str, int]:

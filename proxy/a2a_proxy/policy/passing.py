@@ -1,0 +1,37 @@
+"""What becomes of the user when an agent calls a peer. The server and `explain` both decide by these."""
+
+from collections.abc import Sequence
+
+from a2a_proxy.config.models import Targets
+from a2a_proxy.policy.facts import User
+from a2a_proxy.wire.refusal import Reason, Refusal
+
+
+def required(targets: Targets, has_user: bool, cause: str) -> Refusal | None:
+    """Applies `targets.require_user`. `cause` says why a call with no user has none."""
+    if has_user or not targets.require_user:
+        return None
+    return Refusal(Reason.USER_REQUIRED, f"targets.require_user is on, and {cause}")
+
+
+def passed_scope(targets: Targets, peer: str, scope: Sequence[str]) -> tuple[str, ...] | None:
+    """Returns the part of the user's `scope` that a chain gives the peer, or None if it gets no chain.
+
+    The first entry of `targets.pass_user` that matches decides. A chain counts only beside a proof.
+    """
+    entry = next((each for each in targets.pass_user if peer in each.did), None)
+    if entry is None or "proof" not in targets.sign:
+        return None
+    return tuple(each for each in scope if entry.scopes is None or each in entry.scopes)
+
+
+def exchangeable(user: User | None) -> Refusal | None:
+    """Says why there is no token to exchange, if there is none. A chain never holds one."""
+    if user and user.token:
+        return None
+    cause = "this call's user came in a chain, which has none" if user else "this call is for no such user"
+    advice = (
+        f"this peer's `grant: token_exchange` needs the user's own JWT, and {cause}. Nothing was sent; "
+        "call with a token of an issuer that has `users: true`, and have the agent pass Trust-Context on"
+    )
+    return Refusal(Reason.USER_REQUIRED, advice)
