@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,6 +18,7 @@ from a2a_proxy.wire.refusal import Refusal, quoted
 if TYPE_CHECKING:
     from a2a_proxy.config.models import Agent, Config
     from a2a_proxy.crypto.delegation import Grant
+    from a2a_proxy.policy.explanation import Carried
     from a2a_proxy.policy.facts import Caller
     from a2a_proxy.wire.operations import Operation
     from a2a_proxy.wire.registry import Record
@@ -42,9 +44,11 @@ def command(
     operation: Annotated[Text, _option("NAME", "Such as GetTask.  [default: SendMessage]")] = None,
     delegation: Annotated[Path | None, _option("FILE", "A file that `a2a-proxy delegate` printed.")] = None,
     user: Annotated[
-        Text, _option("ADDRESS", "In place of --delegation: suppose that this wallet signed.")
+        Text, _option("WHO", "Suppose this user: jwt:ISSUER#SUBJECT, or a wallet in place of --delegation.")
     ] = None,
-    scope: Annotated[Texts, _option("SCOPE", "What --user granted.  [default: *]")] = None,
+    via: Annotated[Texts, _option("DID", "Each signer of the chain that brings --user, in order.")] = None,
+    chain: Annotated[Path | None, _option("FILE", "In place of --user: the value of a Trust-Chain.")] = None,
+    scope: Annotated[Texts, _option("SCOPE", "What --user granted.  [default for a wallet: *]")] = None,
     limit: Annotated[Text, _option("AMOUNT", "What --user lets it spend, such as '75.00 USD'.")] = None,
     webhook: Annotated[Texts, _option("URL", "A push notification URL in the call.")] = None,
     continues: Annotated[Text, _option("SKILL", "The message continues a task of this skill.")] = None,
@@ -59,35 +63,43 @@ def command(
     \b
       a2a-proxy explain --caller DID --agent hotels --skill book
       a2a-proxy explain --target DID --agent planner
+      a2a-proxy explain --caller DID --user jwt:ISSUER#SUBJECT --via FIRST_DID
     """
     from a2a_proxy.cli import explain_report
     from a2a_proxy.config import parse
     from a2a_proxy.policy import explanation
 
-    of_message = any((skill, delegation, user, continues))
+    person = user.strip() if user and user.strip().startswith("jwt:") else None
+    wallet = None if person else user
+    of_message = any((skill, delegation, wallet, continues))
     if bool(caller) == bool(target):
         fail("Give either --caller or --target. See `a2a-proxy explain --help`.", 2)
-    if target and any((of_message, method, operation, scope, limit, webhook, foreign_task)):
-        fail("--target takes no other option but --agent, --json and -c.", 2)
-    if (delegation and user) or ((scope or limit) and not user):
-        fail("Give either --delegation, or --user with any --scope and --limit.", 2)
+    if target and any((of_message, method, operation, limit, webhook, foreign_task)):
+        fail("--target takes no other option but --agent, --json, -c and those of a jwt: user.", 2)
+    if (delegation and wallet) or (scope and not user) or (limit and not wallet):
+        fail("Give either --delegation, or --user with any --scope and, for a wallet, --limit.", 2)
+    if (chain and person) or (via and not person):
+        fail("Give either --chain, or --user jwt:ISSUER#SUBJECT with any --via.", 2)
     source = loaded(config)
     local = _agent(source.config, agent, called=not target)
+    carried = partial(_carried, local, person, scope or (), via or (), chain)
 
     if target:
         with blame("--target"):
             peer = parse.did(target.strip())
         subject, record = {"target": peer}, _record(source.config, peer)
-        found = explanation.of_target(local, peer, record)
+        found = explanation.of_target(local, peer, record, carried(None))
     else:
         who, asked = _caller(local, (caller or "").strip(), method), _operation(local, operation)
         if of_message and asked.takes != "message":
-            fail(f"--skill, --continues, --delegation and --user need a message. {asked.name} has none.", 2)
+            fail(f"--skill, --continues, --delegation and a wallet need a message. {asked.name} has none.", 2)
         if webhook and asked.takes not in ("message", "new hook"):
             fail(f"--webhook: {asked.name} carries no URL.", 2)
-        grant = _signed(delegation, who) if delegation else _supposed(user, scope, limit) if user else None
+        grant = (
+            _signed(delegation, who) if delegation else _supposed(wallet, scope, limit) if wallet else None
+        )
         question = explanation.Question(
-            who, asked, skill or "", continues, grant, tuple(webhook or ()), foreign_task
+            who, asked, skill or "", continues, grant, tuple(webhook or ()), foreign_task, carried(who)
         )
         subject = {"caller": who.name, "method": who.method, "operation": asked.name}
         found = explanation.of_caller(local, question, partial(_record, source.config))
@@ -143,6 +155,22 @@ def _operation(agent: "Agent", name: str | None) -> "Operation":
     return known[name] if name else next(iter(known.values()))
 
 
+def _carried(
+    agent: "Agent",
+    user: str | None,
+    scopes: Sequence[str],
+    via: Sequence[str],
+    chain: Path | None,
+    caller: "Caller | None",
+) -> "Carried":
+    from a2a_proxy.cli import explain_user
+    from a2a_proxy.policy.explanation import Carried
+
+    if chain:
+        return explain_user.signed(chain, agent, caller)
+    return explain_user.supposed(agent, user, scopes, via, caller) if user else Carried()
+
+
 def _signed(path: Path, caller: "Caller") -> "Grant | Refusal":
     """Reads either form that `delegate` prints, and verifies it as the server does."""
     from a2a_proxy.config.files import read_secret
@@ -166,6 +194,8 @@ def _supposed(user: str, scopes: list[str] | None, limit: str | None) -> "Grant"
     from a2a_proxy.crypto.delegation import Grant
     from a2a_proxy.crypto.money import Money
 
+    if not user.strip().lower().startswith("0x"):
+        fail("--user: expected a wallet's address, or jwt:ISSUER#SUBJECT", 2)
     with blame("--limit"):
         money = Money.parse(limit) if limit else None
     return Grant(wallet_address(user), "", " ".join(" ".join(scopes or "*").split()), 0, money)

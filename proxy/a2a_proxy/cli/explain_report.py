@@ -8,8 +8,10 @@ from pydantic import BaseModel
 from a2a_proxy.config.errors import printable
 from a2a_proxy.config.loader import Loaded
 from a2a_proxy.config.models import Agent, Consent, Users
+from a2a_proxy.config.targets import UserPeer
 from a2a_proxy.config.values import Globs
 from a2a_proxy.policy.explanation import Explanation, Verdict
+from a2a_proxy.policy.facts import User
 from a2a_proxy.wire.refusal import ConsentNeeded
 from a2a_proxy.wire.registry import Record
 
@@ -37,6 +39,7 @@ def as_json(
         "mode": agent.mode,
         **subject,
         "registry": _listing(record) if isinstance(record, Record) else None,
+        "user": found.user and _user(found.user),
         "remarks": found.remarks,
         "rules": [rule(verdict) for verdict in found.verdicts],
         "admitted": not found.refused,
@@ -45,6 +48,10 @@ def as_json(
         "flow_request": refusal.payload if isinstance(refusal, ConsentNeeded) else None,
         "unknown": found.unknown,
     }
+
+
+def _user(user: User) -> dict[str, Any]:
+    return {"name": user.name, "scope": user.scope, "claims": user.claims, "via": user.via}
 
 
 def _listing(record: Record) -> dict[str, Any]:
@@ -111,12 +118,16 @@ def _setting(value: Any) -> str:
             return _setting(value.patterns)
         case Users():
             return f"allow {_setting(value.allow)}, deny {_setting(value.deny)}"
+        case UserPeer():
+            return value.did.patterns[0]
+        case str():
+            return value
         case Consent():
             return f"{value.scope}, {value.price}" if value.price else value.scope
         case None | {} if not value:
             return "none"
         case tuple() | dict():
-            return f"[{', '.join(value)}]"
+            return f"[{', '.join(map(_setting, value))}]"
         case bool():
             return str(value).lower()
     return f"{value:g}"

@@ -1,14 +1,15 @@
 """Every rule's verdict on a call that is only described, and what the server would do with it."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from a2a_proxy.config.models import Agent
-from a2a_proxy.crypto import did
+from a2a_proxy.config.models import Agent, Targets
+from a2a_proxy.crypto import chain, did
 from a2a_proxy.crypto.delegation import Grant
-from a2a_proxy.policy import callers, skills, targets
-from a2a_proxy.policy.facts import Caller, Facts, facts_of
+from a2a_proxy.policy import callers, passing, skills, targets, users
+from a2a_proxy.policy.facts import Caller, Facts, User, facts_of
 from a2a_proxy.wire import caller_names
 from a2a_proxy.wire.operations import Operation
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
@@ -20,6 +21,14 @@ _PEER_RULES = {"status": "registry status", "no url": "registry url"}
 LookUp = Callable[[str, bool], Record | Refusal | None]
 
 
+class Carried(NamedTuple):
+    """The users that a call's token and chain name."""
+
+    by_token: User | None = None
+    by_chain: User | None = None
+    invalid: Refusal | None = None  # This says why its chain does not verify.
+
+
 class Question(NamedTuple):
     caller: Caller  # by the credential that it sends, which is taken to be genuine
     operation: Operation
@@ -28,6 +37,7 @@ class Question(NamedTuple):
     grant: Grant | Refusal | None = None  # a delegation, or why it does not verify
     webhooks: tuple[str, ...] = ()
     foreign_task: bool = False
+    carried: Carried = Carried()
 
 
 class Verdict(NamedTuple):
@@ -44,15 +54,23 @@ class Explanation:
     remarks: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)  # what may still refuse the call
     record: Record | None = None  # the caller's, in the registry
+    user: User | None = None  # as the agent, or the peer, would be told
 
 
 def of_caller(agent: Agent, asked: Question, look_up: LookUp) -> Explanation:
     unread = _unread(agent, asked)
     caller = Caller() if unread or asked.caller.method not in agent.callers.accept else asked.caller
+    by_token, by_chain, _ = asked.carried
+    if caller.method == "jwt" and not by_token and users.has_issuer(agent, caller.name):
+        by_token = User(caller.name, math.inf)
+    user = users.believed(agent, caller, by_token, by_chain)
+    proved = () if unread or not asked.caller.name else (asked.caller.name,)
     facts = facts_of(
         asked.operation,
         caller,
-        identities=() if unread or not asked.caller.name else (asked.caller.name,),
+        identities=proved + users.proved_names(user, by_chain),
+        user=user,
+        by_chain=by_chain,
         skill=asked.skill,
         task_skill=asked.task_skill,
         has_delegation=asked.grant is not None,
@@ -63,6 +81,7 @@ def of_caller(agent: Agent, asked: Question, look_up: LookUp) -> Explanation:
     record = look_up(caller.name, callers.asks_http_registry(agent, facts)) if caller.name else None
     facts = facts._replace(record=record if isinstance(record, Record) else None)
     result = Explanation(unknown=_unknown(agent, facts), record=facts.record)
+    result.user = None if users.allowed(agent, facts) else user
     if caller != asked.caller:
         cause = unread or f"callers.accept does not list {asked.caller.method}"
         result.remarks.append(f"It counts as anonymous, since {cause}.")
@@ -73,12 +92,17 @@ def of_caller(agent: Agent, asked: Question, look_up: LookUp) -> Explanation:
         )
     if caller.name and record is None and callers.asks_http_registry(agent, facts):
         result.remarks.append("The registry does not list it.")
+    result.remarks += _on_user(facts)
 
     # These come before any rule, and audit mode excuses none of them.
     if not unread and (bad := _bad_credential(agent, asked.caller)):
         result.verdicts.append(Verdict("credential", (), bad))
+    if bad := asked.carried.invalid or _too_long(by_chain, 0):
+        result.verdicts.append(Verdict("chain", (), bad))
     if caller.did and isinstance(asked.grant, Refusal):
         result.verdicts.append(Verdict("delegation", (), asked.grant))
+    if bad := users.disagreement(by_token, by_chain, facts.grant.user if facts.grant else ""):
+        result.verdicts.append(Verdict("one user", (), bad))
     if isinstance(record, Refusal):
         result.verdicts.append(Verdict("registry", (), record))
     result.refused = next(iter(result.verdicts), None)
@@ -97,7 +121,8 @@ def of_caller(agent: Agent, asked: Question, look_up: LookUp) -> Explanation:
     return replace(result, would_refuse=None, unknown=[]) if result.refused else result
 
 
-def of_target(agent: Agent, peer: str, record: Record | Refusal | None) -> Explanation:
+def of_target(agent: Agent, peer: str, record: Record | Refusal | None, carried: Carried) -> Explanation:
+    """`carried` is what came with the inbound call that this one serves."""
     if not (rules := agent.targets):
         refusal = Refusal(Reason.CALLER_DENIED, f"{agent.name} has no `targets`, so it cannot call; add them")
         verdict = Verdict("targets", (), refusal)
@@ -114,9 +139,61 @@ def of_target(agent: Agent, peer: str, record: Record | Refusal | None) -> Expla
         found.append(
             ("targets.require_proof", targets.verifiable(rules, bool(rules.sign) and not agent.gateway))
         )
+    chained = carried.by_chain if carried.by_chain and users.is_vouched_for(agent, carried.by_chain) else None
+    user = carried.by_token or chained
+    if not agent.gateway:
+        found += _passing(rules, peer, user)
+    if carried.invalid:
+        found.insert(0, ("chain", carried.invalid))
     verdicts = [Verdict(name, tuple(name.split(".")) if "." in name else (), why) for name, why in found]
     first = next((verdict for verdict in verdicts if verdict.refusal), None)
-    return Explanation(verdicts, first, unknown=[] if first else unknown)
+    result = Explanation(verdicts, first, unknown=[] if first else unknown)
+    if user:
+        result.user, remark = _as_passed(agent, rules, peer, user)
+        result.remarks.append(remark)
+    elif carried.by_chain:
+        result.remarks.append(_not_believed(carried.by_chain))
+    return result
+
+
+def _passing(rules: Targets, peer: str, user: User | None) -> Iterator[tuple[str, Refusal | None]]:
+    """Yields the verdicts of the rules on a user that apply to this peer."""
+    if rules.require_user:
+        yield "targets.require_user", passing.required(rules, user is not None, "the call is for no user")
+    if user and passing.passed_scope(rules, peer, user.scope) is not None:
+        yield "targets.pass_user", _too_long(user, 1)
+    if peer in rules.credentials and rules.credentials[peer].exchanges_token:
+        yield "token exchange", passing.exchangeable(user)
+
+
+def _as_passed(agent: Agent, rules: Targets, peer: str, user: User) -> tuple[User | None, str]:
+    """Returns the user as the peer is told, if it is, and a sentence that says so."""
+    if agent.gateway:
+        return user, f"A gateway names {user.name} in Trust-User, which a peer's own proxy drops."
+    if (scope := passing.passed_scope(rules, peer, user.scope)) is None:
+        return None, f"The peer gets no chain for {user.name}. That takes targets.pass_user, and a proof."
+    told = replace(user, scope=scope, signers=(*user.signers, agent.did))
+    return told, f"The peer gets a chain for {user.name}, and believes it if it lists {told.signers[0]}."
+
+
+def _on_user(facts: Facts) -> Iterator[str]:
+    user, by_chain = facts.user, facts.by_chain
+    if user:
+        how = "a chain" if by_chain and user.signers == by_chain.signers else "a token"
+        yield f"The user is {user.name}, by {how}" + (f", via {', '.join(user.via)}." if user.via else ".")
+    elif by_chain:
+        yield _not_believed(by_chain)
+
+
+def _not_believed(by_chain: User) -> str:
+    first = by_chain.signers[0]
+    return f"There is no user, since users.vouched_by does not take the word of {first} for {by_chain.name}."
+
+
+def _too_long(by_chain: User | None, added: int) -> Refusal | None:
+    if by_chain and len(by_chain.signers) + added > chain.MAX_LINKS:
+        return Refusal(Reason.USER_INVALID, f"a chain has at most {chain.MAX_LINKS} links")
+    return None
 
 
 def _unread(agent: Agent, asked: Question) -> str:
@@ -158,9 +235,13 @@ def _bad_credential(agent: Agent, caller: Caller) -> Refusal | None:
 
 def _unknown(agent: Agent, facts: Facts) -> list[str]:
     price = skills.price(agent, facts)
+    signers, links = (facts.by_chain.signers, facts.by_chain.links) if facts.by_chain else ((), ())
+    has_token = facts.caller.method == "jwt" or (facts.user and facts.user.token)
     possible = {
         "whether the signature verifies, and is no replay": facts.caller.did,
-        "whether the token verifies, and has the audience, claims and scopes": facts.caller.method == "jwt",
+        "whether the token verifies, and has the audience, claims and scopes": has_token,
+        "whether the chain verifies": signers
+        and (not links or any(s.startswith("did:web:") for s in signers)),
         "whether the certificate verifies": facts.caller.method == "mtls",
         "whether the caller is within callers.rate": agent.callers.rate,
         "whether the grant is revoked": facts.grant,

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.policy.facts import Caller, Facts, User
+from a2a_proxy.wire import caller_names
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
 
 _HOW = {
@@ -19,6 +20,13 @@ def believed(agent: Agent, caller: Caller, by_token: User | None, by_chain: User
     if by_token and caller.did and caller.did not in by_token.actors[-1:]:
         return replace(by_token, signers=(caller.did,))
     return by_token
+
+
+def has_issuer(agent: Agent, name: str) -> bool:
+    """Tells whether an entry of `callers.jwt` could give a user of this name."""
+    return any(
+        jwt.users and name.startswith(caller_names.of_token(jwt.issuer, "")) for jwt in agent.callers.jwt
+    )
 
 
 def is_vouched_for(agent: Agent, by_chain: User) -> bool:

@@ -1,0 +1,66 @@
+"""Reads the options of `explain` that describe a user who is no wallet."""
+
+import math
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from a2a_proxy.cli.common import fail
+from a2a_proxy.cli.options import blame
+from a2a_proxy.config import parse
+from a2a_proxy.config.files import read_secret
+from a2a_proxy.config.models import Agent
+from a2a_proxy.crypto import chain as chains
+from a2a_proxy.crypto import did
+from a2a_proxy.pipeline.inbound.authn.chain import user_of
+from a2a_proxy.policy import users
+from a2a_proxy.policy.explanation import Carried
+from a2a_proxy.policy.facts import Caller, User
+from a2a_proxy.wire import caller_names
+from a2a_proxy.wire.refusal import Reason, Refusal
+
+_SUPPOSED_TOKEN = "supposed"
+
+
+def supposed(
+    agent: Agent, name: str, scopes: Sequence[str], via: Sequence[str], caller: Caller | None
+) -> Carried:
+    """Without `via`, the user has a token if the agent takes such a one, and else comes in a chain.
+
+    `caller` is None for a question on a target, where it is not known who called the agent.
+    """
+    if not (known := caller_names.read(name)):
+        fail("--user: expected jwt:ISSUER#SUBJECT", 2)
+    with blame("--via"):
+        signers = tuple(parse.did(each.strip()) for each in via)
+    name, scope = known[0], tuple(" ".join(scopes).split())
+    if not signers and (caller is None or users.has_issuer(agent, name)):
+        return Carried(by_token=User(name, math.inf, scope, token=_SUPPOSED_TOKEN))
+    if caller and caller.method != "proof":
+        fail(
+            "--user: no entry of callers.jwt gives this user, and only a caller with a proof brings a chain.",
+            2,
+        )
+    if caller and caller.name not in signers[-1:]:
+        signers += (caller.name,)
+    return Carried(by_chain=User(name, math.inf, scope, signers=signers))
+
+
+def signed(path: Path, agent: Agent, caller: Caller | None) -> Carried:
+    """Checks a chain as the server does, but for the signatures of did:webs, which would take a fetch."""
+    with blame("--chain"):
+        text = read_secret(path).text
+    try:
+        chain = chains.parse(text)
+        sender = (caller.name or "an anonymous caller") if caller else chain.signers[-1]
+        chains.read(
+            text, {"iss": sender, "aud": agent.did, "chain": chain.hash, "txn": chain.txn}, time.time()
+        )
+        for number, signer in enumerate(chain.signers, 1):
+            if not signer.startswith("did:web:"):
+                chains.verify_link(chain, number, did.spelled_keys(signer))
+        return Carried(by_chain=user_of(chain))
+    except Refusal as refusal:
+        return Carried(invalid=refusal)
+    except ValueError as error:
+        return Carried(invalid=Refusal(Reason.USER_INVALID, f"a signer of the chain has no key: {error}"))
