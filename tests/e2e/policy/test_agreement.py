@@ -16,6 +16,7 @@ import typer
 from a2a_proxy.cli import explain
 from a2a_proxy.config.loader import load
 from a2a_proxy.policy.callers import RULES
+from tests.e2e.policy.chains import ANN, BEN, carrying, chain_of
 from tests.e2e.policy.issuer import Issuer
 from tests.support.caller import Caller
 from tests.support.names import HTTP_PAIRS, did
@@ -32,7 +33,10 @@ REGISTRY = [
 ]
 USERS = Wallet("ann"), Wallet("ben")
 METHODS = ("proof", "aletheia", "jwt", "api_key", "anonymous")
-ALWAYS_ENFORCED = {"credential", "delegation", "delegate is the caller", "callers.isolate_tasks"}
+ALWAYS_ENFORCED = {
+    *("credential", "chain", "delegation", "one user"),
+    *("delegate is the caller", "callers.isolate_tasks"),
+}
 
 
 def policy(random, issuer):
@@ -45,11 +49,14 @@ def policy(random, issuer):
     callers |= some(0.15, require_registered=[True], require_delegation=[True], isolate_tasks=[False])
     callers |= some(0.3, allow_unsigned_task_access=[True])
     if "jwt" in accept:
-        callers["jwt"] = issuer.settings
+        callers["jwt"] = issuer.settings | some(0.5, users=[True])
     if "api_key" in accept:
         callers["api_key"] = {"keys": {"acme": f"sha256:{sha256(b'acme').hexdigest()}"}}
     agent = {"callers": callers, **some(0.6, webhooks=[{"allow": ["*.example.com"]}])}
-    agent |= some(0.4, users=[{"allow": [USERS[0].address]}, {"deny": [USERS[0].address.lower()]}])
+    agent["users"] = some(0.2, allow=[[USERS[0].address]], deny=[[USERS[0].address.lower(), "jwt:*#ann"]])
+    agent["users"] |= some(0.15, required=[True])
+    if "proof" in accept:
+        agent["users"] |= some(0.7, vouched_by=[[did("bob")], [{"did": "did:key:*", "users": [BEN]}]])
     if random.random() < 0.8:
         consents = [{"scope": "booking"}, {"scope": "booking", "price": "2 USD"}]
         agent["skills"] = {"search": some(0.3, min_trust=[50]), "book": some(0.9, delegation=consents)}
@@ -65,6 +72,9 @@ class Party:
         self.name = random.choice(["alice"] * 4 + ["bob", "carol", "dave", "stranger"])
         self.method = random.choice([*METHODS, "proof", "proof", "aletheia"])
         self.headers, self.called = {}, "anonymous" if self.method == "anonymous" else did(self.name)
+        self.signers = [random.choice(["bob", "carol"]), self.name]
+        self.user = random.choice([ANN, BEN, None, None]) if self.method == "proof" else None
+        self.lasts = random.choice([600] * 7 + [-5])
         if self.method == "jwt":
             name = random.choice([issuer.url] * 5 + ["https://other.example"])
             self.headers, self.called = (
@@ -125,7 +135,8 @@ async def test_explain_audit_mode_and_enforcement_agree(start, run_proxy, tmp_pa
             explain.command(agent=name, as_json=True, **described)
         report = json.loads(capsys.readouterr().out)
         assert ended.value.exit_code == bool(report["refused"])
-        return report["refused"] or {}, report["would_refuse"] or {}, bool(report["flow_request"])
+        user = report["user"] and report["user"]["name"]
+        return report["refused"] or {}, report["would_refuse"] or {}, bool(report["flow_request"]), user
 
     async def admitted(number, party, operation, named=None, **about_task):
         """Makes a call in both modes and compares the accounts of it."""
@@ -133,9 +144,14 @@ async def test_explain_audit_mode_and_enforcement_agree(start, run_proxy, tmp_pa
         story, outcomes = (policies[number], described, about_task), []
         for name in (f"enforce-{number}", f"audit-{number}"):
             agent.seen.clear()
-            reply = await party.at(proxy, name).call(operation, named, **sent)
+            request = party.at(proxy, name).request(operation, named, **sent)
+            if party.user:
+                made = chain_of(*party.signers, to=proxy.did(name), user=party.user, lasts=party.lasts)
+                request, described["chain"] = carrying(request, made, party.name), tmp_path / "chain.txt"
+                described["chain"].write_text(made.text)
+            reply = await request.send()
             noted = (await proxy.logged(request_id=reply.headers["X-Request-Id"])).get("would_refuse")
-            refused, would_refuse, asks = explained(name, described | about_task)
+            refused, would_refuse, asks, user = explained(name, described | about_task)
 
             assert (refused.get("reason"), would_refuse.get("reason")) == (reply.refusal, noted), (
                 name,
@@ -143,6 +159,8 @@ async def test_explain_audit_mode_and_enforcement_agree(start, run_proxy, tmp_pa
             )
             assert asks == (b"urn:a2a:flow:delegation" in reply.body), (name, story)
             assert len(agent.seen) == (0 if refused else 1), (name, story)
+            if not refused and "delegation" not in sent:
+                assert agent.seen[0].headers.get("Trust-User") == user, (name, story)
             outcomes.append((refused, noted))
         (enforced, _), (audited, noted) = outcomes
         if audited:
