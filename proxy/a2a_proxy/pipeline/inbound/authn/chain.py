@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from a2a_proxy.crypto import chain as chains
-from a2a_proxy.crypto.chain import Chain
+from a2a_proxy.crypto.chain import UserChain
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.inbound.authn.token_user import shareable
 from a2a_proxy.policy.facts import User
@@ -28,7 +28,7 @@ async def verified_user(ctx: Context, proof_claims: Mapping[str, Any]) -> User |
     return user
 
 
-def user_of(chain: Chain) -> User:
+def user_of(chain: UserChain) -> User:
     """Raises USER_INVALID for a name with a second spelling, which would get past `users.deny`."""
     if not caller_names.is_of_token(chain.user):
         advice = "Trust-Chain is not valid: its user is not percent-encoded as in Trust-Caller"
