@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from a2a_proxy.config.models import Agent
-from a2a_proxy.crypto import proof
+from a2a_proxy.crypto.proof import new_txn
 from a2a_proxy.pipeline.cards.served import SecurityScheme
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.inbound.authn import chain
@@ -91,7 +91,7 @@ async def _with_user(
     if refusal := users.disagreement(by_token, by_chain):
         raise refusal
     if user := users.believed(agent, identity.caller, by_token, by_chain):
-        record.user, record.via, record.txn = user.name, user.via, record.txn or proof.new_txn()
+        record.user, record.via, record.txn = user.name, user.via, record.txn or new_txn()
     if by_chain and (user is None or user.links):  # It is no evidence of a user that only the token gave.
         record.evidence["user_chain"] = ctx.call.request.trust[chain.HEADER]
     names = identity.names + users.proved_names(user, by_chain)
