@@ -1,4 +1,4 @@
-"""The claim phase: one transaction covers replay, revocation, a new context, the rate and the price."""
+"""The claim phase: one transaction covers replay, revocation, a new context, rate, price and handle."""
 
 import math
 import time
@@ -7,6 +7,7 @@ from typing import NamedTuple
 from a2a_proxy.config.models import Agent
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.dispatch import refund
+from a2a_proxy.pipeline.handles.life import issue
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
 from a2a_proxy.pipeline.inbound.authorize import Decision
 from a2a_proxy.pipeline.inbound.ownership import Ownership
@@ -37,8 +38,12 @@ async def claim(ctx: Context, agent: Agent, identity: CallerIdentity, decision: 
     store.require_room()
     always, limits = _always_enforced(identity, decision), [] if would_refuse else _limits(agent, facts)
     auditing = agent.mode == "audit"
-    if denied := await store.apply((always if auditing else always + limits) or [keys.PROBE]):
+    told = facts._replace(grant=None, user=None) if would_refuse and users.allowed(agent, facts) else facts
+    handle = issue(store, agent, ctx.call, told, ctx.record, ctx.runtime.config.limits.context)
+    steps = [*always, *(() if auditing else limits), *(handle.stored() if handle else ())]
+    if denied := await store.apply(steps or [keys.PROBE]):
         raise _refusal(agent, facts, denied)
+    ctx.handle = handle
     charge = limits[-1] if limits and isinstance(limits[-1], Spend) else None
     try:
         identity.check_not_forgotten(store)  # Only the claim's own round trip may show the loss.
@@ -53,8 +58,7 @@ async def claim(ctx: Context, agent: Agent, identity: CallerIdentity, decision: 
         ctx.record.charged = str(skills.price(agent, facts))
     if would_refuse:
         ctx.record.would_refuse = would_refuse.value
-        facts = facts._replace(grant=None, user=None) if users.allowed(agent, facts) else facts
-    return Admission(facts, decision.skill, decision.ownership, charge)
+    return Admission(told, decision.skill, decision.ownership, charge)
 
 
 def _always_enforced(identity: CallerIdentity, decision: Decision) -> list[Step]:

@@ -16,12 +16,24 @@ from a2a_proxy.pipeline.inbound.response_signer import ResponseSigner
 from a2a_proxy.pipeline.inbound.task_list import TaskLister
 from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.routing.route import Upstream
-from a2a_proxy.wire import trust_metadata
+from a2a_proxy.policy import passing
+from a2a_proxy.wire import handles, trust_metadata
 from a2a_proxy.wire.traffic import Reply, Request, Trust
+
+_NO_USER = "this call has no user; send a JWT of an issuer with `users: true`, or a chain that counts here"
 
 
 class Forwarder(Sender):
-    __slots__ = ("_admission", "_agent", "_ctx", "_identity", "_repeats", "charge", "has_bearer_token")
+    __slots__ = (
+        "_admission",
+        "_agent",
+        "_ctx",
+        "_identity",
+        "_repeats",
+        "charge",
+        "has_bearer_token",
+        "user",
+    )
 
     signs = False
 
@@ -40,8 +52,16 @@ class Forwarder(Sender):
         self._repeats = repeats
         self.has_bearer_token = identity.has_bearer_token
         self.charge = admission.charge
+        self.user = admission.facts.user
 
     async def prepare(self) -> None:
+        agent, has_user = self._agent, bool(self.user or self._admission.facts.grant)
+        if (
+            agent.gateway
+            and agent.targets
+            and (refusal := passing.required(agent.targets, has_user, _NO_USER))
+        ):
+            raise refusal
         if self._agent.interceptors:
             await interceptors.run(self._ctx.call, self._agent, self._admission.facts, self._admission.skill)
 
@@ -53,7 +73,10 @@ class Forwarder(Sender):
         else:
             reply = await self._forward(upstream, request)
         owners = partial(ownership.steps, self._admission.skill, ctx.runtime.config.retention.owners)
-        return Answer(reply, ResponseSigner(ctx, agent), (owners,))
+        if not (handle := ctx.handle):
+            return Answer(reply, ResponseSigner(ctx, agent), (owners,))
+        await handle.answered(ctx.sent, reply)
+        return Answer(reply, ResponseSigner(ctx, agent), (owners, handle.observed))
 
     async def moved_to(self, upstream: Upstream) -> Sender | None:
         """Each peer of a gateway has ids of its own, so the call's are checked and claimed again there."""
@@ -80,6 +103,8 @@ class Forwarder(Sender):
     async def _forward(self, upstream: Upstream, request: Request) -> Reply:
         runtime, admission = self._ctx.runtime, self._admission
         trust, timeout = trust_headers.of(admission.facts, admission.skill), runtime.config.limits.response
+        if handle := self._ctx.handle:
+            request, trust[handles.CONTEXT] = handle.in_baggage(request), handle.text
         if self._agent.users.in_metadata and self._ctx.sent.message:
             request = await self._with_metadata(request, trust)
         reply = await runtime.transport.send(upstream.interface, request, trust, timeout, self._ctx.flight)
