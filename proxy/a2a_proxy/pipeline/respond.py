@@ -10,9 +10,11 @@ from a2a_proxy.pipeline.context import REQUEST_ID, Context, Sink
 from a2a_proxy.pipeline.observe import StreamObserver, observe_answer
 from a2a_proxy.pipeline.offload import LARGE_BODY
 from a2a_proxy.pipeline.proofs import ResponseProofs
+from a2a_proxy.pipeline.websocket import session
 from a2a_proxy.wire import errors
 from a2a_proxy.wire.refusal import Refusal
 from a2a_proxy.wire.traffic import Event, Reply, Source
+from a2a_proxy.wire.websocket import Upgraded
 
 MAX_ADDRESS = 600  # An address may come with what a token endpoint said.
 
@@ -39,6 +41,9 @@ class Responder:
     async def send(self, ctx: Context, answer: Answer) -> Reply:
         """A whole answer must have been observed."""
         reply = answer.reply
+        if isinstance(reply.source, Upgraded):
+            await session.carry(ctx, answer, reply.source.socket, self._complete_head)
+            return reply
         if reply.source:
             return await self._stream(ctx, answer, reply.source)
         self._complete_head(ctx, reply)

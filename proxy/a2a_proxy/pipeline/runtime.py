@@ -15,6 +15,7 @@ from a2a_proxy.directory.file_registry import FileRegistry
 from a2a_proxy.directory.rankings import Rankings
 from a2a_proxy.directory.registry import CombinedRegistry
 from a2a_proxy.pipeline.flight import Flight
+from a2a_proxy.pipeline.open_sockets import OpenSockets
 from a2a_proxy.receipts.recorder import Recorder
 from a2a_proxy.store.base import Store
 from a2a_proxy.telemetry.metrics import Metrics
@@ -45,6 +46,7 @@ class Services:
     metrics: Metrics
     stats: Stats
     tracer: "Tracer | None" = None
+    websockets: OpenSockets = field(default_factory=OpenSockets)
     # This opens a gRPC port that stands for one outbound base URL, where it can, and returns its address.
     open_grpc_port: Callable[[str], Awaitable[str | None]] | None = None
     passed_over: LRUCache[str, float] = field(default_factory=lambda: LRUCache(16_384))  # until when, by DID

@@ -1,8 +1,12 @@
 """Puts a task's receipts in order, with the sender's and the receiver's record of each step side by side."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from a2a_proxy.receipts.filter import Filter
+from a2a_proxy.wire.websocket import SWITCHING
 
 _SHARED = ("request_hash", "answer_hash", "events_hash")
 
@@ -11,6 +15,8 @@ _SHARED = ("request_hash", "answer_hash", "events_hash")
 class Step:
     send: dict[str, Any] | None = None
     receive: dict[str, Any] | None = None
+    is_missed: bool = False  # Both sides recorded a WebSocket's handshake, and only one its close.
+    is_open: bool = False  # Neither side has recorded this WebSocket's close.
 
     @property
     def receipt(self) -> dict[str, Any]:
@@ -21,7 +27,26 @@ class Step:
     def differences(self) -> list[str]:
         """What both sides recorded, differently."""
         send, receive = self.send or {}, self.receive or {}
-        return [name for name in _SHARED if name in send and name in receive and send[name] != receive[name]]
+        names = [name for name in _SHARED if name in send and name in receive and send[name] != receive[name]]
+        return names + (["websocket"] if self.findings else [])
+
+    @property
+    def findings(self) -> list[str]:
+        """Why the two records of a WebSocket's close do not show that all arrived as it was sent."""
+        if self.is_missed:
+            return [f"UNCONFIRMED: the {'receiver' if self.send else 'sender'} has no receipt of the close"]
+        if not (self.send and self.receive and self.receipt.get("part") == "close"):
+            return []
+        directions = (("caller", self.send, self.receive), ("service", self.receive, self.send))
+        return [found for party, *sides in directions if (found := _compared(party, *sides))]
+
+
+@dataclass(frozen=True, slots=True)
+class WebSockets(Filter):
+    """Matches the receipts of WebSockets, which have no task or context."""
+
+    def matches(self, receipt: Mapping[str, Any]) -> bool:
+        return "upgrade" in receipt or "websocket" in receipt or receipt.get("status") == SWITCHING
 
 
 def timeline(receipts: Iterable[dict[str, Any]]) -> list[Step]:
@@ -41,11 +66,71 @@ def timeline(receipts: Iterable[dict[str, Any]]) -> list[Step]:
             steps.append(Step(**{side: receipt}))
             continue
         name = repr([receipt.get(key) for key in ("call", "part", "events", "final_status")])
-        if (step := by_call.get(name)) is None or getattr(step, side):
+        step = by_call.get(name)
+        if (
+            step
+            and "websocket" in receipt
+            and receipt["websocket"] == (getattr(step, side) or {}).get("websocket")
+        ):
+            continue  # A close that the store seemed to refuse was written again.
+        if step is None or getattr(step, side):
             steps.append(step := Step())
             by_call.setdefault(name, step)
         setattr(step, side, receipt)
+    _mark_missing_closes(steps)
     return steps
+
+
+def _mark_missing_closes(steps: list[Step]) -> None:
+    """A socket that only the receiver opened may be a relay's, unless no message came on it."""
+    parts: defaultdict[tuple[str, bool], set[str]] = defaultdict(set)
+    for receipt in filter(None, (each for step in steps for each in (step.send, step.receive))):
+        parts[repr(receipt.get("call")), _is_sent(receipt)].add(str(receipt.get("part")))
+    for step in steps:
+        receipt = step.receipt
+        if "call" not in receipt:
+            continue
+        own, other = (
+            parts[repr(receipt["call"]), side] for side in (_is_sent(receipt), not _is_sent(receipt))
+        )
+        if receipt.get("part") == "close" and not (step.send and step.receive):
+            step.is_missed = "open" in other or bool(other and _chain(receipt, "caller").get("messages"))
+        step.is_open = receipt.get("status") == SWITCHING and "close" not in own | other
+
+
+def of_request(steps: list[Step], request_id: str) -> list[Step]:
+    """Keeps the calls that either side knows by this id. It is not signed, so the other's may differ."""
+    sides = [(step, each) for step in steps for each in (step.send, step.receive) if each]
+    named = [(step, each) for step, each in sides if each.get("request_id") == request_id]
+    calls, own = {repr(each["call"]) for _, each in named if "call" in each}, {id(step) for step, _ in named}
+    return [step for step in steps if id(step) in own or repr(step.receipt.get("call")) in calls]
+
+
+def _compared(party: str, writer: dict[str, Any], reader: dict[str, Any]) -> str | None:
+    """Compares what one proxy wrote of a party's messages with what the other read."""
+    sent, got = _chain(writer, party), _chain(reader, party)
+    count, arrived = sent.get("messages"), got.get("messages")
+    if not (isinstance(count, int) and isinstance(arrived, int)):
+        return f"UNCONFIRMED: a receipt has no chain of the {party}'s messages"
+    counts = f"the {party} sent {count} and {arrived} arrived"
+    if (
+        arrived < count and "close" not in got
+    ):  # Only the last links are on record, so no part can be compared.
+        return f"CUT: {counts} before the socket broke, so none is confirmed"
+    if arrived != count:
+        return f"DIFFERENT: {counts}, so messages were {'dropped' if arrived < count else 'added'}"
+    if sent.get("hash") != got.get("hash"):
+        return f"DIFFERENT: {counts}, but changed or in another order"
+    if "close" in got and got["close"] != sent.get("close"):
+        return (
+            f"DIFFERENT: the close code that arrived, {got['close']}, is not one that the {party}'s side sent"
+        )
+    return None
+
+
+def _chain(receipt: dict[str, Any], party: str) -> dict[str, Any]:
+    chains = receipt.get("websocket")
+    return chain if isinstance(chains, dict) and isinstance(chain := chains.get(party), dict) else {}
 
 
 def _is_sent(receipt: dict[str, Any]) -> bool:

@@ -107,12 +107,14 @@ class Server:
         logs.log(logging.INFO, "draining", calls=state.calls)
         await asyncio.sleep(0 if hurry else limits.unready)
         self._listeners.refuse_new_callers()
+        await self._services.websockets.close_all()
         await self._calls_ended(limits.drain)
 
     async def stop(self) -> None:
         self.state.draining = True
         for job in self._tasks:
             job.cancel()
+        await self._services.websockets.close_all()
         await self._networks.close()
         await self._calls_ended(1)
         await self._listeners.close()

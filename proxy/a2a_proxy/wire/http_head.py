@@ -11,7 +11,7 @@ MAX_HEAD = 256 * 1024
 _END = re.compile(rb"\n\r?\n")
 _FOLD = re.compile(rb"\r?\n[ \t]+")
 _NEWLINE = re.compile(rb"\r?\n")
-_INTERIM = re.compile(rb"HTTP/\S+ +1")
+_INTERIM = re.compile(rb"HTTP/\S+ +1(?!01)")  # What follows a 101 is not HTTP.
 
 
 class HeadTidier:

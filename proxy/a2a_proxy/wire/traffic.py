@@ -55,6 +55,7 @@ class Request:
     body: bytes
     timeout: float | None = None  # the seconds left to a gRPC deadline
     key_pair: KeyPair | None = None  # The proxy shows this client certificate to the upstream.
+    upgrade: str = ""  # This is "websocket" for a handshake, which only `protocol: http` takes as one.
 
     @property
     def is_read_only(self) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 from functools import partial
 from io import BytesIO
+from typing import cast
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError, HttpVersion11
@@ -16,8 +17,10 @@ from a2a_proxy.server.clients import UNKNOWN
 from a2a_proxy.server.listeners import responses
 from a2a_proxy.server.listeners.spool import Unsent
 from a2a_proxy.server.listeners.tls import client_certificate
+from a2a_proxy.server.listeners.waiting import HttpConnection
 from a2a_proxy.server.state import ServerState, check_size, too_slow
-from a2a_proxy.wire import decode, headers, sse
+from a2a_proxy.server.websocket import WebSocket
+from a2a_proxy.wire import decode, headers, sse, websocket
 from a2a_proxy.wire.refusal import INVALID_REQUEST, malformed
 from a2a_proxy.wire.traffic import Event, Reply, Request, sort_headers
 
@@ -31,12 +34,15 @@ async def handle(state: ServerState, side: Side, incoming: web.BaseRequest) -> w
         return _whole(state, incoming, await state.health.reply(path, state.draining))
     limits, permit = state.runtime.config.limits, state.permit()
     request = Request(incoming.method, path, query, *sort_headers(incoming.headers.items()), b"")
+    request.upgrade = websocket.WEBSOCKET if _is_handshake(incoming) else ""
     client = state.client(side, request, incoming.remote or UNKNOWN, client_certificate(incoming))
     sink = _HttpSink(incoming, permit.memory, limits.stream_idle)
     binding = decode.likely_binding(request.method, path)
     ctx = new_context(state.runtime, side, request, binding, sink, permit, client, host)
     try:
         reply = await run(ctx, partial(_receive, incoming))
+        if sink.is_upgraded:
+            raise asyncio.CancelledError  # aiohttp has nothing left to write.
         if sink.response is not None:
             return sink.response
         if len(reply.body) > CHUNK and request.method != "HEAD":
@@ -48,11 +54,22 @@ async def handle(state: ServerState, side: Side, incoming: web.BaseRequest) -> w
         raise asyncio.CancelledError from None  # which is how aiohttp learns that a client has left
     finally:
         permit.release()
+        if sink.is_upgraded:  # The socket took the transport, so aiohttp has not heard of its end.
+            incoming.protocol.connection_lost(None)
+
+
+def _is_handshake(incoming: web.BaseRequest) -> bool:
+    """Any other request with an `Upgrade` is a plain one."""
+    return (
+        "Upgrade" in incoming.headers
+        and (incoming.method, incoming.version, incoming.body_exists) == ("GET", HttpVersion11, False)
+        and websocket.names_upgrade(incoming.headers)
+    )
 
 
 def _whole(state: ServerState, incoming: web.BaseRequest, reply: Reply) -> web.Response:
     response = responses.whole(reply)
-    if state.draining or not incoming.content.is_eof():
+    if state.draining or not incoming.content.is_eof() or _is_handshake(incoming):
         response.force_close()
     return response
 
@@ -93,29 +110,42 @@ async def _body(incoming: web.BaseRequest, memory: Share, limit: int) -> bytes:
 
 
 class _HttpSink:
-    __slots__ = ("_incoming", "_memory", "_write_timeout", "response")
+    __slots__ = ("_incoming", "_memory", "_write_timeout", "is_upgraded", "response")
 
     def __init__(self, incoming: web.BaseRequest, memory: Share, write_timeout: float) -> None:
         self._incoming = incoming
         self._memory = memory
         self._write_timeout = write_timeout
         self.response: web.StreamResponse | None = None
+        self.is_upgraded = False
 
     async def open(self, reply: Reply) -> None:
         reply.headers["X-Accel-Buffering"] = "no"
-        self.response = responses.head_of(reply)
-        await self.response.prepare(self._incoming)
+        await self._write_head(responses.head_of(reply))
 
     async def write(self, events: list[Event]) -> None:
         if events:
             await self._write(_taken(events))
 
     async def whole(self, reply: Reply) -> web.StreamResponse:
-        self.response = responses.head_of(reply)
-        self.response.content_length = len(reply.body)
-        await self.response.prepare(self._incoming)
+        response = responses.head_of(reply)
+        response.content_length = len(reply.body)
+        await self._write_head(response)
         await self._write(reply.take_body())
-        return self.response
+        return response
+
+    async def upgrade(self, reply: Reply, max_message: int) -> WebSocket:
+        reply.headers.update(websocket.UPGRADE_HEADERS)
+        await responses.head_of(reply).prepare(self._incoming)
+        transport, early = cast(HttpConnection, self._incoming.protocol).hand_over()
+        self.is_upgraded = True
+        return WebSocket.take_over(transport, early, max_message, is_client=False)
+
+    async def _write_head(self, response: web.StreamResponse) -> None:
+        self.response = response
+        if _is_handshake(self._incoming):  # What follows a refused one was meant as frames.
+            response.force_close()
+        await response.prepare(self._incoming)
 
     async def _write(self, data: bytes) -> None:
         response, transport = self.response, self._incoming.transport

@@ -125,6 +125,14 @@ class HttpConnection(web.RequestHandler):
         self._allow(self._idle_seconds)
         self._count()
 
+    def hand_over(self) -> tuple[asyncio.Transport, bytes]:
+        """Returns the transport of a request that was upgraded, and what was read past its head."""
+        if not self.transport:
+            raise ConnectionResetError
+        self._room.remove(self)
+        early, self._message_tail = self._message_tail, b""
+        return self.transport, early
+
     def retire(self) -> None:
         """Closes the connection now, or after its TLS handshake, or after the answer if it has a call."""
         self.is_retired = True

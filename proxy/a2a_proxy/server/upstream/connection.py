@@ -13,6 +13,7 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
 from a2a_proxy.directory import causes
 from a2a_proxy.wire.http_head import MAX_HEAD, HeadTidier
+from a2a_proxy.wire.websocket import SWITCHING
 
 MAX_AHEAD = 32 * 1024  # of body that nobody has taken, before reading pauses
 
@@ -37,7 +38,7 @@ class Connection(asyncio.BaseProtocol):
             "_loop",
         ),
         *("_lost", "_parser", "_transport", "_unframed", "_waiter"),
-        *("_head", "_tidier", "is_new", "refused_certificate"),
+        *("_head", "_tidier", "_may_switch", "is_new", "refused_certificate"),
         *("complete", "headers", "phrase", "reusable", "status"),
     )
 
@@ -55,14 +56,14 @@ class Connection(asyncio.BaseProtocol):
         self._error: type[Exception] | None = None
         self._chunks: list[bytes] = []
         self.ahead = self._unframed = 0
-        self._head_only = self._framed = False
+        self._head_only = self._framed = self._may_switch = False
         self.status = 0  # until the headers are in
         self.phrase = b""
         self.headers: list[tuple[bytes, bytes]] = []
         self.complete = self.reusable = True
 
-    def send(self, head: bytes, body: bytes) -> None:
-        self.status, self._unframed, self.complete = 0, 0, False
+    def send(self, head: bytes, body: bytes, is_handshake: bool = False) -> None:
+        self.status, self._unframed, self.complete, self._may_switch = 0, 0, False, is_handshake
         self._head_only = head.startswith((b"HEAD ", b"CONNECT "))
         if len(body) < MAX_AHEAD:
             self._transport.write(head + body)
@@ -105,6 +106,20 @@ class Connection(asyncio.BaseProtocol):
         """Ends its rest, and tells whether it is still fit for a request."""
         fresh, self._deadline = self._loop.time() < self._deadline, inf
         return fresh and self.reusable and not self._transport.is_closing()
+
+    def enter_tunnel(self) -> None:
+        """Makes a connection whose CONNECT has succeeded fit for a request."""
+        if not self._error:
+            self._parser, self._tidier = self._new_parser(), None
+            self.is_new = self.reusable = True
+
+    def hand_over(self) -> tuple[asyncio.Transport, bytes]:
+        """Returns the transport after a 101, and what was read past its head. It is then no longer ours."""
+        early = b"".join(self._chunks)
+        self._chunks.clear()
+        if not (self._error or self._transport.is_closing()):
+            self.connection_lost(None)
+        return self._transport, early
 
     def close(self) -> None:
         self._fail(ConnectionResetError)
@@ -149,7 +164,10 @@ class Connection(asyncio.BaseProtocol):
     def _received(self, data: bytes | memoryview) -> None:
         self._unframed += len(data)
         self.is_new = False
-        self._parse(data)
+        if self.status == SWITCHING:
+            self.on_body(bytes(data))
+        else:
+            self._parse(data)
         if not self.status:
             self._head += data
         elif self._head:
@@ -163,9 +181,12 @@ class Connection(asyncio.BaseProtocol):
     def _parse(self, data: bytes | memoryview) -> None:
         """A head that llhttp refuses is tidied and parsed once more, so a strict one costs nothing extra."""
         try:
-            self._parser.feed_data(self._tidier.feed(data) if self._tidier else data)
-        except HttpParserUpgrade:
-            self._fail(NotHttp)
+            self._parser.feed_data(fed := self._tidier.feed(data) if self._tidier else data)
+        except HttpParserUpgrade as upgrade:
+            if self.status == SWITCHING:
+                self.on_body(bytes(fed[upgrade.args[0] :]))
+            else:
+                self._fail(NotHttp)
         except HttpParserError:
             if self.status or self.complete or self._tidier:
                 self._fail(NotHttp)
@@ -204,9 +225,10 @@ class Connection(asyncio.BaseProtocol):
         self._framed = self._framed or lower in (b"content-length", b"transfer-encoding")
 
     def on_headers_complete(self) -> None:
-        if (status := self._parser.get_status_code()) >= 200:
+        if (status := self._parser.get_status_code()) >= 200 or (status == SWITCHING and self._may_switch):
             self.status, self.complete = status, self._head_only
-            self.reusable = self._parser.should_keep_alive() and not (self._head_only or self._tidier)
+            is_last = self._head_only or self._tidier or self._may_switch
+            self.reusable = self._parser.should_keep_alive() and not is_last
 
     def on_body(self, chunk: bytes) -> None:
         self._chunks.append(chunk)

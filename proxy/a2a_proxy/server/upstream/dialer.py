@@ -90,3 +90,4 @@ async def _open_tunnel(connection: Connection, to: Address, egress: EgressProxy)
         raise causes.Explained("the egress proxy of network.proxy gave no HTTP answer to CONNECT") from None
     if connection.status >= 300:
         raise causes.Explained(causes.refused_by_egress(connection.status))
+    connection.enter_tunnel()

@@ -14,7 +14,7 @@ from a2a_proxy.directory import causes
 from a2a_proxy.directory.client import UNCACHED
 from a2a_proxy.pipeline.flight import Flight
 from a2a_proxy.pipeline.limits.memory import SMALL_BODY, Share
-from a2a_proxy.server.upstream import failures
+from a2a_proxy.server.upstream import failures, handshake
 from a2a_proxy.server.upstream.connection import Connection, NotHttp
 from a2a_proxy.server.upstream.deadline import Deadline
 from a2a_proxy.server.upstream.dialer import Origin
@@ -26,6 +26,7 @@ from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.refusal import INVALID_REQUEST, Refusal, malformed
 from a2a_proxy.wire.sse import Splitter
 from a2a_proxy.wire.traffic import PROOF, Binding, Event, Reply, Request, Trust, sort_headers
+from a2a_proxy.wire.websocket import SWITCHING
 
 if TYPE_CHECKING:
     from a2a_proxy.server.upstream.grpc import Channels
@@ -52,18 +53,25 @@ class AgentClient:
         egress = self._egress.via(to.upstream) if self._egress and not to.direct else None
         if egress or request.key_pair:
             origin = origin._replace(key_pair=request.key_pair, egress=egress)
-        forwarder = None if origin.secure else egress  # It reads the request, where otherwise it tunnels.
-        head = _head(request, trust, host, path, forwarder)
+        is_handshake = bool(request.upgrade) and to.binding is Binding.HTTP
+        # It reads the request, where otherwise it tunnels. Few egress proxies would pass an upgrade on.
+        forwarder = None if origin.secure or is_handshake else egress
+        head = _head(handshake.offered(request) if is_handshake else request, trust, host, path, forwarder)
         deadline = Deadline(flight, timeout, self._pool.clock)
-        connection = await self._pool.take(origin, self._limits.connect)
+        connection = await self._pool.take(origin, self._limits.connect, is_handshake and bool(egress))
         reply = None
         try:
             flight.sending(len(request.body) if origin.secure else 0)
-            connection.send(head, request.body)
+            connection.send(head, request.body, is_handshake)
             while not connection.status:
                 await _more(connection, deadline)
             if forwarder:
                 _check_forwarded(connection, flight)
+            if connection.status == SWITCHING:
+                handshake.check_accepted(connection)
+                reply = _opening(connection, request.method)
+                reply.source = handshake.upgraded(connection, self._limits.reply)
+                return reply
             reply = _opening(connection, request.method)
             streams = framing.is_stream(to.binding, reply)
             # A service's compressed file is its own affair, since nothing here reads it.

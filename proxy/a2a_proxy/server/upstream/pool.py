@@ -18,9 +18,9 @@ class Pool:
         self._open: set[Connection] = set()
         self._idle: defaultdict[Origin, dict[Connection, None]] = defaultdict(dict)
 
-    async def take(self, origin: Origin, timeout: float) -> Connection:
-        """Raises NotSent."""
-        idle = self._idle.get(origin)
+    async def take(self, origin: Origin, timeout: float, tunnel: bool = False) -> Connection:
+        """Raises NotSent. A connection that must `tunnel` through an egress proxy is always a new one."""
+        idle = None if tunnel else self._idle.get(origin)
         while idle:
             connection, _ = idle.popitem()  # the last used, so that spare ones expire
             if connection.resume():
@@ -28,7 +28,7 @@ class Pool:
             connection.close()
         try:
             async with asyncio.timeout(timeout):
-                connection = await self._dialer.connect(origin, partial(self._forget, origin))
+                connection = await self._dialer.connect(origin, partial(self._forget, origin), tunnel)
         except (OSError, UnicodeError) as error:
             why = cause(error, through_egress=bool(origin.egress))
             raise failures.unreachable(why).at(f"{origin.host}:{origin.port}") from None

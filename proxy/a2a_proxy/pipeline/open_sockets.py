@@ -1,0 +1,31 @@
+"""The WebSockets that are open, which would outlast any drain unless they were told to close."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+Close = Callable[[], Awaitable[None]]
+
+
+class OpenSockets:
+    def __init__(self) -> None:
+        self.are_closing = False
+        self._open: set[Close] = set()
+
+    def count(self) -> int:
+        return len(self._open)
+
+    @asynccontextmanager
+    async def holding(self, close: Close) -> AsyncIterator[None]:
+        self._open.add(close)
+        try:
+            if self.are_closing:
+                await close()
+            yield
+        finally:
+            self._open.remove(close)
+
+    async def close_all(self) -> None:
+        """Starts to close each, and any that opens later."""
+        self.are_closing = True
+        for close in list(self._open):
+            await close()

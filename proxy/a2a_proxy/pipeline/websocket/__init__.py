@@ -1,0 +1,1 @@
+"""Carries a WebSocket once its handshake has passed the phases like any call."""

@@ -1,0 +1,99 @@
+"""A WebSocket's life on record: a receipt before its 101, and one with both chains at its close."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from time import perf_counter
+from typing import Protocol, cast
+
+from a2a_proxy.pipeline import audit, cleanup
+from a2a_proxy.pipeline.answer import Answer
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.record import RefusalDetail
+from a2a_proxy.pipeline.websocket import endings
+from a2a_proxy.pipeline.websocket.chain import MessageChain
+from a2a_proxy.pipeline.websocket.endings import Ending
+from a2a_proxy.pipeline.websocket.relay import Relay
+from a2a_proxy.receipts.model import AnswerEvidence
+from a2a_proxy.telemetry import logs
+from a2a_proxy.wire.refusal import Reason
+from a2a_proxy.wire.traffic import Reply
+from a2a_proxy.wire.websocket import Socket
+
+RETRY_SECONDS = 1
+
+
+class Upgradable(Protocol):
+    """The sink of a listener that takes handshakes."""
+
+    async def upgrade(self, reply: Reply, max_message: int) -> Socket:
+        """Writes the 101, and returns the caller's socket. Raises ConnectionError if the caller has left."""
+
+
+async def carry(
+    ctx: Context, answer: Answer, service: Socket, complete_head: Callable[[Context, Reply], None]
+) -> None:
+    """Returns once the socket has closed. Raises Refusal only before the caller has had its 101."""
+    record, reply, relay = ctx.record, answer.reply, None
+    assert answer.proofs, "a service's answer always has a receipt"
+    chains = [MessageChain(record.evidence.get("call", ""), sender) for sender in ("caller", "service")]
+    with ExitStack() as sockets:
+        sockets.callback(service.close)
+        record.awaits_answer = False
+        try:
+            await audit.store_receipt(ctx, "open", await answer.proofs.attest(reply))
+        except asyncio.CancelledError:  # That receipt is stored all the same, so it needs its close.
+            await _record_close(ctx, endings.cut("caller"), chains, sockets.close)
+            raise
+        complete_head(ctx, reply)
+        record.opened = perf_counter()
+        try:
+            caller = await cast(Upgradable, ctx.sink).upgrade(reply, ctx.runtime.config.limits.body)
+            sockets.callback(caller.close)
+            relay = Relay(ctx, caller, service, *chains)
+            await relay.run()
+        finally:
+            ending = (relay and relay.ending) or endings.cut("caller")
+            await _record_close(ctx, ending, chains, sockets.close)
+
+
+async def _record_close(
+    ctx: Context, ending: Ending, chains: list[MessageChain], hang_up: Callable[[], None]
+) -> None:
+    """A client waits for the hang-up, and so finds the receipt stored. A store that fails is tried again."""
+    record, summary = ctx.record, {chain.sender: chain.summary() for chain in chains}
+    record.outcome = str(ending.outcome)
+    evidence: AnswerEvidence = {"closed_by": ending.by, "websocket": summary}
+    is_stored = await _stored(ctx, evidence)
+    hang_up()
+    ctx.permit.memory.release()
+    _log_close(ctx, ending, evidence, is_stored)
+    give_up_at, sockets = perf_counter() + ctx.runtime.config.limits.linger, ctx.runtime.services.websockets
+    while not (is_stored or sockets.are_closing or perf_counter() > give_up_at):
+        await asyncio.sleep(RETRY_SECONDS)
+        is_stored = await _stored(ctx, evidence)
+    if isinstance(ending.outcome, Reason):
+        record.refusal = RefusalDetail(ending.cause, ending.outcome.status, "", 0)
+
+
+async def _stored(ctx: Context, evidence: AnswerEvidence) -> bool:
+    try:
+        await audit.store_receipt(ctx, "close", evidence)
+    except audit.ReceiptLost as error:
+        cleanup.forget_frames(error)
+        return False
+    return True
+
+
+def _log_close(ctx: Context, ending: Ending, evidence: AnswerEvidence, is_stored: bool) -> None:
+    """The line repeats the chains, so that they outlive a store that never takes the receipt."""
+    record = ctx.record
+    line = {"side": record.side, "agent": record.agent.name if record.agent else ""}
+    line |= {"request_id": record.request_id, "outcome": record.outcome}
+    if detail := "; ".join(
+        filter(None, (ending.cause, "" if is_stored else "the store failed to take the receipt"))
+    ):
+        line["detail"] = detail
+    level = logging.INFO if is_stored else logging.WARNING
+    logs.emit(level, "websocket closed", {**line, "code": int(ending.code), **evidence})

@@ -1,0 +1,235 @@
+"""A WebSocket on a connection whose handshake is done. aiohttp's reader and writer do the framing.
+
+aiohttp's own sockets would answer pings and closes themselves, and not say how much they hold.
+"""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+from random import SystemRandom
+from typing import Any, cast
+
+from aiohttp._websocket.reader import WebSocketDataQueue
+from aiohttp.http import WebSocketError, WebSocketReader, WebSocketWriter
+
+from a2a_proxy.pipeline import cleanup
+from a2a_proxy.wire.websocket import BadFrame, CloseCode, Frame, Opcode
+
+CHUNK = 16 * 1024  # This much is read ahead, parsed at a time, and left in a transport to be written.
+FLUSH_SECONDS = 5  # A closed socket is cut if its last bytes are not taken by then.
+
+_MIN_HEADER = 2
+_MASK = 4
+_MAX_SIZE = 2**32 - 1  # The reader takes no higher limit.
+_MASKS = SystemRandom()
+
+
+class _Outbox:
+    """Takes the writer's frames, and hands them on in pieces. TLS would take and hold a large one whole."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self.size = 0
+        self.is_paused = False
+        self._transport = transport
+        self._pieces: deque[memoryview] = deque()
+
+    def is_closing(self) -> bool:
+        return self._transport.is_closing()
+
+    def write(self, data: bytes) -> None:
+        self._pieces.append(memoryview(data))
+        self.size += len(data)
+        self.flush()
+
+    def flush(self) -> None:
+        pieces = self._pieces
+        while pieces and not (self.is_paused or self.is_closing()):
+            piece = pieces.popleft()
+            if len(piece) > 4 * CHUNK:
+                pieces.appendleft(piece[4 * CHUNK :])
+            self.size -= len(data := bytes(piece[: 4 * CHUNK]))
+            self._transport.write(data)
+
+    def clear(self) -> None:
+        self._pieces.clear()
+        self.size = 0
+
+
+class _NoFlowControl:
+    """Stands for the protocol that aiohttp would pause. A socket does its own flow control."""
+
+    _reading_paused = _paused = False
+
+    def pause_reading(self) -> None:
+        pass
+
+
+class WebSocket(asyncio.BaseProtocol):
+    """Implements `wire.websocket.Socket`. It reads no further than its reader has asked."""
+
+    def __init__(self, transport: asyncio.Transport, max_message: int, is_client: bool) -> None:
+        self.pending = 0
+        self._loop = asyncio.get_running_loop()
+        self._transport = transport
+        self._chunks: deque[bytes] = deque()
+        self._ahead = self._last_chunk = self._mask_due = 0
+        self._readable, self._writable = asyncio.Event(), asyncio.Event()
+        self._is_lost = self._is_discarding = self._sent_close = False
+        unpaused = cast(Any, _NoFlowControl())
+        self._queue = WebSocketDataQueue(unpaused, CHUNK, loop=self._loop)
+        # The reader refuses a message of the very size that it is given.
+        self._reader: WebSocketReader | None = WebSocketReader(
+            self._queue, min(max_message + 1, _MAX_SIZE), compress=False, decode_text=False
+        )
+        self._outbox = _Outbox(transport)
+        self._writer = WebSocketWriter(unpaused, cast(Any, self._outbox), use_mask=is_client, random=_MASKS)
+
+    @staticmethod
+    def take_over(
+        transport: asyncio.Transport, early: bytes, max_message: int, is_client: bool
+    ) -> "WebSocket":
+        """Replaces the transport's protocol, which had read `early` past the head and hears no more."""
+        is_secure = not transport.is_closing() and transport.get_extra_info("sslcontext") is not None
+        socket = (_TlsWebSocket if is_secure else _TcpWebSocket)(transport, max_message, is_client)
+        if transport.is_closing():
+            socket.connection_lost(None)
+        else:
+            transport.pause_reading()
+            transport.set_protocol(socket)
+            transport.set_write_buffer_limits(CHUNK)
+            if is_secure:  # The TLS layer drops what it has read ahead when the other end closes.
+                cast(Any, transport).set_read_buffer_limits(high=1, low=0)
+        socket._received(early)
+        return socket
+
+    @property
+    def unsent(self) -> int:
+        return self._outbox.size
+
+    async def receive(self) -> Frame | None:
+        queue = self._queue
+        if not (queue._buffer or queue.is_eof()):
+            self._parse(await self._next_chunk())
+            if not (queue._buffer or queue.is_eof()):
+                return None
+        try:
+            kind, data, reason = await queue.read()
+        except WebSocketError as error:
+            cleanup.forget_frames(error)
+            raise BadFrame(int(error.code), str(error)) from None
+        if (opcode := Opcode(kind)) is Opcode.CLOSE:
+            return Frame(opcode, (reason or "").encode(), data or CloseCode.NO_STATUS)
+        frame = Frame(opcode, bytes(data))
+        self.pending -= _MIN_HEADER + len(data)
+        if frame.is_message:  # Whatever else has come was in the last chunk.
+            self.pending = min(self.pending, self._last_chunk)
+        else:  # The reader also takes frames with no mask, so at most one is believed for each chunk.
+            self.pending, self._mask_due = max(0, self.pending - self._mask_due), 0
+        return frame
+
+    async def send(self, frame: Frame) -> bool:
+        if self._sent_close or self._is_lost or self._transport.is_closing():
+            return False
+        self._sent_close = frame.opcode is Opcode.CLOSE
+        if self._sent_close and frame.code != CloseCode.NO_STATUS:
+            await self._writer.close(frame.code, frame.payload)
+        else:
+            await self._writer.send_frame(frame.payload, frame.opcode)
+        return True
+
+    async def drain(self) -> None:
+        while self._outbox.size and not self._is_lost:
+            self._writable.clear()
+            await self._writable.wait()
+
+    async def discard(self) -> None:
+        self._stop_parsing()
+        self._resume_reading()
+        await self.drain()
+        if not self._transport.is_closing() and self._transport.can_write_eof():
+            self._transport.write_eof()
+        with suppress(ConnectionError):
+            await self._next_chunk()
+
+    def close(self) -> None:
+        self._stop_parsing()
+        self._outbox.clear()
+        if not self._transport.is_closing():
+            self._resume_reading()
+            self._transport.close()
+            self._loop.call_later(FLUSH_SECONDS, self._abort)
+
+    async def _next_chunk(self) -> bytes:
+        while not self._chunks:
+            if self._is_lost:
+                raise ConnectionResetError
+            self._readable.clear()
+            self._resume_reading()
+            await self._readable.wait()
+        self._ahead -= len(self._chunks[0])
+        return self._chunks.popleft()
+
+    def _parse(self, chunk: bytes) -> None:
+        if not self._reader:
+            raise ConnectionResetError
+        self.pending += len(chunk)
+        self._last_chunk, self._mask_due = len(chunk), 0 if self._writer.use_mask else _MASK
+        self._reader.feed_data(chunk)
+
+    def _stop_parsing(self) -> None:
+        self._reader, self._is_discarding, self.pending = None, True, 0
+        self._chunks.clear()
+        self._queue._buffer.clear()
+
+    def _resume_reading(self) -> None:
+        if not self._transport.is_closing():
+            self._transport.resume_reading()
+
+    def _flush(self) -> None:
+        self._outbox.flush()
+        self._writable.set()
+
+    def _abort(self) -> None:
+        if not self._is_lost:
+            self._transport.abort()
+
+    # What asyncio calls.
+
+    def _received(self, data: bytes | memoryview) -> None:
+        if self._is_discarding:
+            return
+        self._chunks.extend([bytes(data[start : start + CHUNK]) for start in range(0, len(data), CHUNK)])
+        self._ahead += len(data)
+        if self._ahead > CHUNK and not self._transport.is_closing():
+            self._transport.pause_reading()
+        self._readable.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._is_lost = True
+        self._outbox.clear()
+        self._readable.set()
+        self._writable.set()
+
+    def pause_writing(self) -> None:
+        self._outbox.is_paused = True
+
+    def resume_writing(self) -> None:
+        self._outbox.is_paused = False
+        self._loop.call_soon(self._flush)
+
+
+class _TcpWebSocket(WebSocket, asyncio.BufferedProtocol):
+    """What is read is copied at once, so all sockets share one buffer, whose size bounds a read."""
+
+    _buffer = memoryview(bytearray(2 * CHUNK))
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._received(self._buffer[:nbytes])
+
+
+class _TlsWebSocket(WebSocket, asyncio.Protocol):
+    def data_received(self, data: bytes) -> None:
+        self._received(data)
