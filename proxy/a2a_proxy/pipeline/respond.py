@@ -7,7 +7,7 @@ from typing import NamedTuple
 from a2a_proxy.pipeline import audit, cleanup
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import REQUEST_ID, Context, Sink
-from a2a_proxy.pipeline.observe import StreamObserver, observe_answer
+from a2a_proxy.pipeline.observe import StreamObserver, observe_answer, observe_stream
 from a2a_proxy.pipeline.offload import LARGE_BODY
 from a2a_proxy.pipeline.proofs import ResponseProofs
 from a2a_proxy.pipeline.websocket import session
@@ -85,8 +85,7 @@ class Responder:
         streams.inc()
         try:
             if proofs := answer.proofs:
-                opening = await proofs.attest(answer.reply)
-                self._observer = StreamObserver(ctx, proofs.for_stream(), answer.hooks, opening)
+                self._observer = await observe_stream(ctx, answer, proofs)
             self._complete_head(ctx, answer.reply)
             ctx.record.opened = perf_counter()
             await ctx.sink.open(answer.reply)

@@ -25,15 +25,22 @@ async def run(ctx: Context, receive: Callable[[Context], Awaitable[None]]) -> Re
     try:
         try:
             await receive(ctx)
-            return await responder.send(ctx, await fetch.answer(_handle))
+            reply = await responder.send(ctx, await fetch.answer(_handle))
+            if ctx.handle:
+                await ctx.handle.close()
+            return reply
         except ConnectionError:
             raise
         except Exception as error:
             refusal = audit.as_refusal(ctx, error)
             cleanup.forget_frames(error)
+        if ctx.handle and not ctx.flight.is_abandoned:
+            await ctx.handle.close()
         return await responder.refuse(fetch.ctx, refusal)
     except (asyncio.CancelledError, ConnectionError) as error:
         responder.caller_left(fetch.ctx)
+        if ctx.handle:
+            ctx.handle.caller_left(ctx.flight.is_sent)
         cleanup.forget_frames(error)
         raise
     finally:
@@ -46,8 +53,7 @@ async def _handle(ctx: Context) -> Answer:
     """Takes a call through its direction's phases, and has a whole answer observed and recorded."""
     answer = await _direction(ctx).handle(ctx)
     ctx.drop_request()
-    await observe_answer(ctx, answer)
-    return answer
+    return await observe_answer(ctx, answer)
 
 
 def _direction(ctx: Context) -> Direction:

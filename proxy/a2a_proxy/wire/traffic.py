@@ -7,7 +7,9 @@ from typing import Protocol
 
 from multidict import CIMultiDict
 
+from a2a_proxy.wire import baggage
 from a2a_proxy.wire.forwarding import is_forwarding
+from a2a_proxy.wire.handles import CONTEXT
 from a2a_proxy.wire.key_pair import KeyPair
 from a2a_proxy.wire.memo import memoized
 
@@ -15,6 +17,7 @@ Headers = CIMultiDict[str]
 Trust = dict[str, str]  # the `Trust-` headers, by their title-case names
 
 PROOF = "Trust-Proof"
+CHAIN = "Trust-Chain"
 SEAL = "Trust-Seal"
 REFUSAL = "Trust-Refusal"
 TARGET = "Trust-Target"  # on gRPC, in place of a path
@@ -117,7 +120,10 @@ class Replayed:
 
 
 def sort_headers(received: Iterable[tuple[str, str]]) -> tuple[Headers, Trust]:
-    """Drops what belongs to one hop, and sets the `Trust-` headers apart so that none is passed on."""
+    """Drops what belongs to one hop, and sets the `Trust-` headers apart so that none is passed on.
+
+    A handle in baggage is set apart too, as the `Trust-Context` that it stands for.
+    """
     kept = []
     trust: Trust = {}
     named: list[str] = []
@@ -126,8 +132,14 @@ def sort_headers(received: Iterable[tuple[str, str]]) -> tuple[Headers, Trust]:
             kept.append(pair)
         elif held == "Connection":
             named += pair[1].split(",")
+        elif held == baggage.HEADER:
+            others, found = baggage.split(pair[1])
+            if others is not None:
+                kept.append((pair[0], others))
+            if found:
+                _add(trust, CONTEXT, ",".join(found))
         elif held:
-            trust[held] = f"{trust[held]},{pair[1]}" if held in trust else pair[1]
+            _add(trust, held, pair[1])
     headers = Headers(kept)
     for name in map(str.strip, named):
         if name in headers and not is_forwarding(name):  # A balancer may pass on its caller's `Connection`.
@@ -135,10 +147,16 @@ def sort_headers(received: Iterable[tuple[str, str]]) -> tuple[Headers, Trust]:
     return headers, trust
 
 
+def _add(trust: Trust, name: str, value: str) -> None:
+    trust[name] = f"{trust[name]},{value}" if name in trust else value
+
+
 @memoized(128)
 def _held_back(name: str) -> str | None:
-    """Returns None for a header that passes, "" for one that is dropped, and else its name in title case."""
+    """Returns None for a header that passes, "" for one that is dropped, and else its usual name."""
     lower = name.lower()
+    if read_as := baggage.READ_AS.get(lower.replace("_", "-")):
+        return read_as
     if lower == "connection" or lower.startswith(("trust-", "trust_")):
         return lower.title()
     return "" if lower in _PER_HOP else None

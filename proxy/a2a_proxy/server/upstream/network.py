@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from a2a_proxy.config.models import Config
+from a2a_proxy.config.translation import translates
 from a2a_proxy.directory.directory import Directory, settings
 from a2a_proxy.server.upstream.http import AgentClient
 from a2a_proxy.server.upstream.pool import Pool
@@ -21,7 +22,13 @@ class Connections:
         self.directory = Directory(config)
         self.pool = Pool(self.directory.client)
         self.channels: Channels | None = None
-        if any(listener and listener.grpc_listen for listener in (config.inbound, config.outbound)):
+
+    def add_grpc(self, config: Config) -> None:
+        """A reload may turn translation on, which reaches gRPC agents with no gRPC listener."""
+        has_listener = any(
+            listener and listener.grpc_listen for listener in (config.inbound, config.outbound)
+        )
+        if not self.channels and (has_listener or translates(config)):
             from a2a_proxy.server.upstream import grpc
 
             protobuf.types()  # so that no call waits for the import
@@ -53,6 +60,7 @@ class Networks:
         if not self._present or self._present.directory.made_from != settings(config):
             self._present = Connections(config)
         network = self._present
+        network.add_grpc(config)
         egress = config.network.egress if config.network.proxy else None
         client = AgentClient(network.pool, network.channels, config.limits, egress)
         self._clients[network] += 1
