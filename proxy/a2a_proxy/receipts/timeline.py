@@ -63,7 +63,7 @@ def timeline(receipts: Iterable[dict[str, Any]]) -> list[Step]:
         side = "send" if _is_sent(receipt) else "receive"
         has_passed = bool(receipt.get("late")) == (side == "send" and repr(receipt.get("call")) in heard_late)
         if not (has_passed and "call" in receipt):
-            steps.append(Step(**{side: receipt}))
+            steps.append(Step(send=receipt) if side == "send" else Step(receive=receipt))
             continue
         name = repr([receipt.get(key) for key in ("call", "part", "events", "final_status")])
         step = by_call.get(name)

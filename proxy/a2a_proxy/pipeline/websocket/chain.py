@@ -8,7 +8,7 @@ from a2a_proxy.wire.websocket import Opcode, Party
 
 class MessageChain:
     def __init__(self, call: str, sender: Party) -> None:
-        self.sender = sender
+        self.sender: Party = sender
         self.close_code = 0  # This is set by the close frame that follows the last message.
         self.undelivered = 0  # These messages came when their receiver was closed or cut.
         self._link = sha256(f"{call} {sender}".encode()).digest()

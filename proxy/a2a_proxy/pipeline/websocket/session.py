@@ -62,7 +62,7 @@ async def _record_close(
     ctx: Context, ending: Ending, chains: list[MessageChain], hang_up: Callable[[], None]
 ) -> None:
     """A client waits for the hang-up, and so finds the receipt stored. A store that fails is tried again."""
-    record, summary = ctx.record, {chain.sender: chain.summary() for chain in chains}
+    record, summary = ctx.record, {str(chain.sender): chain.summary() for chain in chains}
     record.outcome = str(ending.outcome)
     evidence: AnswerEvidence = {"closed_by": ending.by, "websocket": summary}
     is_stored = await _stored(ctx, evidence)
