@@ -1,16 +1,17 @@
 // An @a2a-js/sdk 0.3 agent. It echoes, or works until cancelled if told `hold`.
-// Usage: node agent-0.3.js PORT GRPC_PORT
+// Usage: node agent-0.3.js PORT GRPC_PORT 0.3/BINDING...
 import { DefaultRequestHandler, InMemoryTaskStore } from "sdk03/server";
 import { agentCardHandler, jsonRpcHandler, restHandler } from "sdk03/server/express";
 import { A2AService, grpcService } from "sdk03/server/grpc";
-import { card, serve, urls, userBuilder } from "./serve.js";
+import { card, extendedSkills, files, interfaces, serve, userBuilder } from "./serve.js";
 
 const held = new Map();
 
 const executor = {
   async execute({ taskId, contextId, userMessage }, bus) {
     const { text } = userMessage.parts[0];
-    bus.publish({ kind: "task", id: taskId, contextId, status: { state: "working" } });
+    if (text === "file") files.push(userMessage.parts[1].file.bytes);
+    bus.publish({ kind: "task", id: taskId, contextId, status: { state: "working" }, history: [userMessage] });
     let state = "completed";
     if (text === "hold") {
       await new Promise((cancel) => held.set(taskId, cancel));
@@ -28,16 +29,20 @@ const executor = {
 const agentCard = {
   ...card,
   protocolVersion: "0.3.0",
-  url: urls.JSONRPC,
-  preferredTransport: "JSONRPC",
-  additionalInterfaces: Object.entries(urls).map(([transport, url]) => ({ transport, url })),
+  url: interfaces[0].url,
+  preferredTransport: interfaces[0].protocolBinding,
+  additionalInterfaces: interfaces.map(({ url, protocolBinding }) => ({ url, transport: protocolBinding })),
+  supportsAuthenticatedExtendedCard: true,
 };
-const requestHandler = new DefaultRequestHandler(agentCard, new InMemoryTaskStore(), executor);
+const extendedCard = async () => ({ ...agentCard, skills: extendedSkills });
+const [buses, pushStore, pushSender] = []; // The SDK has a default for each.
+const tasks = new InMemoryTaskStore();
+const requestHandler = new DefaultRequestHandler(agentCard, tasks, executor, buses, pushStore, pushSender, extendedCard);
 const options = { requestHandler, agentCardProvider: requestHandler, userBuilder };
 
 await serve({
   cardHandler: agentCardHandler(options),
   restHandler: restHandler(options),
   jsonRpcHandler: jsonRpcHandler(options),
-  grpcServices: [[A2AService, grpcService(options)]],
+  grpcServices: { "0.3": [A2AService, grpcService(options)] },
 });

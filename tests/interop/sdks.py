@@ -3,69 +3,90 @@
 import asyncio
 import json
 from asyncio.subprocess import PIPE
+from base64 import b64encode
 from pathlib import Path
 
+from tests.interop.conversation import DATA, FILE, Conversation
 from tests.support.agent import Agent
-from tests.support.client import Client, state
+from tests.support.client import Client
 from tests.support.exchange import fetch
+from tests.support.names import PAIRS
 from tests.support.ports import free_port
+from tests.support.service import Service
 
-VERSIONS = {"python": ("1.0", "0.3"), "js-1.3": ("1.0", "0.3"), "js-0.3": ("0.3",)}
+# A form is a version and a binding.
+FORMS = {"python": PAIRS, "js-1.3": PAIRS, "js-0.3": [form for form in PAIRS if form[0] == "0.3"]}
 
 
 class PythonAgent(Agent):
-    async def callers(self):
-        return [seen.headers.get("Trust-Caller") for seen in self.seen]
+    async def received(self):
+        """Each call's `Trust-Caller` and each file in base64, since it was last asked."""
+        callers = [seen.headers.get("Trust-Caller") for seen in self.seen]
+        parts = [part for seen in self.seen if seen.message for part in seen.params.message.parts]
+        self.seen.clear()
+        return {"callers": callers, "files": [b64encode(part.raw).decode() for part in parts if part.raw]}
 
 
-class JsAgent:
-    def __init__(self, sdk):
-        self._sdk, self._port = sdk, free_port()
-        self.url = f"http://127.0.0.1:{self._port}"
+class JsAgent(Service):
+    def __init__(self, sdk, forms):
+        self._sdk, self._forms, self._ports = sdk, forms, (free_port(), free_port())
+        self.url, self.grpc_address = f"http://127.0.0.1:{self._ports[0]}", f"127.0.0.1:{self._ports[1]}"
 
     async def start(self):
-        self._process = await _node("agent", self._sdk, self._port, free_port())
+        self._process = await _node("agent", self._sdk, *self._ports, *map("/".join, self._forms))
         assert await self._process.stdout.readline() == b"ready\n"
 
     async def stop(self):
         self._process.stdin.close()
         await self._process.wait()
 
-    async def callers(self):
-        return (await fetch(f"{self.url}/callers")).json
+    async def received(self):
+        return (await fetch(f"{self.url}/received")).json
 
 
-def agent_of(sdk):
-    return PythonAgent() if sdk == "python" else JsAgent(sdk)
+def agent_of(sdk, forms):
+    """An agent that lists these forms, and serves no other."""
+    return PythonAgent(pairs=forms, strict=True) if sdk == "python" else JsAgent(sdk, forms)
 
 
-async def converse(sdk, url, version, binding):
-    """Sends, streams, gets and cancels, in five calls, and returns what came back."""
-    if sdk == "python":
-        return await _converse_in_python(url, version, binding)
-    process = await _node("client", sdk, url, version, binding)
-    try:
-        output, _ = await asyncio.wait_for(process.communicate(), 60)
-    finally:
+class Clients(Service):
+    """One process of each JavaScript SDK holds all of its conversations."""
+
+    def __init__(self):
+        self._processes = {}
+
+    async def start(self):
+        pass
+
+    async def stop(self):
+        for sdk in list(self._processes):
+            await self._end(sdk)
+
+    async def converse(self, sdk, url, form, webhook):
+        """Returns the result of each step of the conversation."""
+        async with asyncio.timeout(60):
+            if sdk == "python":
+                async with Client(url, *form) as client:
+                    return await Conversation(client, webhook).results()
+            order = {"url": url, "version": form[0], "binding": form[1], "webhook": webhook}
+            return await self._order(sdk, order | {"data": DATA, "file": FILE})
+
+    async def _order(self, sdk, order):
+        if sdk not in self._processes:
+            self._processes[sdk] = await _node("client", sdk)
+        process = self._processes[sdk]
+        process.stdin.write(json.dumps(order).encode() + b"\n")
+        try:
+            return json.loads(await process.stdout.readline())
+        except BaseException:
+            await self._end(sdk)  # Its late answer would be taken for that of the next order.
+            raise
+
+    async def _end(self, sdk):
+        process = self._processes.pop(sdk)
         if process.returncode is None:
             process.kill()
-    assert process.returncode == 0, "the client failed: see its stderr"
-    return json.loads(output)
-
-
-async def _converse_in_python(url, version, binding):
-    async with Client(url, version, binding) as client:
-        sent = await client.send("hello")
-        *_, update, last = [event async for event in client.stream("again")]
-        got = await client.get(sent.id)
-        held = await client.send("hold", wait=False)
-        cancelled = await client.cancel(held.id)
-    return {
-        "send": [state(sent), sent.artifacts[0].parts[0].text],
-        "stream": [state(last.status_update), update.artifact_update.artifact.parts[0].text],
-        "get": [state(got), got.artifacts[0].parts[0].text],
-        "cancel": state(cancelled),
-    }
+        await process.wait()
 
 
 def _node(role, sdk, *arguments):

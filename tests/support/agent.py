@@ -15,9 +15,10 @@ from a2a.compat.v0_3.grpc_handler import CompatGrpcHandler
 from a2a.plugins import SequentialPluginManager
 from a2a.server import routes, tasks
 from a2a.server.request_handlers import DefaultRequestHandler, GrpcHandler
+from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from a2a.types import a2a_pb2_grpc
 from starlette.applications import Starlette
-from starlette.routing import Mount
+from starlette.routing import Mount, Route
 
 from tests.support.behaviour import Behaviour
 from tests.support.names import PAIRS
@@ -28,9 +29,13 @@ from tests.support.waiting import eventually
 
 
 class Agent(Service):
-    """`seen` lists every request but those for the card. Tasks outlive a restart. `card` may change."""
+    """`seen` lists every request but those for the card. Tasks outlive a restart. `card` may change.
 
-    def __init__(self, name="hotels", *, pairs=PAIRS, port=None, grpc_port=None):
+    The card lists `pairs`. With `strict` the agent also serves no others.
+    """
+
+    def __init__(self, name="hotels", *, pairs=PAIRS, strict=False, port=None, grpc_port=None):
+        self._served = pairs if strict else PAIRS
         self.port, self.grpc_address = port or free_port(), f"127.0.0.1:{grpc_port or free_port()}"
         self.url = f"http://127.0.0.1:{self.port}"
         self.card = self._card(name, pairs, "search", "book")
@@ -74,13 +79,7 @@ class Agent(Service):
             await asyncio.wait(unfinished, timeout=5)
 
     async def _serve_http(self):
-        app = Starlette(
-            routes=[
-                *routes.create_agent_card_routes(self.card),
-                *routes.create_jsonrpc_routes(self._handler, "/", enable_v0_3_compat=True),
-                Mount("/rest", routes=routes.create_rest_routes(self._handler, enable_v0_3_compat=True)),
-            ]
-        )
+        app = Starlette(routes=[*routes.create_agent_card_routes(self.card), *self._routes()])
         config = uvicorn.Config(
             self._recorder.around(app), port=self.port, lifespan="off", log_config=None, ws="none"
         )
@@ -91,10 +90,23 @@ class Agent(Service):
         await server.on_tick(0)  # sets the Date and Server headers
         return server
 
+    def _routes(self):
+        rpc = JsonRpcDispatcher(self._handler, enable_v0_3_compat=("0.3", "JSONRPC") in self._served)
+        if ("1.0", "JSONRPC") not in self._served:
+            rpc.METHOD_TO_MODEL = {}  # The SDK has no setting that turns 1.0 off.
+        rest = [
+            route
+            for route in routes.create_rest_routes(self._handler, enable_v0_3_compat=True)
+            if ("0.3" if route.path.startswith("/v1/") else "1.0", "HTTP+JSON") in self._served
+        ]
+        return [Route("/", rpc.handle_requests, methods=["POST"]), Mount("/rest", routes=rest)]
+
     async def _serve_grpc(self):
         server = grpc.aio.server(interceptors=[self._recorder])
-        a2a_pb2_grpc.add_A2AServiceServicer_to_server(GrpcHandler(self._handler), server)
-        a2a_v0_3_pb2_grpc.add_A2AServiceServicer_to_server(CompatGrpcHandler(self._handler), server)
+        if ("1.0", "GRPC") in self._served:
+            a2a_pb2_grpc.add_A2AServiceServicer_to_server(GrpcHandler(self._handler), server)
+        if ("0.3", "GRPC") in self._served:
+            a2a_v0_3_pb2_grpc.add_A2AServiceServicer_to_server(CompatGrpcHandler(self._handler), server)
         server.add_insecure_port(self.grpc_address)
         await server.start()
         return server
