@@ -94,6 +94,8 @@ def _user_chain(
         if type(call.get("iat")) not in (int, float) or call["iat"] - proof.SKEW_SECONDS >= carried.expires:
             raise ValueError("its `user_chain` had expired when the call was signed")
     said = {"user": carried.user, "via": list(carried.via), "txn": carried.txn, "callee": carried.audience}
+    if "grant" in receipt and "via" not in receipt:
+        del said["user"]  # It is the wallet of a delegation.
     if _named_by_signature(receipt):
         said["caller"] = carried.signers[-1]
     for name, value in said.items():
