@@ -268,6 +268,3 @@ def _matches(form: re.Pattern[str], value: object) -> bool:
 
 def _invalid(cause: str) -> Refusal:
     return Refusal(Reason.USER_INVALID, f"Trust-Chain is not valid: {cause}")
-
-
-Chain = UserChain
