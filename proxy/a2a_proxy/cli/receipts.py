@@ -231,28 +231,37 @@ def replay(
     config: ConfigOption = DEFAULT_CONFIG,
     task: Task = "",
     context: Context = "",
+    request: Annotated[
+        str, typer.Option(metavar="ID", help="Only the WebSocket with this X-Request-Id.")
+    ] = "",
     signer: Signers = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print a task or context as a timeline, pairing the two sides."""
+    """Print a task, a context, or else WebSockets as a timeline, pairing the two sides."""
     from a2a_proxy.receipts import display, lines
-    from a2a_proxy.receipts.timeline import timeline
+    from a2a_proxy.receipts.timeline import WebSockets, of_request, timeline
 
-    if not (task or context):
-        fail("Say what to replay, with --task ID or --context ID.", 2)
+    if not (task or context or files or config.exists()):
+        fail("Say what to replay, with --task ID or --context ID, or name exports for their WebSockets.", 2)
+    if request and (task or context):
+        fail("--request names a WebSocket, which has no task or context.", 2)
     if signer and not files:
         fail("--signer checks exports, and none is named.", 2)
-    wanted = _filter(task=task, context=context)
+    wanted = _filter(task=task, context=context) if task or context else WebSockets()
     steps = timeline(_exported(files, wanted, _signers(signer)) if files else _stored(config, wanted))
+    if request:
+        steps = of_request(steps, request)
+    if not (steps or task or context or request):
+        fail("No WebSocket is on record. Say what to replay, with --task ID or --context ID.", 2)
     if not steps:
-        fail(f"No receipt names {quoted(task or context)}.")
+        fail(f"No receipt names {quoted(task or context or request)}.")
     if as_json:
         _print(lines.dumps(display.step_json(step)).decode() for step in steps)
     else:
         rows = [display.step_row(step, short=sys.stdout.isatty()) for step in steps]
         _print(display.Table(display.STEP_COLUMNS).lines(rows))
     if any(step.differences for step in steps):
-        fail("The two sides recorded different hashes.")
+        fail("\n".join(display.websocket_findings(steps)) or "The two sides recorded different hashes.")
 
 
 @app.command()

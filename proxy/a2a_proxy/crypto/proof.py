@@ -4,7 +4,7 @@ import re
 import secrets
 from collections.abc import Collection, Iterable
 from hashlib import sha256
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from a2a_proxy.crypto import jws
 from a2a_proxy.crypto.did import is_did
@@ -30,6 +30,7 @@ class Covered(TypedDict):
     ver: str
     ext: str
     body: str
+    upgrade: NotRequired[str]  # on `protocol: http`: "websocket" for a handshake, and else ""
 
 
 def new_txn() -> str:
@@ -90,7 +91,11 @@ def read_call(token: str, audience: str, covered: Covered, now: float) -> jws.Un
             Reason.SIGNATURE_EXPIRED, f"a proof lasts {FRESH_SECONDS} s; sign afresh and check both clocks"
         )
     for name, value in covered.items():
-        if claims.get(name) != value:
+        if name == "upgrade" and claims.get(name, value) != value:  # A signer may leave this one out.
+            raise _invalid(
+                "its `upgrade` is not this request's; what is in between must pass `Upgrade` as it is"
+            )
+        if name != "upgrade" and claims.get(name) != value:
             raise _invalid(f"its `{name}` is not this request's")
     return proof
 

@@ -46,13 +46,28 @@ def step_row(step: Step, short: bool) -> list[object]:
         sides = f"both, DIFFERENT {', '.join(step.differences)}" if step.differences else "both, equal"
         if step.send.get("outcome") != step.receive.get("outcome"):
             outcome += f"; sender: {step.send.get('outcome')}"
+    if step.is_open:
+        sides += ", no close yet"
+    if findings := step.findings:
+        words = ", ".join(dict.fromkeys(finding.partition(":")[0] for finding in findings))
+        sides = f"{sides.partition(',')[0]}, {words}"
     caller, callee = _party(receipt, "caller", short), _party(receipt, "callee", short)
     user = _user(receipt) or _user(step.send or {})
     return [iso(receipt["at"]), caller, callee, _operation(receipt), outcome, sides, user]
 
 
 def step_json(step: Step) -> dict[str, Any]:
-    return {"send": step.send, "receive": step.receive, "differences": step.differences}
+    found = {"findings": step.findings} if step.findings else {}
+    return {"send": step.send, "receive": step.receive, "differences": step.differences, **found}
+
+
+def websocket_findings(steps: Sequence[Step]) -> list[str]:
+    """Returns a line for each thing that is amiss with a WebSocket."""
+    return [
+        f"WebSocket {_cell(step.receipt.get('request_id'))}: {_cell(finding)}."
+        for step in steps
+        for finding in step.findings
+    ]
 
 
 def summary(report: Report, named: Sequence[str]) -> dict[str, Any]:
@@ -130,6 +145,8 @@ def _operation(receipt: dict[str, Any]) -> str:
 
 def outcome_of(receipt: dict[str, Any]) -> str:
     details = [str(receipt["state"])] if "state" in receipt else []
+    if "closed_by" in receipt:
+        details.append(f"closed by {receipt['closed_by']}")
     if receipt.get("late"):
         details.append("late")
     if "would_refuse" in receipt:

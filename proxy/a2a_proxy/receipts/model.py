@@ -6,8 +6,8 @@ from typing import Literal, TypedDict
 ANSWERED = "ANSWERED"
 CALLER_LEFT = "CALLER_LEFT"
 
-# A stream has one `open` and a `seal` for each turn, or only `seal`s.
-Part = Literal["answer", "open", "seal"]
+# A stream has one `open` and a `seal` for each turn, or only `seal`s. A WebSocket has `open` and `close`.
+Part = Literal["answer", "open", "seal", "close"]
 
 
 class CallFields(TypedDict, total=False):
@@ -42,6 +42,7 @@ class CallEvidence(TypedDict, total=False):
 
     call: str  # the `call` claim, equal on both sides
     request_hash: str
+    upgrade: str  # "websocket", for a signed handshake
     call_proof: str
     redacted_proof: str  # in place of `call_proof`, where the query may hold a secret
     user_chain: str  # the Trust-Chain that was sent, or that arrived and verified
@@ -59,6 +60,8 @@ class AnswerEvidence(TypedDict, total=False):
     events_hash: str
     seal_proof: str
     final_status: int  # of a gRPC stream that failed
+    closed_by: str  # who began to close a WebSocket: caller, service or proxy
+    websocket: dict[str, dict[str, int | str]]  # the hash chains of the caller's and the service's messages
 
 
 class Receipt(CallFields, CallEvidence, AnswerEvidence):

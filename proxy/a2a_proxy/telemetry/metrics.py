@@ -79,6 +79,7 @@ class Metrics:
         self.store_up = gauge("store_up", "Whether the store answered its last check.")
         self.in_flight = gauge("calls_in_flight", "Calls under way, open streams included.")
         self.streams = gauge("streams_open", "Streams under way.")
+        self.websockets = gauge("websockets_open", "WebSockets that are open.")
         self.buffered = gauge("buffered_bytes", "Bytes of requests, replies and events in memory.")
         self.pruned = counter("receipts_pruned", "Receipts removed by retention.")
         self.prune_failures = counter("prune_failures", "Rounds of pruning that failed.")
