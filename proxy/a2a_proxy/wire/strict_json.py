@@ -11,7 +11,7 @@ _STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 
 
 def parse(body: bytes, max_depth: int, max_values: int) -> Any:
-    _check_size(body, max_depth, max_values)
+    check_size(body, max_depth, max_values)
     try:
         return _DECODER.decode(body.decode().removeprefix("\ufeff"))
     except UnicodeDecodeError:
@@ -20,7 +20,7 @@ def parse(body: bytes, max_depth: int, max_values: int) -> Any:
         raise malformed(f"the body is not UTF-8 JSON: {error}", PARSE_ERROR) from None
 
 
-def _check_size(body: bytes, max_depth: int, max_values: int) -> None:
+def check_size(body: bytes, max_depth: int, max_values: int) -> None:
     """Counts before anything is built. Most bodies pass on a count that includes the text of strings."""
     has_few_values = len(body) < max_values or body.count(b",") + max_depth < max_values
     if has_few_values and body.count(b"{") + body.count(b"[") <= max_depth:

@@ -1,0 +1,86 @@
+"""What JSON-RPC and HTTP+JSON share: JSON bodies, the errors that agents give over HTTP, and SSE."""
+
+import re
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any
+
+from a2a_proxy.wire import answers, status, strict_json
+from a2a_proxy.wire.operations import V03
+from a2a_proxy.wire.refusal import REFUSED, Refusal
+from a2a_proxy.wire.traffic import Event, Reply
+from a2a_proxy.wire.translation import exact_json, failure
+from a2a_proxy.wire.translation.bindings.base import Side, Wrapping
+from a2a_proxy.wire.translation.failure import Failure
+from a2a_proxy.wire.translation.model import Members
+
+MAX_DEPTH = 400
+MAX_VALUES = 1_000_000
+MAX_PAGE = 1000  # An error's message has this many bytes of a body that is no error of A2A.
+
+_KEPT_LINE = re.compile(rb"^(?:id|retry|):[^\r\n]*", re.MULTILINE)
+# Some clients split an event's lines at these too.
+_LINE_BREAKS = {char.encode(): b"\\u%04x" % ord(char) for char in "\x85\u2028\u2029"}
+
+
+class OverHttpWrapping(Wrapping):
+    error_line = b""
+
+    def read_failure(self, side: Side, reply: Reply) -> Failure:
+        with suppress(Refusal):
+            if found := failure_in(parsed_answer(reply.body), side, reply.status):
+                return found
+        phrase = reply.phrase or next((each.phrase for each in HTTPStatus if each == reply.status), "")
+        page = " ".join(reply.body[:MAX_PAGE].decode(errors="replace").split())
+        message = f"HTTP {reply.status} {phrase}".strip() + (page and f": {page}")
+        return Failure(REFUSED, status.of_http(reply.status), message, is_foreign=True)
+
+    def event(self, data: bytes, source: Event | None = None, *, is_error: bool = False) -> Event:
+        if not data.isascii():
+            for char, escape in _LINE_BREAKS.items():
+                data = data.replace(char, escape)
+        lines = []
+        if source and source.raw is not source.data and len(source.raw) > len(source.data or b"") + 10:
+            lines = [line + b"\n" for line in _KEPT_LINE.findall(source.raw)]
+        return Event(b"".join([*lines, self.error_line * is_error, b"data: ", data, b"\n\n"]), data)
+
+
+def parsed_answer(data: bytes) -> Any:
+    try:
+        strict_json.check_size(data, MAX_DEPTH, MAX_VALUES)
+        return exact_json.parse(data)
+    except Refusal:
+        limits = f"{MAX_VALUES} values or {MAX_DEPTH} levels"
+        raise answers.invalid(f"its answer has more than {limits}, which cannot be translated") from None
+    except (ValueError, RecursionError):
+        raise answers.invalid(
+            "its answer cannot be parsed as JSON" if data else "its answer is empty"
+        ) from None
+
+
+def failure_in(document: Any, side: Side, http: int) -> Failure | None:
+    """Reads an error in any of the shapes that the SDKs give it on either binding."""
+    if not isinstance(document, dict):
+        return None
+    error: Members = document["error"] if isinstance(document.get("error"), dict) else document
+    code, message = error.get("code"), error.get("message")
+    message = message if isinstance(message, str) else ""
+    if error is not document and "jsonrpc" not in document and (named := _status_in(error, http)):
+        details = error["details"] if isinstance(error.get("details"), list) else []
+        return failure.of_status(named, message, [d for d in details if isinstance(d, dict)], side.operation)
+    if type(code) is int and (code < 0 or error is not document):
+        return failure.of_code(code, message, error.get("data"), http)
+    if side.version == V03 and document.keys() == {"message"} and http >= 400:  # as a2a-sdk 0.3 has it
+        by_http = {415: -32005, 422: -32602}
+        code = by_http.get(http) or failure.likely_code(status.of_http(http).name, side.operation)
+        return failure.of_code(code or REFUSED, message, None, http)
+    return None
+
+
+def _status_in(error: Members, http: int) -> status.Status | None:
+    """An error in a stream has no HTTP status but the one that it states."""
+    if http < 400:
+        http = code if type(code := error.get("code")) is int and 400 <= code < 600 else 0
+    if named := status.BY_GRPC_NAME.get(str(error.get("status"))):
+        return named._replace(http=http or named.http)
+    return status.of_http(http) if http and error.get("code") == http else None

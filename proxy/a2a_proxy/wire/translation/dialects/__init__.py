@@ -1,0 +1,13 @@
+"""The three ways in which A2A spells its objects. Version 0.3 has one for JSON-RPC and one in protobuf."""
+
+from a2a_proxy.wire.operations import V10
+from a2a_proxy.wire.traffic import Binding
+from a2a_proxy.wire.translation.crossing import Dialect
+from a2a_proxy.wire.translation.dialects import v03_jsonrpc, v03_protobuf, v10
+from a2a_proxy.wire.translation.forms import Form
+
+
+def of(form: Form) -> Dialect:
+    if form.version == V10:
+        return v10.DIALECT
+    return v03_jsonrpc.DIALECT if form.binding is Binding.JSONRPC else v03_protobuf.DIALECT

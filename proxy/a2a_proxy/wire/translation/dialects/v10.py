@@ -1,0 +1,33 @@
+"""A2A 1.0, which is the model but for the few fields of 0.3 that the model has besides."""
+
+from a2a_proxy.wire.translation.crossing import Crossing, Dialect, Path
+from a2a_proxy.wire.translation.dialects import reading
+from a2a_proxy.wire.translation.model import Members
+
+
+def _status_update(crossing: Crossing, members: Members, path: Path) -> Members:
+    members.pop("final", None)  # In 1.0 the end of the stream says it.
+    return members
+
+
+def _authentication(crossing: Crossing, members: Members, path: Path) -> Members:
+    for index, scheme in enumerate(members.pop("schemes", ())):
+        if members.setdefault("scheme", scheme) != scheme:
+            crossing.lose(((path, "schemes"), index), scheme, "is a second scheme, and A2A 1.0 has only one")
+    return members
+
+
+def tasks(crossing: Crossing, members: Members, path: Path) -> Members:
+    """A list has these even where they are empty, which protobuf leaves out."""
+    count = len(members.setdefault("tasks", []))
+    return {"nextPageToken": "", "pageSize": count, "totalSize": count} | members
+
+
+DIALECT = Dialect(
+    readers=reading.SHARED,
+    writers={
+        "TaskStatusUpdateEvent": _status_update,
+        "AuthenticationInfo": _authentication,
+        "ListTasksResponse": tasks,
+    },
+)

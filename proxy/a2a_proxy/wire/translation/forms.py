@@ -1,0 +1,26 @@
+"""The forms in which a call can travel."""
+
+from typing import NamedTuple
+
+from a2a_proxy.wire.operations import EXTENSION_METHOD, V03, Operation
+from a2a_proxy.wire.traffic import Binding
+
+
+class Form(NamedTuple):
+    binding: Binding
+    version: str
+
+    def __str__(self) -> str:
+        names = {Binding.JSONRPC: "JSON-RPC", Binding.GRPC: "gRPC"}
+        return f"A2A {self.version} on {names.get(self.binding, self.binding)}"
+
+    @property
+    def is_grpc(self) -> bool:
+        return self.binding is Binding.GRPC
+
+
+def can_carry(operation: Operation, binding: Binding, version: str) -> bool:
+    """Tells whether a call can be translated to that form. Nobody here knows an extension's shapes."""
+    if operation is EXTENSION_METHOD:
+        return False
+    return bool(operation.grpc_03) or (binding, version) != (Binding.GRPC, V03)
