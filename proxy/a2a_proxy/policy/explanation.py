@@ -141,8 +141,7 @@ def of_target(agent: Agent, peer: str, record: Record | Refusal | None, carried:
         )
     chained = carried.by_chain if carried.by_chain and users.is_vouched_for(agent, carried.by_chain) else None
     user = carried.by_token or chained
-    if not agent.gateway:
-        found += _passing(rules, peer, user)
+    found += _passing(agent, rules, peer, user)
     if carried.invalid:
         found.insert(0, ("chain", carried.invalid))
     verdicts = [Verdict(name, tuple(name.split(".")) if "." in name else (), why) for name, why in found]
@@ -156,11 +155,13 @@ def of_target(agent: Agent, peer: str, record: Record | Refusal | None, carried:
     return result
 
 
-def _passing(rules: Targets, peer: str, user: User | None) -> Iterator[tuple[str, Refusal | None]]:
+def _passing(
+    agent: Agent, rules: Targets, peer: str, user: User | None
+) -> Iterator[tuple[str, Refusal | None]]:
     """Yields the verdicts of the rules on a user that apply to this peer."""
     if rules.require_user:
         yield "targets.require_user", passing.required(rules, user is not None, "the call is for no user")
-    if user and passing.passed_scope(rules, peer, user.scope) is not None:
+    if user and not agent.gateway and passing.passed_scope(rules, peer, user.scope) is not None:
         yield "targets.pass_user", _too_long(user, 1)
     if peer in rules.credentials and rules.credentials[peer].exchanges_token:
         yield "token exchange", passing.exchangeable(user)

@@ -7,7 +7,7 @@ from a2a_proxy.config.models import Agent
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.dispatch import Sender
-from a2a_proxy.pipeline.inbound import interceptors, trust_headers
+from a2a_proxy.pipeline.inbound import echoes, interceptors, trust_headers
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
 from a2a_proxy.pipeline.inbound.claim import Admission
 from a2a_proxy.pipeline.inbound.ownership import Ownership
@@ -25,14 +25,8 @@ _NO_USER = "this call has no user; send a JWT of an issuer with `users: true`, o
 
 class Forwarder(Sender):
     __slots__ = (
-        "_admission",
-        "_agent",
-        "_ctx",
-        "_identity",
-        "_repeats",
-        "charge",
-        "has_bearer_token",
-        "user",
+        *("_admission", "_agent", "_ctx", "_identity", "_repeats"),
+        *("charge", "has_bearer_token", "user"),
     )
 
     signs = False
@@ -55,15 +49,12 @@ class Forwarder(Sender):
         self.user = admission.facts.user
 
     async def prepare(self) -> None:
-        agent, has_user = self._agent, bool(self.user or self._admission.facts.grant)
-        if (
-            agent.gateway
-            and agent.targets
-            and (refusal := passing.required(agent.targets, has_user, _NO_USER))
-        ):
+        agent, facts = self._agent, self._admission.facts
+        targets = agent.targets if agent.gateway else None
+        if targets and (refusal := passing.required(targets, bool(facts.user_name), _NO_USER)):
             raise refusal
-        if self._agent.interceptors:
-            await interceptors.run(self._ctx.call, self._agent, self._admission.facts, self._admission.skill)
+        if agent.interceptors:
+            await interceptors.run(self._ctx.call, agent, facts, self._admission.skill)
 
     async def send(self, upstream: Upstream, request: Request) -> Answer:
         ctx, agent, ownership = self._ctx, self._agent, self._admission.ownership
@@ -76,6 +67,8 @@ class Forwarder(Sender):
         if not (handle := ctx.handle):
             return Answer(reply, ResponseSigner(ctx, agent), (owners,))
         await handle.answered(ctx.sent, reply)
+        if agent.users.in_metadata and ctx.codec.is_a2a:
+            await echoes.mask_handles(reply)
         return Answer(reply, ResponseSigner(ctx, agent), (owners, handle.observed))
 
     async def moved_to(self, upstream: Upstream) -> Sender | None:
