@@ -9,7 +9,14 @@ from a2a_proxy.crypto import jws, proof
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.dispatch import dispatch, refund
-from a2a_proxy.pipeline.inbound import authn, cors, documents, resource_metadata, token_endpoint
+from a2a_proxy.pipeline.inbound import (
+    authn,
+    cors,
+    documents,
+    handshake_origin,
+    resource_metadata,
+    token_endpoint,
+)
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
 from a2a_proxy.pipeline.inbound.authorize import Decision, authorize, require_credential
 from a2a_proxy.pipeline.inbound.claim import Admission, claim
@@ -43,6 +50,7 @@ async def handle(ctx: Context) -> Answer:
     routed = await route.decode(path)
     identity = await authn.authenticate(ctx, agent, routed.call)
     require_credential(agent, routed.call, identity)
+    handshake_origin.check(ctx, identity.caller)
     _count_call(ctx, agent, identity.caller.name)
     upstream = await route.select(routed)
     decision = await authorize(ctx, agent, routed.call, identity, upstream)
