@@ -74,17 +74,22 @@ class ResponseProofs(Protocol):
 
 async def covered(codec: Codec, request: Request) -> proof.Covered:
     """Returns the claims that tie a call's proof to this request."""
-    return {
+    claims: proof.Covered = {
         "target": codec.proof_target(request),
         "ver": headers.stated_version(request),
         "ext": headers.extensions(request),
         "body": await offload(len(request.body), digest, request.body),
     }
+    if not codec.is_a2a:
+        claims["upgrade"] = request.upgrade
+    return claims
 
 
 def proof_evidence(token: str, claims: proof.Covered, may_hold_secret: bool) -> CallEvidence:
     """A proof repeats the query, so where that may hold a secret, only its redacted copy is kept."""
     evidence: CallEvidence = {"call": digest(token.encode()), "request_hash": claims["body"]}
+    if upgrade := claims.get("upgrade"):
+        evidence["upgrade"] = upgrade
     if not may_hold_secret:
         evidence["call_proof"] = token
     elif copy := proof.redacted_copy(token):

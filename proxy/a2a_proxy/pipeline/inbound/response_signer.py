@@ -18,7 +18,7 @@ from a2a_proxy.wire.traffic import PROOF, SEAL, Event, Reply
 class ResponseSigner:
     """For a call that was not signed it signs nothing, and gives only the hashes."""
 
-    __slots__ = ("_call_id", "_codec", "_identity", "_redacted", "_refusal")
+    __slots__ = ("_call_id", "_codec", "_identity", "_redacted", "_refusal", "_upgrade")
 
     def __init__(self, ctx: Context, agent: Agent, refusal: str = "") -> None:
         self._codec = ctx.codec
@@ -26,6 +26,7 @@ class ResponseSigner:
         self._redacted = ctx.record.evidence.get("redacted_proof")
         self._identity = agent.identity
         self._refusal = refusal
+        self._upgrade = "" if ctx.codec.is_a2a else ctx.call.request.upgrade
 
     @classmethod
     def for_refusal(cls, ctx: Context) -> "ResponseSigner | None":
@@ -41,6 +42,8 @@ class ResponseSigner:
                 claims["redacted"] = digest(self._redacted.encode())
             if self._refusal:
                 claims["refusal"] = self._refusal
+            if self._upgrade:
+                claims["upgrade"] = self._upgrade
             token = proof.sign_reply(self._identity, proof.ANSWER, claims, time.time())
             evidence["answer_proof"] = reply.trust[PROOF] = token
         return evidence

@@ -14,6 +14,7 @@ from a2a_proxy.wire.codecs import Codec
 from a2a_proxy.wire.outcome import Outcome
 from a2a_proxy.wire.refusal import AFTER_FORWARDING, Reason
 from a2a_proxy.wire.traffic import PROOF, REFUSAL, SEAL, Event, Replayed, Reply
+from a2a_proxy.wire.websocket import SWITCHING
 
 MAX_HELD = 16  # This many events may wait for a stream's last seal.
 
@@ -51,6 +52,10 @@ async def verify(ctx: Context, peer: Peer, call_id: str, reply: Reply) -> Answer
             if not proof.answers_copy(claims, ctx.record.evidence.get("redacted_proof", "")):
                 ctx.record.evidence.pop("redacted_proof", None)  # Nothing would tie it to this answer.
             reason = claims.get("refusal")
+            if ctx.call.request.upgrade and not (
+                ctx.codec.is_a2a or reply.status == SWITCHING or reason or "upgrade" in claims
+            ):
+                raise answers.invalid("its proxy is too old for WebSockets, and sent it a plain GET")
             ctx.record.response_verified, evidence["answer_proof"], signer = True, token, peer
         elif not (peer.signs and call_id):
             reason = None
