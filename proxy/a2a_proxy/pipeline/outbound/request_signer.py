@@ -14,7 +14,6 @@ from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import REQUEST_ID, Context
 from a2a_proxy.pipeline.dispatch import Sender
 from a2a_proxy.pipeline.handles.parent import ParentCall
-from a2a_proxy.pipeline.inbound.authn.chain import HEADER as CHAIN
 from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.outbound import behalf, response_verifier
 from a2a_proxy.pipeline.outbound.sessions import MAX_DELEGATION, Session
@@ -27,7 +26,7 @@ from a2a_proxy.wire import edit, extension_methods, strict_json
 from a2a_proxy.wire.call import Call, Message
 from a2a_proxy.wire.refusal import INVALID_REQUEST, Reason, Refusal, malformed
 from a2a_proxy.wire.splice import Patch, literal
-from a2a_proxy.wire.traffic import PROOF, Request, Trust
+from a2a_proxy.wire.traffic import CHAIN, PROOF, Request, Trust
 
 _last_signed: LRUCache[str, int] = LRUCache(1024)  # by message id
 
