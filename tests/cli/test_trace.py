@@ -293,3 +293,17 @@ def test_lists_and_timelines_show_the_user(world, trip, tmp_path):
     assert side.run("list", "--txn", trip.txn).stdout.splitlines()[1].endswith(ALICE)
     assert side.run("list", "--user", long).stdout.endswith("x#carol\n")
     assert side.run("replay", "--task", "t").stdout.splitlines()[1].endswith(ALICE)
+
+
+@pytest.mark.parametrize(
+    ("arrived", "code", "remark"),
+    [({"messages": 2, "hash": "other"}, 1, "FALSE"), ({"messages": 1, "hash": "first"}, 0, "Note")],
+)
+def test_a_websocket_that_was_changed_is_false_and_one_that_broke_is_not(world, arrived, code, remark):
+    call, sent = world.call("travel", "hotels"), {"messages": 2, "hash": "both"}
+    for receipt, chain_of_caller in zip(call, (sent, arrived), strict=True):
+        closed = receipt | {"part": "close", "websocket": {"caller": chain_of_caller, "service": sent}}
+        del closed["answer_proof"]
+        world.receipts[receipt["agent"]].append((NOW * 1000 + 99, closed))
+
+    assert f"{remark}: travel -> hotels: on its WebSocket" in run("trace", *world.export(), code=code).stdout

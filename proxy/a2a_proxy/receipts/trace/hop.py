@@ -71,6 +71,7 @@ class Hop:
     receives: list[Testimony] = field(default_factory=list)
     replays: int = 0
     faults: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # These may have an honest cause.
     children: list["Hop"] = field(default_factory=list)
 
     @classmethod
@@ -85,7 +86,9 @@ class Hop:
         hop.txn = hop.said("txn")
         hop.chain = next((each.chain for each in heard if each.chain), None)
         hop.signatures = [signature for each in heard for signature in each.signatures]
-        hop.faults = list(dict.fromkeys(each.fault for each in heard if each.fault)) or hop._differences()
+        hop.faults = list(dict.fromkeys(each.fault for each in heard if each.fault))
+        if not hop.faults:
+            hop._compare_sides()
         return hop
 
     @property
@@ -140,15 +143,14 @@ class Hop:
     def _signers(self, *fields: str) -> set[str]:
         return {each.signer for each in self.signatures if each.is_checked and each.field in fields}
 
-    def _differences(self) -> list[str]:
+    def _compare_sides(self) -> None:
         """An unsigned error may be a load balancer's, and the answer to a replay is not the first answer."""
-        steps = [] if self.replays else timeline(each.receipt for each in self.testimony)
-        return [
-            f"the two sides recorded a different `{name}`"
-            for step in steps
-            for name in step.differences
-            if name == "request_hash" or {"answer_proof", "seal_proof"} & (step.send or {}).keys()
-        ]
+        for step in [] if self.replays else timeline(each.receipt for each in self.testimony):
+            is_signed = {"answer_proof", "seal_proof"} & (step.send or {}).keys()
+            names = [name for name in step.differences if is_signed or name == "request_hash"]
+            self.faults += [f"the two sides recorded a different `{name}`" for name in names]
+            for kind, _, finding in (each.partition(": ") for each in step.findings):
+                (self.faults if kind == "DIFFERENT" else self.doubts).append(f"on its WebSocket, {finding}")
 
 
 def first_text(testimony: Iterable[Testimony], name: str) -> str:

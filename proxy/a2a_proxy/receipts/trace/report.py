@@ -158,5 +158,6 @@ def _notes(hop: Hop) -> Iterator[str]:
         yield f"it {how} {sent}, and {hop.callee} took it as for {taken or 'no user'}"
     for signer in hop.unchecked:
         yield f"a signature of {signer} went unchecked, since no export or --signer gives its key"
+    yield from hop.doubts
     if hop.replays:
         yield f"{hop.callee} refused {counted(hop.replays, 'replay')} of it"
