@@ -1,4 +1,4 @@
-"""The nine promises of docs/security.md, a test each. tests/e2e/trust has their many cases."""
+"""The ten promises of docs/security.md, a test each. tests/e2e/trust has their many cases."""
 
 import asyncio
 import json
@@ -7,12 +7,14 @@ from dataclasses import replace
 
 from aiohttp import web
 
-from a2a_proxy.crypto import envelope
+from a2a_proxy.crypto import chain, envelope, jws
 from a2a_proxy.directory.dids import MAX_FETCHES
 from a2a_proxy.store.sqlite.store import SqliteStore
+from tests.e2e.policy.chains import ANN, BEN, carrying, chain_of
+from tests.e2e.policy.issuer import Issuer
 from tests.support.caller import BOTH, ENVELOPE, UNSIGNED
 from tests.support.exchange import fetch
-from tests.support.names import did
+from tests.support.names import did, identity
 from tests.support.redis import RedisServer
 from tests.support.registry import Registry
 from tests.support.stub import Stub
@@ -227,3 +229,32 @@ async def test_bounded(stage, start, tls):
     assert (await scene.caller().send()).refusal == "OVERLOADED"
     answering.set()
     assert {reply.refusal for reply in await waiting} == {"DID_RESOLUTION_FAILED"}
+
+
+async def test_for_whom(stage, start):
+    issuer = await start(Issuer())
+    callers = {"accept": ["proof", "jwt"], "jwt": issuer.settings | {"users": True}}
+    scene = await stage(hotels={"callers": callers, "users": {"vouched_by": did("front")}}, outbound=False)
+    true = chain_of("front", "alice", to=scene.did, scope=["read"])
+
+    async def told(made=None, **headers):
+        request = scene.caller(headers=headers).request()
+        reply = await (carrying(request, made) if made else request).send()
+        return reply.refusal or scene.agent.seen[-1].headers.get("Trust-User")
+
+    def with_last_link(**claims):
+        """alice signs whatever she likes, and her proof covers it."""
+        last = jws.sign(identity("alice").key, chain.LINK, true.links[1].claims | claims)
+        return replace(true, text=true.links[0].token + chain.SEPARATOR + last)
+
+    assert await told(Authorization=f"Bearer {issuer.token()}") == f"jwt:{issuer.url}#ann"
+    assert await told(true) == await told(with_last_link(scope="")) == ANN
+    assert await told() is await told(**{"Trust-User": ANN}) is None
+    assert await told(chain_of("alice", to=scene.did)) is None
+    for false in (
+        chain_of(identity("alice", did("front")), "alice", to=scene.did),
+        with_last_link(sub=BEN),
+        with_last_link(scope="read write"),
+        with_last_link(exp=true.expires + 1),
+    ):
+        assert await told(false) == "USER_INVALID"

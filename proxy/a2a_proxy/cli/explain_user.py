@@ -34,6 +34,8 @@ def supposed(
     with blame("--via"):
         signers = tuple(parse.did(each.strip()) for each in via)
     name, scope = known[0], tuple(" ".join(scopes).split())
+    if caller and not caller.did and caller.name != name:
+        fail("--user: a user comes with a caller that signs, or is the caller itself.", 2)
     if not signers and (caller is None or users.has_issuer(agent, name)):
         return Carried(by_token=User(name, math.inf, scope, token=_SUPPOSED_TOKEN))
     if caller and caller.method != "proof":
@@ -52,10 +54,9 @@ def signed(path: Path, agent: Agent, caller: Caller | None) -> Carried:
         text = read_secret(path).text
     try:
         chain = chains.parse(text)
-        sender = (caller.name or "an anonymous caller") if caller else chain.signers[-1]
-        chains.read(
-            text, {"iss": sender, "aud": agent.did, "chain": chain.hash, "txn": chain.txn}, time.time()
-        )
+        sender = caller.name if caller else chain.signers[-1]
+        proof = {"iss": sender, "aud": agent.did, "chain": chain.hash, "txn": chain.txn}
+        chains.read(text, proof if caller is None or caller.method == "proof" else {}, time.time())
         for number, signer in enumerate(chain.signers, 1):
             if not signer.startswith("did:web:"):
                 chains.verify_link(chain, number, did.spelled_keys(signer))
