@@ -145,7 +145,9 @@ class Hop:
 
     def _compare_sides(self) -> None:
         """An unsigned error may be a load balancer's, and the answer to a replay is not the first answer."""
-        for step in [] if self.replays else timeline(each.receipt for each in self.testimony):
+        # A timeline keeps one receipt of each place, and a party could give its chain the other's id.
+        receipts = (each.receipt | {"chain": each.recorder + each.text("chain")} for each in self.testimony)
+        for step in [] if self.replays else timeline(receipts):
             is_signed = {"answer_proof", "seal_proof"} & (step.send or {}).keys()
             names = [name for name in step.differences if is_signed or name == "request_hash"]
             self.faults += [f"the two sides recorded a different `{name}`" for name in names]
