@@ -58,9 +58,17 @@ def test_it_tells_the_story_and_exits(tmp_path):
         "REPLAYED",
         "TRUST_SCORE_BELOW_THRESHOLD",
         "TASK_NOT_FOUND",
+        "TASK_NOT_FOUND",
+        "USER_INVALID",
     ]
     assert re.search(r"admitted .* Booked for 0x\w{40}.* The answer is signed", story)
-    assert re.findall(r"verified +(\w+): OK", story) == ["planner", "hotels"]
+    assert re.findall(r"verified +(\w+): OK", story) == ["planner", "hotels", "payments"]
+    assert "Paid for jwt:https://login.example#ann, via <DID of planner>, <DID of hotels>." in story
+    assert re.findall(r"(\w+ -> \w+) +ann .* (proved|word of \w+)$", story, re.MULTILINE) == [
+        ("ann -> planner", "word of planner"),
+        ("planner -> hotels", "proved"),
+        ("hotels -> payments", "proved"),
+    ]
 
 
 def test_what_keep_offers_works(tmp_path):

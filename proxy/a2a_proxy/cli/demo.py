@@ -10,7 +10,7 @@ from a2a_proxy.cli.common import fail
 def command(
     keep: Annotated[bool, typer.Option("--keep", help="Keep running, and print the console's URL.")] = False,
 ) -> None:
-    """Show admitted and refused calls between two agents.
+    """Show admitted and refused calls between three agents, and a user carried through them.
 
     Starts them and their proxies on free loopback ports, and leaves nothing behind.
     """

@@ -1,1 +1,1 @@
-"""Two small agents behind two proxies, and the story that `a2a-proxy demo` tells with them."""
+"""Three small agents, each behind a proxy, and the story that `a2a-proxy demo` tells with them."""

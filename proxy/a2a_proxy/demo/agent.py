@@ -1,19 +1,23 @@
-"""A small A2A 1.0 agent that knows nothing of keys: `python -m a2a_proxy.demo.agent HOST:PORT`.
+"""A small A2A 1.0 agent that knows nothing of keys: `python -m a2a_proxy.demo.agent HOST:PORT [NEXT_URL]`.
 
-It answers each message with what the proxy's headers told it.
+It answers each message with what the proxy's headers told it. A message for the skill `pay` it hands on to
+the agent at NEXT_URL, if there is one.
 """
 
 import json
 import sys
+from collections.abc import Mapping
 from typing import Any
 from uuid import uuid4
 
+import aiohttp
 from aiohttp import web
 from cachetools import FIFOCache
 
 from a2a_proxy.config import parse
 
 _tasks: FIFOCache[str, dict[str, Any]] = FIFOCache(10_000)
+_NEXT_URL = web.AppKey("next_url", str)
 
 
 async def card(request: web.Request) -> web.Response:
@@ -39,7 +43,7 @@ async def call(request: web.Request) -> web.Response:
     answer: dict[str, Any]
     is_message = method in ("SendMessage", "SendStreamingMessage")
     if is_message and not (params["message"].get("taskId") or params["message"].get("task_id")):
-        answer = {"result": {"task": _work(request, params["message"])}}
+        answer = {"result": {"task": await _work(request, params["message"])}}
     elif method != "GetTask":  # its tasks end at once, so no message can continue one
         answer = {"error": {"code": -32004, "message": "This operation is not supported"}}
     elif params.get("id") in _tasks:
@@ -52,11 +56,13 @@ async def call(request: web.Request) -> web.Response:
     return web.json_response(text=text)
 
 
-def _work(request: web.Request, message: dict[str, Any]) -> dict[str, Any]:
-    told = request.headers
-    text = f"Hello, {told.get('Trust-Caller', 'stranger')}"
-    text += f" (trust {told['Trust-Score']})." if "Trust-Score" in told else "."
-    text += f" Booked for {told['Trust-User']}." if "Trust-User" in told else ""
+async def _work(request: web.Request, message: dict[str, Any]) -> dict[str, Any]:
+    if (message.get("metadata") or {}).get("skillId") != "pay":
+        text = _greeting(request.headers)
+    elif request.app[_NEXT_URL]:
+        text = await _hand_on(request, message)
+    else:
+        text = f"Paid for {request.headers.get('Trust-User')}, via {request.headers.get('Trust-Via')}."
     task_id = str(uuid4())
     _tasks[task_id] = task = {
         "id": task_id,
@@ -67,8 +73,28 @@ def _work(request: web.Request, message: dict[str, Any]) -> dict[str, Any]:
     return task
 
 
+def _greeting(told: Mapping[str, str]) -> str:
+    text = f"Hello, {told.get('Trust-Caller', 'stranger')}"
+    text += f" (trust {told['Trust-Score']})." if "Trust-Score" in told else "."
+    return text + (f" Booked for {told['Trust-User']}." if "Trust-User" in told else "")
+
+
+async def _hand_on(request: web.Request, message: dict[str, Any]) -> str:
+    """It copies `baggage`, as OpenTelemetry would. That alone tells its proxy which call this one serves."""
+    headers = {"A2A-Version": "1.0", "baggage": request.headers.get("baggage", "")}
+    ours = {"messageId": str(uuid4()), "role": "ROLE_USER", "metadata": {"skillId": "pay"}}
+    params = {"message": ours | {"parts": message["parts"]}}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": params}
+    async with aiohttp.request("POST", request.app[_NEXT_URL], json=body, headers=headers) as reply:
+        answer = await reply.json()
+    if "error" in answer:
+        return str(answer["error"]["message"])
+    return str(answer["result"]["task"]["artifacts"][0]["parts"][0]["text"])
+
+
 if __name__ == "__main__":
     address = parse.address(sys.argv[1] if len(sys.argv) > 1 else "127.0.0.1:9000")
     app = web.Application(client_max_size=16 << 20)
+    app[_NEXT_URL] = sys.argv[2] if len(sys.argv) > 2 else ""
     app.add_routes([web.get("/.well-known/agent-card.json", card), web.post("/", call)])
     web.run_app(app, host=address.host, port=address.port, shutdown_timeout=1)

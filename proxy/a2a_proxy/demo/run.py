@@ -12,9 +12,11 @@ from a2a_proxy.demo.stage import Stage
 from a2a_proxy.demo.story import Story
 
 PICTURE = """\
-Two plain A2A agents, each with a proxy beside it: four processes on loopback.
+Three plain A2A agents on loopback, each with a proxy beside it. Calls between proxies are signed both ways.
 
-   planner ──> [ proxy ] ══ signed both ways ══> [ proxy ] ──> hotels"""
+   Ann ──> [ proxy ] ═════> [ proxy ] ═════> [ proxy ]
+               │                │                │
+            planner           hotels          payments"""
 
 
 async def run(keep: bool) -> None:

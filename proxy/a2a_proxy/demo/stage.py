@@ -1,4 +1,4 @@
-"""The demo's processes: the agents `planner` and `hotels`, each with a proxy as its sidecar."""
+"""The demo's processes: the agents `planner`, `hotels` and `payments`, each with a proxy as its sidecar."""
 
 import asyncio
 import secrets
@@ -6,14 +6,16 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack
+from itertools import zip_longest
 from pathlib import Path
 
 import aiohttp
 
 from a2a_proxy.crypto.keys import Identity, Key
+from a2a_proxy.demo.issuer import Issuer
 
-SCORES = {"planner": 92, "hotels": 95, "rival": 80, "newcomer": 12}
-AGENTS = ("planner", "hotels")
+SCORES = {"planner": 92, "hotels": 95, "payments": 97, "rival": 80, "newcomer": 12}
+AGENTS = ("planner", "hotels", "payments")  # A payment is handed on in this order.
 START_SECONDS = 60
 
 _CONFIG = """\
@@ -29,16 +31,31 @@ agents:
     url: http://{agent}
     key_file: {name}.key
     path: /
-    callers: {{min_trust: 50}}
-    targets: {{min_trust: 50, require_proof: true}}
 """
-_SKILLS = """\
+_POLICIES = {
+    "planner": """\
+    callers:
+      accept: [proof, jwt]
+      jwt: {{issuer: "{issuer}", audience: planner, jwks_file: issuer.json, users: true}}
+    targets: {{min_trust: 50, require_proof: true, pass_user: ["{hotels}"]}}
+""",
+    "hotels": """\
+    callers: {{min_trust: 50}}
+    users: {{vouched_by: ["{planner}"]}}
+    targets: {{min_trust: 50, require_proof: true, pass_user: ["{payments}"]}}
     default_skill: search
     skills:
-      search: {}
+      search: {{}}
+      pay: {{}}
       book:
-        delegation: {scope: hotel-booking, price: 25.00 USD, reason: Booking needs your approval}
-"""
+        delegation: {{scope: hotel-booking, price: 25.00 USD, reason: Booking needs your approval}}
+""",
+    "payments": """\
+    callers: {{min_trust: 50}}
+    users: {{vouched_by: ["{planner}"], required: true}}
+    targets: {{min_trust: 50, require_proof: true}}
+""",
+}
 
 
 class DemoError(Exception):
@@ -49,6 +66,7 @@ class Stage:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.identities: dict[str, Identity] = {}
+        self.issuer = Issuer()
         free = iter(_free_addresses(4 * len(AGENTS)))
         self._addresses = {
             name: {role: next(free) for role in ("agent", "inbound", "outbound", "admin")} for name in AGENTS
@@ -58,13 +76,18 @@ class Stage:
     def url(self, name: str, role: str) -> str:
         return f"http://{self._addresses[name][role]}"
 
+    def peer_url(self, name: str, peer: str) -> str:
+        """Returns where an agent reaches a peer through its own proxy."""
+        return f"{self.url(name, 'outbound')}/did/{self.identities[peer].did}/"
+
     def config(self, name: str) -> Path:
         return self.folder / f"{name}.yaml"
 
     async def start(self, session: aiohttp.ClientSession) -> None:
         self._write_files()
-        for name in AGENTS:
-            self._spawn(f"{name}-agent", "a2a_proxy.demo.agent", self._addresses[name]["agent"])
+        for name, peer in zip_longest(AGENTS, AGENTS[1:]):
+            next_url = self.peer_url(name, peer) if peer else ""
+            self._spawn(f"{name}-agent", "a2a_proxy.demo.agent", self._addresses[name]["agent"], next_url)
             self._spawn(f"{name}-proxy", "a2a_proxy", "serve", "-c", str(self.config(name)))
         try:
             async with asyncio.timeout(START_SECONDS):
@@ -89,9 +112,12 @@ class Stage:
             registry += f"  - did: {identity.did}\n    name: {name}\n    trust_score: {score}\n"
             if name in AGENTS:
                 registry += f"    url: {self.url(name, 'inbound')}\n    capabilities: [{name}]\n"
-                config = _CONFIG.format(name=name, **self._addresses[name])
-                self.config(name).write_text(config + (_SKILLS if name == "hotels" else ""))
         (self.folder / "registry.yaml").write_text(registry)
+        (self.folder / "issuer.json").write_text(self.issuer.jwks())
+        dids = {name: self.identities[name].did for name in AGENTS}
+        for name in AGENTS:
+            config = _CONFIG.format(name=name, **self._addresses[name])
+            self.config(name).write_text(config + _POLICIES[name].format(issuer=self.issuer.url, **dids))
 
     def _spawn(self, name: str, *module: str) -> None:
         """In a session of its own, so that Ctrl-C reaches only the demo, which then stops it."""

@@ -1,16 +1,19 @@
 """The demo's calls. Each line shows what really came back, and an unexpected one ends the demo."""
 
+import asyncio
 import json
 import secrets
 import subprocess
 import sys
+import textwrap
 import time
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import aiohttp
 import typer
 
-from a2a_proxy.crypto import delegation, proof
+from a2a_proxy.crypto import chain, delegation, proof
 from a2a_proxy.crypto.encoding import b64, digest
 from a2a_proxy.crypto.keys import Identity
 from a2a_proxy.demo.stage import AGENTS, DemoError, Stage
@@ -30,6 +33,11 @@ class Story:
         self._steps = 0
 
     async def tell(self) -> None:
+        await self._between_agents()
+        await self._for_a_user()
+        await self._audit()
+
+    async def _between_agents(self) -> None:
         who = self._stage.identities
 
         self._step("planner calls hotels. Neither has a key or a line of security code.")
@@ -71,22 +79,62 @@ class Story:
         body = _request("GetTask", {"id": first.body["result"]["task"]["id"]})
         self._show(await self._direct(body, self._signed(who["rival"], body)), "TASK_NOT_FOUND")
 
-        self._step("Both sides kept receipts. An auditor verifies the exports offline.")
-        for name in AGENTS:
-            self._verify_receipts(name)
+    async def _for_a_user(self) -> None:
+        self._step(
+            "Ann has no wallet, only her company's OpenID Connect token. She asks planner to pay for a room.",
+            "planner asks hotels, and hotels asks payments. Her token is not passed on, yet payments knows:",
+        )
+        paid = await self._as_user("ann", _message("Pay for the room.", "pay"))
+        self._show(paid, None)
+        if self._stage.issuer.name_of("ann") not in json.dumps(paid.body):
+            raise DemoError("The demo expected payments to name Ann.")
+
+        self._step("Bob signs in too, and asks for Ann's task.")
+        body = _request("GetTask", {"id": paid.body["result"]["task"]["id"]})
+        self._show(await self._as_user("bob", body), "TASK_NOT_FOUND")
+
+        self._step("hotels wants Bob to pay, and makes up planner's word that it works for him.")
+        body = _message("Pay for the suite.", "pay")
+        forged = self._forged_chain("bob", body)
+        self._show(await self._post(self._stage.url("payments", "inbound"), body, forged), "USER_INVALID")
+
+    async def _audit(self) -> None:
+        self._step("Each side kept receipts. An auditor verifies the exports offline.")
+        verdicts = await asyncio.gather(*(asyncio.to_thread(self._verify_receipts, name) for name in AGENTS))
+        for name, verdict in zip(AGENTS, verdicts, strict=True):
+            self._line("verified", "green", f"{name}: {verdict}")
+
+        self._step(
+            "The same exports prove what was done for Ann, and through whom: `a2a-proxy receipts trace`."
+        )
+        exports = [str(self._export(name)) for name in AGENTS]
+        tree = _command("receipts", "trace", "--user", self._stage.issuer.name_of("ann"), *exports)
+        typer.echo(textwrap.indent(self._with_names(tree.rstrip()), "   "))
 
     async def _through_proxy(
         self, name: str, peer: str, body: bytes, headers: dict[str, str] | None = None
     ) -> Response:
-        url = f"{self._stage.url(name, 'outbound')}/did/{self._stage.identities[peer].did}/"
-        return await self._post(url, body, headers or {})
+        return await self._post(self._stage.peer_url(name, peer), body, headers or {})
+
+    async def _as_user(self, user: str, body: bytes) -> Response:
+        token = {"Authorization": f"Bearer {self._stage.issuer.token(user, 'planner')}"}
+        return await self._post(self._stage.url("planner", "inbound"), body, token)
 
     async def _direct(self, body: bytes, token: str) -> Response:
         return await self._post(self._stage.url("hotels", "inbound"), body, {"Trust-Proof": token})
 
     def _signed(self, signer: Identity, body: bytes) -> str:
-        covered = proof.Covered(target="", ver="1.0", ext="", body=digest(body))
-        return proof.sign_call(signer, self._stage.identities["hotels"].did, covered, time.time())
+        return proof.sign_call(signer, self._stage.identities["hotels"].did, _covered(body), time.time())
+
+    def _forged_chain(self, user: str, body: bytes) -> dict[str, str]:
+        """Returns the headers of a call by hotels, which has signed planner's link with its own key."""
+        planner, hotels, payments = (self._stage.identities[name] for name in AGENTS)
+        forger, name = Identity(planner.did, hotels.key), self._stage.issuer.name_of(user)
+        now, txn = time.time(), proof.new_txn()
+        links = chain.start(forger, hotels.did, name, txn=txn, expires=now + 60, now=now)
+        links = chain.extend(links, hotels, payments.did, now=now)
+        token = proof.sign_call(hotels, payments.did, _covered(body), now, txn=txn, chain=links.hash)
+        return {"Trust-Chain": links.text, "Trust-Proof": token}
 
     async def _post(self, url: str, body: bytes, headers: dict[str, str]) -> Response:
         headers = {"Content-Type": "application/json", "A2A-Version": "1.0", **headers}
@@ -94,15 +142,19 @@ class Story:
             info = json.loads(reply.headers.get("Trust-Info", "{}"))
             return Response(reply.headers.get("Trust-Refusal"), info, await reply.json())
 
-    def _verify_receipts(self, name: str) -> None:
-        export = self._stage.folder / f"{name}.receipts.jsonl"
+    def _export(self, name: str) -> Path:
+        return self._stage.folder / f"{name}.receipts.jsonl"
+
+    def _verify_receipts(self, name: str) -> str:
+        export = self._export(name)
         export.write_text(_command("receipts", "export", "-c", str(self._stage.config(name))))
         verdict = _command("receipts", "verify", str(export), "--signer", self._stage.identities[name].did)
-        self._line("verified", "green", f"{name}: {verdict.splitlines()[0]}")
+        return verdict.splitlines()[0]
 
-    def _step(self, text: str) -> None:
+    def _step(self, *lines: str) -> None:
         self._steps += 1
-        typer.secho(f"\n{self._steps}. {text}", bold=True)
+        number = f"{self._steps}. "
+        typer.secho(f"\n{number}" + f"\n{' ' * len(number)}".join(lines), bold=True)
 
     def _show(self, answer: Response, expected: str | None) -> None:
         if answer.refusal != expected:
@@ -120,9 +172,16 @@ class Story:
             self._line("refused", "red", answer.body["error"]["message"].partition(";")[0])
 
     def _line(self, verdict: str, colour: str, text: str) -> None:
+        typer.echo(f"   {typer.style(f'{verdict:8}', fg=colour)}  {self._with_names(text)}")
+
+    def _with_names(self, text: str) -> str:
         for name, identity in self._stage.identities.items():
             text = text.replace(identity.did, f"<DID of {name}>")
-        typer.echo(f"   {typer.style(f'{verdict:8}', fg=colour)}  {text}")
+        return text
+
+
+def _covered(body: bytes) -> proof.Covered:
+    return proof.Covered(target="", ver="1.0", ext="", body=digest(body))
 
 
 def _request(method: str, params: dict[str, Any]) -> bytes:
