@@ -36,8 +36,8 @@ _NOTHING: Any = object()
 _PLAIN_KEY = re.compile(r"[\w-]+", re.ASCII)
 
 
-class Dialect(NamedTuple):
-    """How some forms differ from the model, by the name of a shape.
+class Steps(NamedTuple):
+    """How a dialect differs from the model, by the name of a shape.
 
     A reader gets an object as it came, and does not change it. A writer gets one of the model's, whose
     members are written already, and may change it.
@@ -55,7 +55,7 @@ class Loss(NamedTuple):
 
 class Crossing:
     def __init__(
-        self, source: Form, target: Form, reading: Dialect, writing: Dialect, task: str, *, is_answer: bool
+        self, source: Form, target: Form, reading: Steps, writing: Steps, task: str, *, is_answer: bool
     ) -> None:
         self.source = source
         self.target = target

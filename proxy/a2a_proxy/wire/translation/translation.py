@@ -12,7 +12,7 @@ from a2a_proxy.wire.refusal import METHOD_NOT_FOUND, malformed, quoted
 from a2a_proxy.wire.traffic import Binding, Event, Replayed, Reply, Request
 from a2a_proxy.wire.translation import cards, dialects, headers, model, parameters, results
 from a2a_proxy.wire.translation.bindings import WRAPPINGS
-from a2a_proxy.wire.translation.bindings.base import Side
+from a2a_proxy.wire.translation.bindings.base import Party
 from a2a_proxy.wire.translation.crossing import Crossing
 from a2a_proxy.wire.translation.failure import Failure
 from a2a_proxy.wire.translation.forms import Form, can_carry
@@ -60,7 +60,7 @@ class Translation:
         """Converts a whole reply, and takes its body. Raises INVALID_AGENT_RESPONSE."""
         codec, wrapping = CODECS[self.agent.binding], WRAPPINGS[self.agent.binding]
         if codec.failed(reply.status):
-            return self._failed(reply, wrapping.read_failure(self._agents_side, reply))
+            return self._failed(reply, wrapping.read_failure(self._agent_party, reply))
         if not codec.succeeded(reply.status):
             raise answers.invalid(f"it answered {reply.status}, and a translated call cannot be redirected")
         if (
@@ -70,7 +70,7 @@ class Translation:
         ):
             return reply  # A notification needs no answer.
         crossing = self._crossing_back()
-        result = wrapping.read_answer(self._agents_side, reply.take_body(), crossing)
+        result = wrapping.read_answer(self._agent_party, reply.take_body(), crossing)
         if isinstance(result, Failure):
             return self._failed(reply, result)
         if self._operation.gives == "card":
@@ -99,7 +99,7 @@ class Translation:
         if self.agent.is_grpc or not first.data or not (b'"error"' in first.data or b'"code"' in first.data):
             return None
         found = WRAPPINGS[self.agent.binding].read_answer(
-            self._agents_side, first.data, self._crossing_back()
+            self._agent_party, first.data, self._crossing_back()
         )
         return self._failed(reply, found) if isinstance(found, Failure) else None
 
@@ -111,7 +111,7 @@ class Translation:
         if self._failure and self.caller.is_grpc:
             return []
         crossing = self._crossing_back()
-        result = WRAPPINGS[self.agent.binding].read_answer(self._agents_side, event.data, crossing)
+        result = WRAPPINGS[self.agent.binding].read_answer(self._agent_party, event.data, crossing)
         if isinstance(result, Failure):
             self._failure = result
             return self._error_events(result, event)
@@ -122,7 +122,7 @@ class Translation:
         """Returns the last events of a stream, and its gRPC status and trailers."""
         events = []
         if self.agent.is_grpc and ending.status:
-            self._failure = WRAPPINGS[Binding.GRPC].read_failure(self._agents_side, ending)
+            self._failure = WRAPPINGS[Binding.GRPC].read_failure(self._agent_party, ending)
             events = self._error_events(self._failure)
         if not self.caller.is_grpc:
             return events, Reply(0, trust=ending.trust)
@@ -157,12 +157,12 @@ class Translation:
         return sent
 
     @property
-    def _agents_side(self) -> Side:
-        return Side(self._operation, self.agent.version)
+    def _agent_party(self) -> Party:
+        return Party(self._operation, self.agent.version)
 
     @property
-    def _callers_side(self) -> Side:
-        return Side(self._operation, self.caller.version, self._rpc_id)
+    def _caller_party(self) -> Party:
+        return Party(self._operation, self.caller.version, self._rpc_id)
 
     def _crossing(self, source: Form, target: Form, is_answer: bool) -> Crossing:
         return Crossing(
@@ -173,7 +173,7 @@ class Translation:
         return self._crossing(self.agent, self.caller, is_answer=True)
 
     def _written(self, result: Any, crossing: Crossing) -> bytes:
-        return WRAPPINGS[self.caller.binding].write_answer(self._callers_side, result, crossing)
+        return WRAPPINGS[self.caller.binding].write_answer(self._caller_party, result, crossing)
 
     def _head(self, reply: Reply, status: int) -> Reply:
         head, trailers = headers.of_reply(reply, self.agent, self.caller)
@@ -192,7 +192,7 @@ class Translation:
     def _failed(self, reply: Reply, failure: Failure) -> Reply:
         if failure.is_foreign and not self.caller.is_grpc:
             return reply
-        written = WRAPPINGS[self.caller.binding].write_failure(self._callers_side, failure)
+        written = WRAPPINGS[self.caller.binding].write_failure(self._caller_party, failure)
         if self.caller.binding is self.agent.binding is Binding.JSONRPC:
             written.status = reply.status
         if written.status == 200:
@@ -207,7 +207,7 @@ class Translation:
             return []  # The stream's final status says it.
         wrapping = WRAPPINGS[self.caller.binding]
         return [
-            wrapping.event(wrapping.write_failure(self._callers_side, failure).body, source, is_error=True)
+            wrapping.event(wrapping.write_failure(self._caller_party, failure).body, source, is_error=True)
         ]
 
 

@@ -29,7 +29,7 @@ class Wrapped(NamedTuple):
     body: bytes
 
 
-class Side(NamedTuple):
+class Party(NamedTuple):
     """What an answer's wrapping depends on."""
 
     operation: Operation
@@ -47,18 +47,18 @@ class Wrapping(ABC):
     def write_request(self, operation: Operation, parcel: Parcel, crossing: Crossing) -> Wrapped: ...
 
     @abstractmethod
-    def read_answer(self, side: Side, data: bytes, crossing: Crossing) -> Any:
+    def read_answer(self, party: Party, data: bytes, crossing: Crossing) -> Any:
         """Returns the result in a success or an event, or else the Failure."""
 
     @abstractmethod
-    def read_failure(self, side: Side, reply: Reply) -> Failure:
+    def read_failure(self, party: Party, reply: Reply) -> Failure:
         """Reads a reply whose status is that of an error."""
 
     @abstractmethod
-    def write_answer(self, side: Side, result: Any, crossing: Crossing) -> bytes: ...
+    def write_answer(self, party: Party, result: Any, crossing: Crossing) -> bytes: ...
 
     @abstractmethod
-    def write_failure(self, side: Side, failure: Failure) -> Reply: ...
+    def write_failure(self, party: Party, failure: Failure) -> Reply: ...
 
     @abstractmethod
     def event(self, data: bytes, source: Event | None = None, *, is_error: bool = False) -> Event:

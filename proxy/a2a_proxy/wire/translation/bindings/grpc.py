@@ -12,7 +12,7 @@ from a2a_proxy.wire.refusal import Refusal
 from a2a_proxy.wire.traffic import Event, Reply
 from a2a_proxy.wire.translation import doubles, failure
 from a2a_proxy.wire.translation.bindings import grpc_details
-from a2a_proxy.wire.translation.bindings.base import Parcel, Side, Wrapped, Wrapping
+from a2a_proxy.wire.translation.bindings.base import Parcel, Party, Wrapped, Wrapping
 from a2a_proxy.wire.translation.crossing import MAX_GRPC_VALUES, Crossing, Path
 from a2a_proxy.wire.translation.failure import Failure
 from a2a_proxy.wire.translation.model import Members
@@ -30,22 +30,22 @@ class GrpcWrapping(Wrapping):
         method = _method(operation, crossing.target.version)
         return Wrapped("POST", method, "", _written(protobuf.types()[method][0], parcel.params, crossing))
 
-    def read_answer(self, side: Side, data: bytes, crossing: Crossing) -> Any:
-        return _read(protobuf.types()[_method(side.operation, side.version)][1], data, crossing)
+    def read_answer(self, party: Party, data: bytes, crossing: Crossing) -> Any:
+        return _read(protobuf.types()[_method(party.operation, party.version)][1], data, crossing)
 
-    def read_failure(self, side: Side, reply: Reply) -> Failure:
+    def read_failure(self, party: Party, reply: Reply) -> Failure:
         packed = dict(reply.trailers).get(STATUS_DETAILS)
         details = grpc_details.read(packed) if isinstance(packed, bytes) else []
-        return failure.of_status(status.of_grpc(reply.status), reply.phrase or "", details, side.operation)
+        return failure.of_status(status.of_grpc(reply.status), reply.phrase or "", details, party.operation)
 
-    def write_answer(self, side: Side, result: Any, crossing: Crossing) -> bytes:
-        return _written(protobuf.types()[_method(side.operation, side.version)][1], result, crossing)
+    def write_answer(self, party: Party, result: Any, crossing: Crossing) -> bytes:
+        return _written(protobuf.types()[_method(party.operation, party.version)][1], result, crossing)
 
-    def write_failure(self, side: Side, failure: Failure) -> Reply:
+    def write_failure(self, party: Party, failure: Failure) -> Reply:
         message = doubles.as_unicode(failure.message[: MAX_MESSAGE + 1])
         if len(encoded := message.encode()) > MAX_MESSAGE:
             message = encoded[:MAX_MESSAGE].decode(errors="ignore") + "..."
-        if side.version == V03 and not failure.refusal and (known := status.A2A_ERRORS.get(failure.code)):
+        if party.version == V03 and not failure.refusal and (known := status.A2A_ERRORS.get(failure.code)):
             message = f"{known.name}: {message}"
         code = failure.status.grpc
         packed = grpc_details.write(code, message, failure.all_details())

@@ -9,7 +9,7 @@ from a2a_proxy.wire.refusal import INVALID_AGENT_RESPONSE, REFUSED, Reason
 from a2a_proxy.wire.traffic import Binding, Reply, json_reply
 from a2a_proxy.wire.translation import exact_json
 from a2a_proxy.wire.translation.bindings import over_http
-from a2a_proxy.wire.translation.bindings.base import Parcel, Side, Wrapped
+from a2a_proxy.wire.translation.bindings.base import Parcel, Party, Wrapped
 from a2a_proxy.wire.translation.crossing import Crossing
 from a2a_proxy.wire.translation.failure import Failure
 
@@ -38,21 +38,21 @@ class JsonRpcWrapping(over_http.OverHttpWrapping):
             call["params"] = parcel.params
         return Wrapped("POST", "", parcel.query, exact_json.write(call))
 
-    def read_answer(self, side: Side, data: bytes, crossing: Crossing) -> Any:
+    def read_answer(self, party: Party, data: bytes, crossing: Crossing) -> Any:
         document = over_http.parsed_answer(data)
         if not isinstance(document, dict) or _OF_A_RESPONSE.isdisjoint(document):
             raise answers.invalid("its answer is not a JSON-RPC response")
         if (error := document.get("error")) and document.get("result") is None:
-            found = over_http.failure_in(document, side, 200)
+            found = over_http.failure_in(document, party, 200)
             return found or Failure(REFUSED, status.of_http(500), "The agent failed", data=error)
         for key in document.keys() - _OF_A_RESPONSE:
             crossing.lose((None, key), document[key])
         return document.get("result")
 
-    def write_answer(self, side: Side, result: Any, crossing: Crossing) -> bytes:
-        return exact_json.write({"jsonrpc": "2.0", "id": side.rpc_id, "result": result})
+    def write_answer(self, party: Party, result: Any, crossing: Crossing) -> bytes:
+        return exact_json.write({"jsonrpc": "2.0", "id": party.rpc_id, "result": result})
 
-    def write_failure(self, side: Side, failure: Failure) -> Reply:
+    def write_failure(self, party: Party, failure: Failure) -> Reply:
         """An error of A2A comes under HTTP 200, as agents give it, and any other under its own status."""
         error = {"code": failure.code, "message": failure.message}
         if (data := failure.details or failure.data) is not None:
@@ -62,4 +62,4 @@ class JsonRpcWrapping(over_http.OverHttpWrapping):
             http = Reason.INVALID_AGENT_RESPONSE.status
         elif failure.code != REFUSED and http not in (401, 403, 429, 503):
             http = 200
-        return json_reply(exact_json.write({"jsonrpc": "2.0", "id": side.rpc_id, "error": error}), http)
+        return json_reply(exact_json.write({"jsonrpc": "2.0", "id": party.rpc_id, "error": error}), http)

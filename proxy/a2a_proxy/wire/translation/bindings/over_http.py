@@ -10,7 +10,7 @@ from a2a_proxy.wire.operations import V03
 from a2a_proxy.wire.refusal import REFUSED, Refusal
 from a2a_proxy.wire.traffic import Event, Reply
 from a2a_proxy.wire.translation import exact_json, failure
-from a2a_proxy.wire.translation.bindings.base import Side, Wrapping
+from a2a_proxy.wire.translation.bindings.base import Party, Wrapping
 from a2a_proxy.wire.translation.failure import Failure
 from a2a_proxy.wire.translation.model import Members
 
@@ -26,9 +26,9 @@ _LINE_BREAKS = {char.encode(): b"\\u%04x" % ord(char) for char in "\x85\u2028\u2
 class OverHttpWrapping(Wrapping):
     error_line = b""
 
-    def read_failure(self, side: Side, reply: Reply) -> Failure:
+    def read_failure(self, party: Party, reply: Reply) -> Failure:
         with suppress(Refusal):
-            if found := failure_in(parsed_answer(reply.body), side, reply.status):
+            if found := failure_in(parsed_answer(reply.body), party, reply.status):
                 return found
         phrase = reply.phrase or next((each.phrase for each in HTTPStatus if each == reply.status), "")
         page = " ".join(reply.body[:MAX_PAGE].decode(errors="replace").split())
@@ -58,7 +58,7 @@ def parsed_answer(data: bytes) -> Any:
         ) from None
 
 
-def failure_in(document: Any, side: Side, http: int) -> Failure | None:
+def failure_in(document: Any, party: Party, http: int) -> Failure | None:
     """Reads an error in any of the shapes that the SDKs give it on either binding."""
     if not isinstance(document, dict):
         return None
@@ -67,12 +67,12 @@ def failure_in(document: Any, side: Side, http: int) -> Failure | None:
     message = message if isinstance(message, str) else ""
     if error is not document and "jsonrpc" not in document and (named := _status_in(error, http)):
         details = error["details"] if isinstance(error.get("details"), list) else []
-        return failure.of_status(named, message, [d for d in details if isinstance(d, dict)], side.operation)
+        return failure.of_status(named, message, [d for d in details if isinstance(d, dict)], party.operation)
     if type(code) is int and (code < 0 or error is not document):
         return failure.of_code(code, message, error.get("data"), http)
-    if side.version == V03 and document.keys() == {"message"} and http >= 400:  # as a2a-sdk 0.3 has it
+    if party.version == V03 and document.keys() == {"message"} and http >= 400:  # as a2a-sdk 0.3 has it
         by_http = {415: -32005, 422: -32602}
-        code = by_http.get(http) or failure.likely_code(status.of_http(http).name, side.operation)
+        code = by_http.get(http) or failure.likely_code(status.of_http(http).name, party.operation)
         return failure.of_code(code or REFUSED, message, None, http)
     return None
 

@@ -12,7 +12,7 @@ from a2a_proxy.wire.refusal import REFUSED, Refusal, malformed, quoted
 from a2a_proxy.wire.traffic import Reply, json_reply
 from a2a_proxy.wire.translation import exact_json
 from a2a_proxy.wire.translation.bindings import over_http
-from a2a_proxy.wire.translation.bindings.base import Parcel, Side, Wrapped
+from a2a_proxy.wire.translation.bindings.base import Parcel, Party, Wrapped
 from a2a_proxy.wire.translation.crossing import Crossing
 from a2a_proxy.wire.translation.dialects import reading
 from a2a_proxy.wire.translation.failure import Failure
@@ -62,25 +62,25 @@ class RestWrapping(over_http.OverHttpWrapping):
             raise malformed("a query cannot carry a lone surrogate; send Unicode text") from None
         return Wrapped(method, path, "&".join(filter(None, (written, parcel.query))), b"")
 
-    def read_answer(self, side: Side, data: bytes, crossing: Crossing) -> Any:
-        if side.operation.name == "DeleteTaskPushNotificationConfig":
+    def read_answer(self, party: Party, data: bytes, crossing: Crossing) -> Any:
+        if party.operation.name == "DeleteTaskPushNotificationConfig":
             return None  # Its status says all, whatever the body is.
         document = over_http.parsed_answer(data)
         may_be_error = isinstance(document, dict) and document.keys() <= _OF_AN_ERROR
         if may_be_error and (document.get("error") or "code" in document):
-            found = over_http.failure_in(document, side, 200)
+            found = over_http.failure_in(document, party, 200)
             return found or Failure(REFUSED, status.of_http(500), "The agent failed", data=document)
         return document
 
-    def write_answer(self, side: Side, result: Any, crossing: Crossing) -> bytes:
+    def write_answer(self, party: Party, result: Any, crossing: Crossing) -> bytes:
         return exact_json.write(result)
 
-    def write_failure(self, side: Side, failure: Failure) -> Reply:
+    def write_failure(self, party: Party, failure: Failure) -> Reply:
         http, _, name = failure.status
         error = {"code": http, "status": name, "message": failure.message, "details": failure.all_details()}
         body: Members = {"error": error}
         if (
-            side.version == V03
+            party.version == V03
         ):  # JavaScript's clients read the code and the data here, and Python's the type.
             body |= {"code": failure.code, "message": failure.message}
             if failure.data is not None:

@@ -2,12 +2,12 @@
 
 from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.traffic import Binding
-from a2a_proxy.wire.translation.crossing import Dialect
+from a2a_proxy.wire.translation.crossing import Steps
 from a2a_proxy.wire.translation.dialects import v03_jsonrpc, v03_protobuf, v10
 from a2a_proxy.wire.translation.forms import Form
 
 
-def of(form: Form) -> Dialect:
+def of(form: Form) -> Steps:
     if form.version == V10:
-        return v10.DIALECT
-    return v03_jsonrpc.DIALECT if form.binding is Binding.JSONRPC else v03_protobuf.DIALECT
+        return v10.STEPS
+    return v03_jsonrpc.STEPS if form.binding is Binding.JSONRPC else v03_protobuf.DIALECT

@@ -3,7 +3,7 @@
 from typing import Any
 
 from a2a_proxy.wire.translation import model
-from a2a_proxy.wire.translation.crossing import KINDS, Crossing, Dialect, Path, Step
+from a2a_proxy.wire.translation.crossing import KINDS, Crossing, Path, Step, Steps
 from a2a_proxy.wire.translation.dialects import reading, v03, v10
 from a2a_proxy.wire.translation.model import Members
 
@@ -67,7 +67,7 @@ def _hooks(crossing: Crossing, members: Members, path: Path) -> Members:
     return members
 
 
-DIALECT = Dialect(
+STEPS = Steps(
     readers=reading.SHARED
     | {"Part": reading.part_of_03, "SendMessageConfiguration": reading.configuration_of_03},
     writers={

@@ -9,7 +9,7 @@ from binascii import a2b_base64
 from contextlib import suppress
 
 from a2a_proxy.wire.translation import model, scalars
-from a2a_proxy.wire.translation.crossing import Crossing, Dialect, Path
+from a2a_proxy.wire.translation.crossing import Crossing, Path, Steps
 from a2a_proxy.wire.translation.dialects import reading, v03, v10
 from a2a_proxy.wire.translation.model import Members
 
@@ -99,7 +99,7 @@ def _hooks_request(crossing: Crossing, members: Members, path: Path) -> Members:
     return {"parent": _task_name(crossing, members.pop("taskId"), (path, "taskId")), **members}
 
 
-DIALECT = Dialect(
+STEPS = Steps(
     readers=reading.SHARED | {"Part": _read_part, "SendMessageConfiguration": _read_configuration},
     writers={
         "Part": _part,

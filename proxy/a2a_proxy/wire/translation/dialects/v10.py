@@ -1,6 +1,6 @@
 """A2A 1.0, which is the model but for the few fields of 0.3 that the model has besides."""
 
-from a2a_proxy.wire.translation.crossing import Crossing, Dialect, Path
+from a2a_proxy.wire.translation.crossing import Crossing, Path, Steps
 from a2a_proxy.wire.translation.dialects import reading
 from a2a_proxy.wire.translation.model import Members
 
@@ -23,7 +23,7 @@ def tasks(crossing: Crossing, members: Members, path: Path) -> Members:
     return {"nextPageToken": "", "pageSize": count, "totalSize": count} | members
 
 
-DIALECT = Dialect(
+STEPS = Steps(
     readers=reading.SHARED,
     writers={
         "TaskStatusUpdateEvent": _status_update,
