@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from a2a_proxy.pipeline.proofs import ResponseProofs
+from a2a_proxy.pipeline.translation import Translator
 from a2a_proxy.store.base import Step
 from a2a_proxy.wire.outcome import Outcome
 from a2a_proxy.wire.traffic import Reply
@@ -20,3 +21,4 @@ class Answer(NamedTuple):
     hooks: tuple[OutcomeHook, ...] = ()
     peer_refusal: str = ""  # the reason, if the peer's proxy refused the call
     undelivered: bool = False  # The peer's proxy signed that its agent never got the call.
+    translator: Translator | None = None  # The reply is still in the peer's form, which its proofs cover.

@@ -117,19 +117,33 @@ class Context:
         signed copy of its request, and for the transport's.
         """
         self.record.admitted()
-        self.runtime, call = self.runtime.for_admitted_calls, self.call
-        if call.message and len(call.request.body) > TINY_BODY:
-            fields.keep_only_names(call, call.message, (envelope.KEY, delegation.KEY))
-            self.permit.memory.set_reserved(2 * len(call.request.body))
+        self.runtime, sent = self.runtime.for_admitted_calls, self.sent
+        if sent.message and self.request_size > TINY_BODY:
+            self.forget_parsed(sent)
+            self.permit.memory.set_reserved(2 * len(sent.request.body))
             self.permit.memory.set_request(self.request_size)
+
+    @staticmethod
+    def forget_parsed(call: Call) -> None:
+        if call.message:
+            fields.keep_only_names(call, call.message, (envelope.KEY, delegation.KEY))
+
+    async def parsed(self) -> Call:
+        """Returns the call with its message's parts, which a failover may have to read again."""
+        call, limits = self.call, self.runtime.config.limits
+        if not call.message or call.message.parts is not None:
+            return call
+        again = Call(call.request, call.binding, call.version)
+        await offload(len(call.request.body), decode.decode, again, limits.depth, limits.values)
+        return again
 
     def drop_request(self) -> None:
         """Frees the request's body, once it will not be sent again."""
-        call = self.call
-        call.request.body, call.params = b"", {}
-        if message := call.message:
-            message.parts, message.metadata = None, {}
-        self.permit.memory.set_request(call.id_size)
+        for call in filter(None, (self.call, self.translated)):
+            call.request.body, call.params = b"", {}
+            if message := call.message:
+                message.parts, message.metadata = None, {}
+        self.permit.memory.set_request(self.call.id_size)
         self.permit.memory.set_reserved(0)
 
 

@@ -1,6 +1,6 @@
 """The dispatch phase: the one loop that sends a call.
 
-Only this sets a tenant, attaches or withholds credentials, tries again, fails over and refunds.
+Only this translates, sets a tenant, attaches or withholds credentials, tries again, fails over and refunds.
 """
 
 import asyncio
@@ -9,11 +9,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from a2a_proxy.pipeline import audit, redirects
+from a2a_proxy.pipeline import audit, redirects, translation
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.routing import credentials
 from a2a_proxy.pipeline.routing.route import RewriteCard, Route, Upstream
+from a2a_proxy.pipeline.translation import Translator
 from a2a_proxy.policy import targets
 from a2a_proxy.policy.facts import User
 from a2a_proxy.store.base import Refund, Spend
@@ -68,11 +69,8 @@ async def dispatch(
     if call.message and not call.streams:  # Only the answer will name the task that this message starts.
         flight.linger = ctx.runtime.config.limits.linger
     try:
-        await sender.prepare_form(ctx.sent)
-        if route.targets and (refusal := targets.verifiable(route.targets, sender.signs)):
-            raise refusal
         await sender.prepare()
-        ctx.admit()
+        translator = await _give_form(ctx, route, attempt)
         while True:
             upstream = attempt.upstream
             ctx.record.begin_attempt(ctx.call, upstream.peer and upstream.peer.status)
@@ -91,28 +89,65 @@ async def dispatch(
                     break
                 await attempt.sender.discard(answer)
             attempt = following
+            if _needs_another_form(ctx, attempt.upstream):
+                translator = await _give_form(ctx, route, attempt)
     except (Refusal, asyncio.CancelledError):
         if sender.charge and not flight.is_sent:
             await refund(ctx, sender.charge)
         raise
     reply = answer.reply
-    if redirects.relocate(ctx, route, upstream, reply):
+    if is_repeated := redirects.relocate(ctx, route, upstream, reply):
         await attempt.sender.redirected()
         # The client pays when it repeats the call. A peer's word that it has not acted is not enough.
         if sender.charge and not upstream.peer:
             await refund(ctx, sender.charge)
-    if call.operation.gives == "card":
-        await _rewrite_extended_card(ctx, reply, upstream, rewrite)
+    if call.operation.gives == "card" and (card := _extended_card(ctx.sent, reply)) is not None:
+        card = await rewrite(upstream.card, card)  # A client that followed its URLs would bypass the proxy.
+        reply = translator.card(reply, card) if translator else answers.with_result(call, reply, card)
+        answer = answer._replace(reply=reply)
+    elif translator and not is_repeated:
+        answer = await _translated(ctx, answer, translator)
     if hook := route.affinity(upstream):
-        return answer._replace(hooks=(*answer.hooks, hook))
+        answer = answer._replace(hooks=(*answer.hooks, hook))
+    if hook := route.hint(upstream, reply):
+        answer = answer._replace(hooks=(*answer.hooks, hook))
     return answer
+
+
+def _needs_another_form(ctx: Context, upstream: Upstream) -> bool:
+    return ctx.sent.form != (upstream.interface if upstream.is_translated else ctx.call).form
+
+
+async def _give_form(ctx: Context, route: Route, attempt: Attempt) -> Translator | None:
+    """Makes `ctx.sent` the call as this upstream takes it, and admits it. Raises Refusal."""
+    upstream, sender, ctx.translated = attempt.upstream, attempt.sender, None
+    translator = await translation.translate(ctx, upstream.interface) if upstream.is_translated else None
+    ctx.record.takes_form(ctx.call, ctx.sent)
+    if ctx.flight.spans:
+        ctx.flight.spans.sent = ctx.sent
+    await sender.prepare_form(ctx.translated or await ctx.parsed())
+    if route.targets and (refusal := targets.verifiable(route.targets, sender.signs)):
+        raise refusal
+    ctx.admit()
+    return translator
+
+
+async def _translated(ctx: Context, answer: Answer, translator: Translator) -> Answer:
+    """Inbound, proofs cover what the caller gets. Outbound they cover what came, so `observe` translates."""
+    reply, source = answer.reply, answer.reply.source
+    if ctx.record.side == "inbound":
+        reply = await (translator.stream(reply, source) if source else translator.whole(reply))
+        return answer._replace(reply=reply)
+    if source:
+        ctx.record.peer_status, reply = reply.status, translator.opening(reply, source)
+    return answer._replace(reply=reply, translator=translator)
 
 
 def _addressed(ctx: Context, route: Route, attempt: Attempt, token: str) -> Request:
     """Returns the request with this upstream's tenant, query and credential. The original stays as it is."""
     upstream = attempt.upstream
-    request = ctx.codec.with_tenant(ctx.call, upstream.interface.tenant)
-    if (listed := upstream.interface.query) and ctx.codec.has_url:  # A base URL does not have it.
+    request = ctx.sent_codec.with_tenant(ctx.sent, upstream.interface.tenant)
+    if (listed := upstream.interface.query) and ctx.sent_codec.has_url:  # A base URL does not have it.
         request = replace(request, query=query.with_defaults(request.query, listed))
     if upstream.peer and (route.chooses_peer or attempt.sender.has_bearer_token):
         request = credentials.withheld(request)
@@ -127,7 +162,7 @@ async def _after(ctx: Context, route: Route, attempt: Attempt, token: str, answe
     try:
         if answer.undelivered and answer.peer_refusal == Reason.AGENT_UNREACHABLE:
             return await _failover(ctx, route, attempt, "its proxy signed that it cannot reach the agent")
-        if token and not attempt.renewed_token and answer.reply.status == ctx.codec.unauthenticated:
+        if token and not attempt.renewed_token and answer.reply.status == ctx.sent_codec.unauthenticated:
             with suppress(Refusal):
                 upstream, user = attempt.upstream, attempt.sender.user
                 renewed = await credentials.access_token(ctx.runtime, upstream, user, refused=token)
@@ -153,14 +188,11 @@ async def refund(ctx: Context, charge: Spend) -> None:
         ctx.record.charged = ""
 
 
-async def _rewrite_extended_card(
-    ctx: Context, reply: Reply, upstream: Upstream, rewrite: RewriteCard
-) -> None:
-    """An extended card lists interfaces too, and a client that followed them would bypass the proxy."""
-    if (result := answers.result(ctx.call, reply)) is None:
-        return
+def _extended_card(sent: Call, reply: Reply) -> cards.Card | None:
+    """Returns None for an error."""
+    if (result := answers.result(sent, reply)) is None:
+        return None
     try:
-        card = cards.tidied(result)
+        return cards.tidied(result)
     except ValueError as error:
         raise answers.invalid(f"its extended card cannot be read: {error}") from None
-    answers.with_result(ctx.call, reply, await rewrite(upstream.card, card))

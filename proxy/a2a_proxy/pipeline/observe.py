@@ -7,6 +7,7 @@ from a2a_proxy.pipeline.answer import Answer, OutcomeHook
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.proofs import Release, ResponseProofs, StreamProofs
+from a2a_proxy.pipeline.translation import Translator
 from a2a_proxy.receipts.model import AnswerEvidence, Part
 from a2a_proxy.store.base import Keep, Key, Step
 from a2a_proxy.wire import answers
@@ -17,9 +18,9 @@ _NO_OUTCOME = Outcome()
 
 
 async def observe_answer(ctx: Context, answer: Answer) -> Answer:
-    """Attests a whole reply and stores its receipt. Raises Refusal if it cannot be read or stored.
+    """Attests a whole reply, stores its receipt, and returns it as its caller takes it.
 
-    A stream is observed later, event by event.
+    Raises Refusal if it cannot be read or stored. A stream is observed later, event by event.
     """
     reply = answer.reply
     if answer.peer_refusal:
@@ -28,7 +29,10 @@ async def observe_answer(ctx: Context, answer: Answer) -> Answer:
         return answer
     evidence, steps = await answer.proofs.attest(reply), []
     if not ctx.record.refusal:
-        steps = _steps(ctx, answer.hooks, await offload(len(reply.body), answers.of_reply, ctx.call, reply))
+        call = ctx.sent if answer.translator else ctx.call
+        steps = _steps(ctx, answer.hooks, await offload(len(reply.body), answers.of_reply, call, reply))
+    if answer.translator:
+        answer = Answer(await answer.translator.whole(reply))
     ctx.record.awaits_answer = False
     await audit.store_receipt(ctx, "answer", evidence, steps)
     return answer
@@ -37,7 +41,7 @@ async def observe_answer(ctx: Context, answer: Answer) -> Answer:
 async def observe_stream(ctx: Context, answer: Answer, proofs: ResponseProofs) -> "StreamObserver":
     """Attests a stream's opening, and returns the observer of its events."""
     opening = await proofs.attest(answer.reply)
-    return StreamObserver(ctx, proofs.for_stream(), answer.hooks, opening)
+    return StreamObserver(ctx, proofs.for_stream(), answer.hooks, opening, answer.translator)
 
 
 class StreamObserver:
@@ -46,23 +50,30 @@ class StreamObserver:
     Each method returns the events that may then go to the caller.
     """
 
-    __slots__ = ("_ctx", "_hooks", "_kept", "_last_seen", "_opening", "_proofs")
+    __slots__ = ("_ctx", "_hooks", "_kept", "_last_seen", "_opening", "_proofs", "_translator")
 
     def __init__(
-        self, ctx: Context, proofs: StreamProofs, hooks: Sequence[OutcomeHook], opening: AnswerEvidence
+        self,
+        ctx: Context,
+        proofs: StreamProofs,
+        hooks: Sequence[OutcomeHook],
+        opening: AnswerEvidence,
+        translator: Translator | None = None,
     ) -> None:
         self._ctx = ctx
         self._proofs = proofs
         self._hooks = hooks
         self._opening = opening  # It is emptied when it goes into a receipt.
+        self._translator = translator  # It gets a peer's events once they are released.
         self._kept: Collection[Key] = ()
         self._last_seen: tuple[object, ...] = ()
 
     async def event(self, event: Event) -> list[Event]:
         ctx = self._ctx
         if event.data is None:
-            return await self._release(self._proofs.feed(event, _NO_OUTCOME))
-        outcome = await offload(len(event.data), answers.of_event, ctx.call, event.data)
+            return await self._for_caller(await self._release(self._proofs.feed(event, _NO_OUTCOME)))
+        call = ctx.sent if self._translator else ctx.call
+        outcome = await offload(len(event.data), answers.of_event, call, event.data)
         events, seal = self._proofs.feed(event, outcome)
         ctx.record.awaits_answer = not (outcome.ends_turn or outcome.is_error)
         seen = outcome.tasks, outcome.contexts, outcome.state
@@ -72,16 +83,22 @@ class StreamObserver:
             await self._store("seal" if seal else "open", seal or {}, steps)
         elif steps:
             await audit.store_steps(ctx, steps)
-        return events
+        return await self._for_caller(events) if self._translator else events
 
     async def finish(self, ending: Reply) -> list[Event]:
-        return await self._release(self._proofs.finish(ending))
+        events = await self._for_caller(await self._release(self._proofs.finish(ending)))
+        return events + self._translator.end(ending) if self._translator else events
 
     async def abort(self, errors: list[Event], ending: Reply) -> list[Event]:
         return await self._release(self._proofs.abort(errors, ending))
 
     def caller_left(self) -> None:
         audit.caller_left(self._ctx, "seal", {**self._opening, "events": self._proofs.count})
+
+    async def _for_caller(self, events: list[Event]) -> list[Event]:
+        if not (translator := self._translator):
+            return events
+        return [translated for event in events for translated in await translator.event(event)]
 
     def _new_steps(self, outcome: Outcome) -> list[Step]:
         """Leaves out the keys that were kept for the event before, since most events repeat its ids."""

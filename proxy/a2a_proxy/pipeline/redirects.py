@@ -7,7 +7,8 @@ from yarl import URL
 
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.routing.route import Route, Upstream
-from a2a_proxy.wire import answers, cards, cookies, interfaces, locations, urls
+from a2a_proxy.wire import answers, cards, cookies, cors, interfaces, locations, urls
+from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.refusal import Refusal
 from a2a_proxy.wire.traffic import Reply
 
@@ -19,8 +20,11 @@ def relocate(ctx: Context, route: Route, upstream: Upstream, reply: Reply) -> bo
 
     Raises INVALID_AGENT_RESPONSE for a redirect that no client may be given.
     """
-    if not ctx.codec.has_url:
+    if not ctx.sent_codec.has_url:
         return False
+    if ctx.translated and 300 <= reply.status < 400:
+        _repeat_translated(ctx, route, upstream, reply)
+        return True
     _edit(reply, "Set-Cookie", lambda line: cookies.moved(line, URL(upstream.card.url), URL(route.base_url)))
     if ctx.record.side == "inbound":  # A local agent may well reach its peer's address.
         agent = upstream.interface.upstream
@@ -37,6 +41,33 @@ def relocate(ctx: Context, route: Route, upstream: Upstream, reply: Reply) -> bo
     return reply.status in REPEAT and relocation.stays_on_interface
 
 
+def _repeat_translated(ctx: Context, route: Route, upstream: Upstream, reply: Reply) -> None:
+    """The agent's URL means nothing to this caller. It repeats the call where it was, and that goes there."""
+    interface = upstream.interface
+    target = urls.joined(
+        locations.sent_to(interface, ctx.sent.request.path), reply.headers.get("Location", "")
+    )
+    is_slash = target and locations.is_at_rpc_path(interface, target)
+    if not (
+        target and is_slash and reply.status in REPEAT and target.raw_path != interface.upstream.raw_path
+    ):
+        raise answers.invalid("it redirected a translated call, so its card must give the URL that it serves")
+    _remember(ctx, interface, target)
+    if not ctx.codec.has_url:
+        raise answers.invalid("it redirected the call, which gRPC cannot pass on; a repeat will go there")
+    query = ctx.call.request.query
+    reply.headers = cors.only_cors(reply.headers)
+    reply.headers["Location"], reply.body = route.called_url + (query and f"?{query}"), b""
+
+
+def _remember(ctx: Context, interface: Interface, target: URL) -> None:
+    """A base URL has no slash of its own to keep, so the proxy must know which form the agent wants."""
+    url, redirected = interface.upstream, ctx.runtime.directory.cards.redirected
+    wanted = url.with_path(target.raw_path, encoded=True)
+    redirected.pop(wanted, None)
+    redirected[url] = wanted
+
+
 def _edit(reply: Reply, header: str, edited: Callable[[str], str]) -> None:
     """A header that needs no change keeps its place."""
     if (given := reply.headers.getall(header, None)) and (lines := list(map(edited, given))) != given:
@@ -49,7 +80,7 @@ class _Relocation:
         self._ctx = ctx
         self._route = route
         self._upstream = upstream
-        self._sent_to = locations.sent_to(upstream.interface, ctx.call.request.path)
+        self._sent_to = locations.sent_to(upstream.interface, ctx.sent.request.path)
         listed = cards.interfaces(upstream.card.card)
         self._hosts = interfaces.own_hosts(URL(upstream.card.url), listed)
         self._hosts |= interfaces.own_hosts(self._sent_to, ())
@@ -114,7 +145,7 @@ class _Relocation:
         if (suffix := locations.suffix_at(served, target)) is not None:
             self.stays_on_interface |= is_followed and self._ctx.codec.is_a2a
             if is_followed and locations.is_at_rpc_path(interface, target):
-                self._remember(target)
+                _remember(self._ctx, interface, target)
                 return interfaces.REDIRECTED.suffix if self._route.chooses_peer else suffix
             return suffix
         if not is_own:
@@ -125,13 +156,6 @@ class _Relocation:
             )
         rest = urls.below(urls.usual_path(target), URL(card.url).raw_path.rstrip("/"))
         return target.raw_path if rest is None else rest
-
-    def _remember(self, target: URL) -> None:
-        """A base URL has no slash of its own to keep, so the proxy must know which form the agent wants."""
-        url, redirected = self._upstream.interface.upstream, self._ctx.runtime.directory.cards.redirected
-        wanted = url.with_path(target.raw_path, encoded=True)
-        redirected.pop(wanted, None)
-        redirected[url] = wanted
 
     def _check_foreign(self, target: URL, is_followed: bool) -> None:
         """A client that followed a peer's redirect would go unsigned and unguarded, and take its tokens."""

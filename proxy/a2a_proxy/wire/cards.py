@@ -36,6 +36,10 @@ class Listed(NamedTuple):
     url: str
     tenant: str = ""
 
+    @property
+    def form(self) -> str:
+        return f"{self.version} {self.binding}"
+
 
 def tidied(value: Any) -> Card:
     """The card with its own fields in camelCase, since clients honour both, and none null.
@@ -122,6 +126,31 @@ def relocated(card: Card, move: Callable[[Listed], Listed | None], prefer: tuple
     if not isinstance(new.get("protocolVersion", ""), str):
         new["protocolVersion"] = str(new["protocolVersion"])
     return new
+
+
+def listing(card: Card, listed: list[Listed], prefer: tuple[str, ...] = ()) -> Card:
+    """A copy that lists these interfaces for clients of both versions. Some must be of 0.3.
+
+    Many clients of 0.3 read only `url`, and take it for JSON-RPC whatever the card says.
+    """
+    rank = {binding: index for index, binding in enumerate(prefer)}
+    listed = sorted(listed, key=lambda each: rank.get(each.binding, len(rank)))
+    given = {each: entry for place, entry, each in _entries(card) if place == "supportedInterfaces"}
+    old = [each for each in listed if each.version == V03]
+    main = min(old, key=lambda each: (rank.get(each.binding, len(rank)), each.binding is not Binding.JSONRPC))
+    stated = card.get("protocolVersion")
+    return card | {
+        "supportedInterfaces": [given.get(each) or _as_entry(each) for each in listed],
+        "url": main.url,
+        "preferredTransport": main.binding.value,
+        "additionalInterfaces": [{"url": each.url, "transport": each.binding.value} for each in old],
+        "protocolVersion": stated if stated and version_of(stated) == V03 else "0.3.0",
+    }
+
+
+def _as_entry(listed: Listed) -> Card:
+    entry = {"url": listed.url, "protocolBinding": listed.binding.value, "protocolVersion": listed.version}
+    return entry | ({"tenant": listed.tenant} if listed.tenant else {})
 
 
 def without_hosts(card: Card, hosts: Collection[str], public: str, kept: Collection[str] = ()) -> Card:

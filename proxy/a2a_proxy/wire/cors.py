@@ -14,6 +14,7 @@ REQUEST_HEADERS = "Access-Control-Request-Headers"
 REQUEST_PRIVATE_NETWORK = "Access-Control-Request-Private-Network"
 ALLOW_ORIGIN = "Access-Control-Allow-Origin"
 ALLOW_HEADERS = "Access-Control-Allow-Headers"
+ALLOW_METHODS = "Access-Control-Allow-Methods"
 ALLOW_CREDENTIALS = "Access-Control-Allow-Credentials"
 EXPOSE_HEADERS = "Access-Control-Expose-Headers"
 PREFLIGHT_VARIES = (ORIGIN, REQUEST_METHOD, REQUEST_HEADERS)

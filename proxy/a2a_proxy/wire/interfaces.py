@@ -32,6 +32,10 @@ class Interface:
     query: str = ""  # of the card's URL, which clients send back
     direct: bool = False  # It is an agent behind this proxy, so no egress proxy is used.
 
+    @property
+    def form(self) -> str:
+        return f"{self.version} {self.binding}"
+
 
 HEALTH_PATH = "/health"
 DID_PATHS = ("/.well-known/did.json", "/did.json")

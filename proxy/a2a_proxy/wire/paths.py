@@ -10,6 +10,7 @@ from a2a_proxy.wire.refusal import INVALID_REQUEST, Reason, Refusal, malformed, 
 # Servers decode, split and tidy paths in different orders, so nothing may pass that one of them acts on.
 _AMBIGUOUS = re.compile(r"[/\\%;\x00-\x1f\x7f\ufffd]|^\.\.?$|:(cancel|subscribe|send|stream)$", re.IGNORECASE)
 _ESCAPING = re.compile(r"(^|[/\\])\.\.?([/\\;]|$)")
+_MOST_SEGMENTS = 5  # of an operation's path
 
 
 def _routes(operation: Operation) -> list[tuple[str, re.Pattern[str], Operation, str]]:
@@ -40,6 +41,14 @@ def match(method: str, path: str) -> tuple[Operation, str, dict[str, str]]:
     if "%" in path and any(pattern.fullmatch(unquote(path)) for _, pattern, _, _ in _ROUTES):
         raise malformed("the path has a percent-encoded : or /; write it plainly", INVALID_REQUEST)
     raise unlisted(method, path)
+
+
+def version_by_ending(method: str, path: str) -> str | None:
+    """Returns the version of the operation that a path ends with, whichever interface's URL comes before."""
+    segments = path.split("/")
+    endings = ["/" + "/".join(segments[-count:]) for count in range(1, _MOST_SEGMENTS + 1)]
+    found = {v for m, pattern, _, v in _ROUTES for each in endings if m == method and pattern.fullmatch(each)}
+    return min(found, default=None)  # Each path of 0.3 ends with one of 1.0.
 
 
 def unlisted(method: str, path: str = "") -> Refusal:

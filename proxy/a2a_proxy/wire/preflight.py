@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from a2a_proxy.wire import cors, paths
 from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.interfaces import Interface
+from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.traffic import Binding, Headers, Request
 
 _PASSED = (cors.ORIGIN, "User-Agent")  # Some firewalls refuse a request that names no user agent.
@@ -17,6 +19,13 @@ def read_path(call: Call, binding: Binding, path: str) -> None:
         call.tenant = named.get("tenant", "")
     elif binding is Binding.HTTP:
         paths.check_contained(path)
+
+
+def message_path(interface: Interface) -> str | None:
+    """Returns what follows the interface's URL in a request that sends a message, or None on gRPC."""
+    if interface.binding is Binding.REST:
+        return "/message:send" if interface.version == V10 else "/v1/message:send"
+    return None if interface.binding is Binding.GRPC else ""
 
 
 def bare(original: Request, method: str, path: str, query: str) -> Request:

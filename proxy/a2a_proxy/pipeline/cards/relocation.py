@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 from a2a_proxy.directory.cards import ResolvedCard
-from a2a_proxy.wire import card_security, cards, interfaces
+from a2a_proxy.wire import card_security, cards, interfaces, offers
 from a2a_proxy.wire.cards import Card, Listed
 from a2a_proxy.wire.codecs import CODECS
 from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.refusal import Reason, Refusal
+from a2a_proxy.wire.translation import cards as card_versions
 
 
 class Mount(NamedTuple):
@@ -22,6 +23,8 @@ class Mount(NamedTuple):
     prefer: tuple[str, ...] = ()
     plain_scopes: bool = False  # The client reads a requirement's scopes only as a bare list.
     peers_url: str = ""  # The base URLs of peers follow this.
+    translates: bool = False  # Every version and binding is served.
+    translate_key: str = "translate"  # This setting turns that on.
 
 
 def relocate(source: ResolvedCard, card: Card, mount: Mount) -> Card:
@@ -33,10 +36,15 @@ def relocate(source: ResolvedCard, card: Card, mount: Mount) -> Card:
         raise Refusal(
             Reason.INVALID_AGENT_RESPONSE, "no interface in the agent's card has an HTTP URL; correct it"
         )
+    if listed and mount.translates:
+        return _in_every_form(moved, mount)
     if listed and not cards.interfaces(moved):
-        advice = "the agent speaks only gRPC, which needs a gRPC client and a grpc_listen"
-        raise Refusal(Reason.AGENT_NOT_FOUND, advice)
+        raise Refusal(Reason.AGENT_NOT_FOUND, f"the agent {only_grpc(mount.translate_key)}")
     return moved
+
+
+def only_grpc(translate_key: str) -> str:
+    return f"speaks only gRPC, which needs a gRPC client and a grpc_listen, or {translate_key}: true"
 
 
 def with_scopes(card: Card, mount: Mount) -> Card:
@@ -50,14 +58,28 @@ def lists_grpc_03(card: Card) -> bool:
     return any(not CODECS[each.binding].has_url and each.version != V10 for each in cards.interfaces(card))
 
 
+def _in_every_form(card: Card, mount: Mount) -> Card:
+    """The agent's own forms come first, so that a client which can use one of them does."""
+    own = cards.interfaces(card)
+    added = (
+        each if CODECS[each.binding].has_url else _on_grpc(each, mount)
+        for each in offers.missing(own, mount.url)
+    )
+    return cards.listing(card_versions.in_both(card), [*own, *filter(None, added)], mount.prefer)
+
+
+def _on_grpc(entry: Listed, mount: Mount) -> Listed | None:
+    address = mount.grpc_address if entry.version == V10 else mount.grpc_address_03
+    if mount.grpc_tenant is not None:
+        entry = entry._replace(tenant=mount.grpc_tenant if entry.version == V10 else "")
+    return entry._replace(url=address) if address else None
+
+
 def _moved(entry: Listed, interface: Interface | None, mount: Mount) -> Listed | None:
     if not interface:
         return None
     if not CODECS[entry.binding].has_url:
-        address = mount.grpc_address if entry.version == V10 else mount.grpc_address_03
-        if mount.grpc_tenant is not None:
-            entry = entry._replace(tenant=mount.grpc_tenant if entry.version == V10 else "")
-        return entry._replace(url=address) if address else None
+        return _on_grpc(entry, mount)
     if mount.generic:
         interface = next(each for each in interfaces.GENERIC if each.binding is entry.binding)
         entry = entry._replace(tenant="")

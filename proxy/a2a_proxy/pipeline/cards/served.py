@@ -13,7 +13,7 @@ from a2a_proxy.directory.cards import PeerCardKey, ResolvedCard
 from a2a_proxy.pipeline.cards import security
 from a2a_proxy.pipeline.cards.relocation import Mount, relocate, with_scopes
 from a2a_proxy.policy import webhooks
-from a2a_proxy.wire import card_security, cards, interfaces, urls
+from a2a_proxy.wire import card_security, cards, interfaces, offers, urls
 from a2a_proxy.wire.bases import Base
 from a2a_proxy.wire.card_form import SCHEMES, requirement
 from a2a_proxy.wire.cards import Card, Listed
@@ -40,7 +40,10 @@ def as_agent(
     card = security.without_supplied(source, relocate(source, original, mount))
     card = _without_own_hosts(source, card, cards.interfaces(original), mount)
     others = [extension for extension in cards.extensions(card) if extension.get("uri") != cards.EXTENSION]
-    ours = {"uri": cards.EXTENSION, "description": "Signs its answers.", "params": {"did": agent.did}}
+    params: Card = {"did": agent.did}
+    if translated := offers.not_first_hand(card, source.card, source.interfaces):
+        params[offers.TRANSLATED] = translated
+    ours = {"uri": cards.EXTENSION, "description": "Signs its answers.", "params": params}
     card["capabilities"] = {**card.get("capabilities", {}), "extensions": [*others, ours]}
     if not webhooks.offered(agent):
         for name in cards.PUSH_FIELDS:

@@ -74,7 +74,8 @@ def add_headers(ctx: Context, reply: Reply) -> None:
     else:
         headers.popall(cors.ALLOW_CREDENTIALS, None)
         is_document = ctx.record.document and ctx.call.request.is_read_only
-        if not (page and (is_preflight or is_document or ctx.record.refusal)):
+        # A gRPC agent's answer says nothing of pages either.
+        if not (page and (is_preflight or is_document or ctx.record.refusal or not ctx.sent_codec.has_url)):
             return
         granted = {cors.ALLOW_ORIGIN: page.allowed_as} if page.allowed_as and not is_preflight else {}
     cors.add_names(headers, "Vary", cors.PREFLIGHT_VARIES if is_preflight else [cors.ORIGIN])
@@ -98,6 +99,8 @@ async def _answer_preflight(ctx: Context, page: WebPage) -> Reply:
     allowed_as = _allowed_as(reply, page)
     if allowed_as and _is_success(reply):
         cors.add_names(reply.headers, cors.ALLOW_HEADERS, ours)
+        if question.method != method:  # The call will be translated.
+            cors.add_names(reply.headers, cors.ALLOW_METHODS, [method])
     if question.is_for_call:
         _remember(ctx, page, allowed_as)
     return reply

@@ -86,7 +86,14 @@ async def _for_call(ctx: Context, page: WebPage, method: str, version: str) -> C
     routed = await route.decode(rest)
     path = interfaces.remainder(routed.interface, rest)
     preflight.read_path(routed.call, routed.interface.binding, path)
-    return CorsQuestion((await route.select(routed)).interface, path, method, is_for_call=True)
+    upstream = await route.select(routed)
+    if not upstream.is_translated:
+        return CorsQuestion(upstream.interface, path, method, is_for_call=True)
+    # The agent is asked about a message in its own form. One that speaks gRPC is asked about its card.
+    if (path_there := preflight.message_path(upstream.interface)) is not None:
+        return CorsQuestion(upstream.interface, path_there, "POST", is_for_call=True)
+    assert upstream.card.source, "a route gives only a card that was fetched"
+    return CorsQuestion(upstream.card.source, "", "GET", is_for_call=True)
 
 
 def _expecting(ctx: Context, method: str, version: str) -> Context:

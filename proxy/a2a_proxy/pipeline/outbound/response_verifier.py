@@ -59,13 +59,13 @@ async def verify(ctx: Context, peer: Peer, call_id: str, reply: Reply) -> Answer
             ctx.record.response_verified, evidence["answer_proof"], signer = True, token, peer
         elif not (peer.signs and call_id):
             reason = None
-        elif not await _is_error(ctx.call, reply):
+        elif not await _is_error(ctx.sent, reply):
             raise proof.unverified(f"{peer.entry.did} signs its answers, and this one is unsigned")
     except BaseException:
         if source:
             source.close()
         raise
-    proofs = CheckedResponse(ctx.codec, call_id, evidence, signer)
+    proofs = CheckedResponse(ctx.sent_codec, call_id, evidence, signer)
     if not (isinstance(reason, str) and reason in Reason.__members__):
         return Answer(reply, proofs)
     reply.trust[REFUSAL] = reason

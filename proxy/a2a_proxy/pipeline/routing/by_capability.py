@@ -15,11 +15,12 @@ from a2a_proxy.directory.card_finder import is_outage
 from a2a_proxy.directory.cards import ResolvedCard
 from a2a_proxy.directory.rankings import Candidates
 from a2a_proxy.pipeline.answer import OutcomeHook
+from a2a_proxy.pipeline.cards.relocation import only_grpc
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.routing import peers
 from a2a_proxy.pipeline.routing.peer_route import Entrance, PeerRoute
 from a2a_proxy.pipeline.routing.peers import Peer
-from a2a_proxy.pipeline.routing.route import RoutedCall, Upstream, interface_for
+from a2a_proxy.pipeline.routing.route import RoutedCall, Upstream
 from a2a_proxy.policy import targets as rules
 from a2a_proxy.store import keys
 from a2a_proxy.store.base import Keep, Step
@@ -114,15 +115,14 @@ class CapabilityRoute(PeerRoute):
         return await self._next(await self._start_search(), self._with_a_card)
 
     def _for_call(self, peer: Peer) -> Upstream:
-        return self._upstream(peer, interface_for(self._ctx.call, peer.card))
+        return self._upstream(peer.card, None, peer)
 
     def _with_a_card(self, peer: Peer) -> Peer:
         """Raises Refusal if none of the peer's interfaces can be served on this listener."""
-        if self._entrance.grpc_address or any(CODECS[each.binding].has_url for each in peer.card.interfaces):
+        has_url = any(CODECS[each.binding].has_url for each in peer.card.interfaces)
+        if has_url or self._entrance.grpc_address or self.translates:
             return peer
-        raise Refusal(
-            Reason.AGENT_NOT_FOUND, "it speaks only gRPC, which needs a gRPC client and a grpc_listen"
-        )
+        raise Refusal(Reason.AGENT_NOT_FOUND, f"it {only_grpc(self.translate_key)}")
 
     async def _start_search(self) -> _Search:
         runtime, targets = self._ctx.runtime, self.targets
@@ -147,7 +147,10 @@ class CapabilityRoute(PeerRoute):
                 if (chosen := _used(vetted, use, dropped)) is not None:
                     return chosen
         candidates, rules_met = search.candidates, Counter(self._rule_behind(each.reason) for each in dropped)
-        telling = min(dropped, key=is_outage, default=None)
+        # One that the caller's own proxy could have used says most, since it names the setting for that.
+        telling = min(
+            dropped, key=lambda each: (is_outage(each), self.translate_key not in each.advice), default=None
+        )
         raise _none_fits(self._base.name, candidates.total, candidates.dropped + rules_met, telling)
 
     async def _vetted(self, search: _Search) -> AsyncGenerator[Peer | Refusal, None]:

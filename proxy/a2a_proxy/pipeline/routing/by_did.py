@@ -8,7 +8,7 @@ from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.record import PeerStatus
 from a2a_proxy.pipeline.routing.peer_route import GENERIC_CARD, Entrance, PeerRoute
 from a2a_proxy.pipeline.routing.peers import Peer
-from a2a_proxy.pipeline.routing.route import RoutedCall, Upstream, interface_for
+from a2a_proxy.pipeline.routing.route import RoutedCall, Upstream
 from a2a_proxy.policy import targets as rules
 from a2a_proxy.wire import interfaces, urls
 from a2a_proxy.wire.bases import Base
@@ -27,10 +27,10 @@ class DidRoute(PeerRoute):
     async def select(self, routed: RoutedCall, remembered: str = "") -> Upstream:
         peer, call = await self._peer(), routed.call
         if routed.card is GENERIC_CARD:
-            return self._upstream(peer, interface_for(call, peer.card))
+            return self._upstream(peer.card, None, peer)
         if peer.entry.protocol == "http" and interfaces.is_public(call.request.method, call.request.path):
             peer = peer._replace(signs=False)  # Its proxy gives these to anybody, unsigned.
-        return self._upstream(peer, interface_for(call, routed.card, routed.interface))
+        return self._upstream(routed.card, routed.interface, peer)
 
     async def card(self) -> ResolvedCard:
         peer = await self._peer()

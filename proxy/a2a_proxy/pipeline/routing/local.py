@@ -7,7 +7,7 @@ from a2a_proxy.config.models import Agent, Credential
 from a2a_proxy.directory.cards import OwnCardKey, ResolvedCard
 from a2a_proxy.pipeline.cards.relocation import Mount
 from a2a_proxy.pipeline.context import Context
-from a2a_proxy.pipeline.routing.route import Route, RoutedCall, Upstream, interface_for
+from a2a_proxy.pipeline.routing.route import Route, RoutedCall, Upstream
 from a2a_proxy.wire import headers, interfaces, urls
 from a2a_proxy.wire.cards import Card
 from a2a_proxy.wire.operations import V03, V10
@@ -17,7 +17,7 @@ RECHECK_SECONDS = 1  # A path is refused for not being in a card only if the car
 
 
 class LocalRoute(Route):
-    __slots__ = ("_agent", "_has_others", "_public_url", "_url")
+    __slots__ = ("_agent", "_has_others", "_public_url", "_url", "translates")
 
     def __init__(self, ctx: Context, agent: Agent) -> None:
         self._ctx = ctx
@@ -25,14 +25,14 @@ class LocalRoute(Route):
         self._url = agent.url or ""
         self._public_url = ctx.runtime.public_urls[agent.name]
         self._has_others = len(ctx.runtime.served) > 1
+        self.translates = agent.translate
 
     @property
     def base_url(self) -> str:
         return urls.as_named(self._public_url, self._ctx.host)
 
     async def select(self, routed: RoutedCall, remembered: str = "") -> Upstream:
-        interface = interface_for(routed.call, routed.card, routed.interface)
-        return Upstream(interface, routed.card, None, routed.card.credential)
+        return self._upstream(routed.card, routed.interface)
 
     async def card(self) -> ResolvedCard:
         """The agent is asked each time, and with the caller's own `A2A-Version`.
@@ -58,7 +58,14 @@ class LocalRoute(Route):
 
     async def mount(self, card: Card) -> Mount:
         address, tenant = self._ctx.runtime.grpc_address, f"/{self._agent.name}" if self._has_others else None
-        return Mount(self.base_url, address, address, tenant, plain_scopes=self._plain_scopes)
+        return Mount(
+            self.base_url,
+            address,
+            address,
+            tenant,
+            plain_scopes=self._plain_scopes,
+            translates=self.translates,
+        )
 
     def _cards(self) -> Iterator[Awaitable[ResolvedCard]]:
         """An agent may give another card for each version, and may have just changed it."""

@@ -16,7 +16,6 @@ from a2a_proxy.pipeline.routing.route import Route, Upstream
 from a2a_proxy.wire import interfaces, urls
 from a2a_proxy.wire.bases import Base
 from a2a_proxy.wire.cards import Card
-from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.refusal import Refusal
 from a2a_proxy.wire.registry import Record
 
@@ -34,15 +33,17 @@ class Entrance(NamedTuple):
 
 
 class PeerRoute(Route):
-    __slots__ = ("_base", "_entrance", "targets")
+    __slots__ = ("_base", "_entrance", "targets", "translates")
 
     targets: Targets
+    translate_key = "targets.translate"
 
     def __init__(self, ctx: Context, entrance: Entrance, base: Base) -> None:
         self._ctx = ctx
         self._entrance = entrance
         self._base = base
         self.targets = entrance.targets
+        self.translates = entrance.targets.translate or (entrance.agent.gateway and entrance.agent.translate)
 
     @property
     def base_url(self) -> str:
@@ -60,7 +61,7 @@ class PeerRoute(Route):
         """gRPC has no path, so the base is the tenant. A2A 0.3 has no tenant either, and gets a port."""
         entrance, path = self._entrance, self._base.path
         tenant, open_port, port = entrance.grpc_prefix + path, self._ctx.runtime.services.open_grpc_port, None
-        if open_port and not entrance.agent.gateway and lists_grpc_03(card):
+        if open_port and not entrance.agent.gateway and (self.translates or lists_grpc_03(card)):
             port = await open_port(tenant)
         generic, prefer = self.chooses_peer, self.targets.prefer
         return Mount(
@@ -72,6 +73,8 @@ class PeerRoute(Route):
             prefer,
             self._plain_scopes,
             self._peers_url,
+            self.translates,
+            self.translate_key,
         )
 
     async def relocate(self, source: ResolvedCard, card: Card) -> Card:
@@ -114,9 +117,6 @@ class PeerRoute(Route):
         peer = await peers.vet(self._ctx.runtime, self.targets, entry, version)
         self._ctx.record.peer = peer.status
         return peer
-
-    def _upstream(self, peer: Peer, interface: Interface) -> Upstream:
-        return Upstream(interface, peer.card, peer, peer.card.credential)
 
     @staticmethod
     async def _generic_card() -> ResolvedCard:

@@ -1,7 +1,8 @@
 """The route and decode phases: from a request's path to a call, and from that to its upstream."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from a2a_proxy.config.models import Credential, Targets
@@ -10,18 +11,22 @@ from a2a_proxy.pipeline.answer import OutcomeHook
 from a2a_proxy.pipeline.cards import security, served
 from a2a_proxy.pipeline.cards.relocation import Mount
 from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.record import CallRecord
+from a2a_proxy.pipeline.routing import choice
 from a2a_proxy.pipeline.routing.peers import Peer
-from a2a_proxy.wire import interfaces, paths, versions
+from a2a_proxy.store.base import Step
+from a2a_proxy.wire import interfaces, offers, paths
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.cards import Card
-from a2a_proxy.wire.codecs import CODECS
 from a2a_proxy.wire.interfaces import Interface
-from a2a_proxy.wire.operations import V10
-from a2a_proxy.wire.refusal import Reason, Refusal, quoted
-from a2a_proxy.wire.traffic import TARGET, Reply
+from a2a_proxy.wire.outcome import Outcome
+from a2a_proxy.wire.refusal import Reason, Refusal
+from a2a_proxy.wire.traffic import TARGET, Binding, Reply, Trust
 
 # This makes a card fit to serve, given the public card of the same agent.
 RewriteCard = Callable[[ResolvedCard, Card], Awaitable[Card]]
+
+HINT = "Trust-Hint"
 
 _ONLY_FORMS = "only a form passes to a token endpoint; POST it as application/x-www-form-urlencoded"
 
@@ -41,6 +46,7 @@ class Upstream(NamedTuple):
     card: ResolvedCard
     peer: Peer | None = None  # None for the agent behind this proxy
     credential: Credential | None = None  # of `targets.credentials`, or the agent's own `credentials`
+    is_translated: bool = False  # The interface cannot take the call as it is.
 
 
 class Route(ABC):
@@ -50,6 +56,8 @@ class Route(ABC):
 
     targets: Targets | None = None  # These are the rules on its peers, if it leads to peers.
     chooses_peer = False  # The proxy picks the peer, where otherwise the caller names it.
+    translates: bool  # It takes calls in every version and binding.
+    translate_key = "translate"  # This setting turns that on.
 
     _called: tuple[Interface, str]  # Decoding sets this: the interface that the call came to, and its path.
 
@@ -63,19 +71,54 @@ class Route(ABC):
 
     async def decode(self, path: str) -> RoutedCall:
         """Decodes the call as the interface at `path`, which follows the base URL, would read it."""
-        ctx, cards = self._ctx, list[ResolvedCard]()
+        ctx, cards, guessed = self._ctx, list[ResolvedCard](), self._ctx.call.binding
         try:
             for lookup in self._cards():
                 cards.append(card := await lookup)
-                if interface := ctx.codec.locate(card.interfaces, ctx.call, path):
+                if interface := self._locate(card, path):
                     call = await ctx.decode(interface.binding, interfaces.remainder(interface, path))
                     self._called = interface, path
                     return RoutedCall(call, interface, card)
             raise paths.unlisted(ctx.call.request.method)
         except Refusal as refusal:
-            if refusal.reason is Reason.AGENT_NOT_FOUND and self._is_token_endpoint(cards, path):
+            if refusal.reason is not Reason.AGENT_NOT_FOUND:
+                raise
+            if self._is_token_endpoint(cards, path):
                 raise Refusal(Reason.AGENT_NOT_FOUND, _ONLY_FORMS) from None
+            if form := offers.attempted(ctx.call, guessed, path):
+                self._name_the_key(refusal, cards, *form)
             raise
+
+    def _locate(self, card: ResolvedCard, path: str) -> Interface | None:
+        codec, call = self._ctx.codec, self._ctx.call
+        if not self.translates:
+            return codec.locate(card.interfaces, call, path)
+        return codec.locate(offers.with_stand_ins(card.interfaces), call, path)
+
+    def _upstream(self, card: ResolvedCard, located: Interface | None, peer: Peer | None = None) -> Upstream:
+        """Returns where the call goes among the card's interfaces. `located` is the one that it came to."""
+        call, own = self._ctx.call, peer.card if peer else card
+        try:
+            interface = (choice.or_nearest if self.translates else choice.as_it_is)(call, card, located)
+        except Refusal as refusal:
+            self._name_the_key(refusal, [card], call.binding, call.version)
+            raise
+        is_translated = self.translates and offers.needs_translation(call, interface)
+        return Upstream(interface, own, peer, own.credential, is_translated)
+
+    def _name_the_key(
+        self, refusal: Refusal, cards: list[ResolvedCard], binding: Binding, version: str
+    ) -> None:
+        """Adds the setting to a refusal, if it would have made the agent take a call of this form."""
+        listed = [each for card in cards for each in card.interfaces]
+        if not (self.translates or self._ctx.call.method) and offers.lacks(listed, binding, version):
+            refusal.advice += f". {self._advice(binding, version)}"
+            refusal.args = (f"{refusal.reason}: {refusal.advice}",)
+
+    def _advice(self, binding: Binding, version: str) -> str:
+        return (
+            f"With {self.translate_key}: true, the proxy translates {binding} of A2A {version} for the agent"
+        )
 
     def _is_token_endpoint(self, cards: list[ResolvedCard], path: str) -> bool:
         if self._ctx.record.side != "inbound" or self.chooses_peer:
@@ -86,10 +129,18 @@ class Route(ABC):
     async def select(self, routed: RoutedCall, remembered: str = "") -> Upstream:
         """Returns the first upstream. `remembered` is the DID that the caller's session last used here."""
 
+    @property
+    def called_url(self) -> str:
+        """The URL that the call came to, without its query."""
+        return self.base_url + self._called[1]
+
     def as_called(self, upstream: Upstream) -> Upstream:
         """Returns the upstream with the last slash that the call's own path asks for."""
         redirected = self._ctx.runtime.directory.cards.redirected
-        interface = interfaces.as_called(upstream.interface, *self._called, redirected)
+        located, path = self._called
+        if upstream.is_translated:  # The call's path says nothing about the agent's URL.
+            located = interfaces.REDIRECTED
+        interface = interfaces.as_called(upstream.interface, located, path, redirected)
         return upstream if interface is upstream.interface else upstream._replace(interface=interface)
 
     async def failover(self, failed: Upstream) -> Upstream | None:
@@ -103,6 +154,16 @@ class Route(ABC):
     def affinity(self, upstream: Upstream) -> OutcomeHook | None:
         """Returns the hook that ties an answer's ids to its upstream, where a route has several."""
         return None
+
+    def hint(self, upstream: Upstream, reply: Reply) -> OutcomeHook | None:
+        """Many agents take a version that their card lacks, so only an error leads to the setting."""
+        call, interface = self._ctx.call, upstream.interface
+        if self.translates or interface.version in ("", call.version) or call.method:
+            return None
+        if not offers.lacks(upstream.card.interfaces, call.binding, call.version):
+            return None
+        advice = f"the agent's card lacks {call.form}. {self._advice(call.binding, call.version)}"
+        return partial(_hint_at_error, self._ctx.record, reply.trust, advice)
 
     @abstractmethod
     async def card(self) -> ResolvedCard:
@@ -131,43 +192,13 @@ class Route(ABC):
         """Yields the cards in which to look for the call's interface. Most calls need only the first."""
 
 
+def _hint_at_error(record: CallRecord, trust: Trust, advice: str, outcome: Outcome) -> Sequence[Step]:
+    if outcome.is_error:
+        record.hint = trust[HINT] = advice
+    return ()
+
+
 async def grpc_path(ctx: Context) -> str:
     """Returns the path that a request with no URL names: as `Trust-Target`, or else as its tenant."""
     call = await ctx.decode(ctx.call.binding, ctx.call.request.path)
     return call.request.trust.get(TARGET) or ("" if ctx.codec.stated_tenant(call) else call.tenant)
-
-
-def interface_for(call: Call, card: ResolvedCard, located: Interface | None = None) -> Interface:
-    """Returns the interface that takes the call, among those at the `located` one's URL if that is given.
-
-    One server may hold several agents and tell them apart by tenant, so a call reaches only a tenant that
-    its own agent's card lists. Raises AGENT_NOT_FOUND.
-    """
-    interface = _with_the_tenant(call, card, located)
-    versions.check_interface(call, interface, card.interfaces)
-    return interface
-
-
-def _with_the_tenant(call: Call, card: ResolvedCard, located: Interface | None) -> Interface:
-    tenant = CODECS[call.binding].stated_tenant(call)
-    if call.version != V10 and (tenant or (located and located.tenant)):
-        advice = (
-            "A2A 0.3 cannot name a tenant; call with none, or with A2A 1.0 where the agent's card has one"
-        )
-        raise Refusal(Reason.AGENT_NOT_FOUND, advice)
-    if located and located.tenant == tenant:
-        return located
-    fitting = [each for each in card.interfaces if each.binding is call.binding]
-    if located:
-        fitting = [
-            each for each in fitting if (each.suffix, each.version) == (located.suffix, located.version)
-        ]
-    else:
-        fitting = CODECS[call.binding].choices(card.interfaces, call)
-    if not fitting:
-        advice = f"the agent has no {call.binding} interface of A2A {call.version}; see its card"
-        raise Refusal(Reason.AGENT_NOT_FOUND, advice)
-    if found := next((each for each in fitting if each.tenant == tenant), None if tenant else fitting[0]):
-        return found
-    advice = f"the tenant {quoted(tenant)} is not in this agent's card; send the one that is, or none"
-    raise Refusal(Reason.AGENT_NOT_FOUND, advice)

@@ -1,0 +1,167 @@
+"""Gives a call the form that its upstream takes, and the answer the form that its caller takes.
+
+The conversion itself is in `wire/translation`. Here it is kept off the event loop, and within the budget.
+"""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import Any, TypeVar
+
+from a2a_proxy.crypto import envelope
+from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.limits.memory import SMALL_BODY, TINY_BODY
+from a2a_proxy.pipeline.offload import offload
+from a2a_proxy.wire import edit
+from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.interfaces import Interface
+from a2a_proxy.wire.refusal import Refusal
+from a2a_proxy.wire.traffic import Event, Reply, Source
+from a2a_proxy.wire.translation import Translation
+
+T = TypeVar("T")
+
+COPIES = 3  # While a body is translated, it is held about this many more times.
+
+
+class Translator:
+    """Takes one translated call's answer back to its caller. Its methods raise INVALID_AGENT_RESPONSE."""
+
+    __slots__ = ("_ctx", "_translation")
+
+    def __init__(self, ctx: Context, translation: Translation) -> None:
+        self._ctx = ctx
+        self._translation = translation
+
+    async def whole(self, reply: Reply) -> Reply:
+        """The result may be a stream of one event, if the caller asked for a stream."""
+        return await self._counted(len(reply.body), self._translation.reply, reply)
+
+    def card(self, reply: Reply, card: dict[str, Any]) -> Reply:
+        return self._translation.card_reply(reply, card)
+
+    def opening(self, reply: Reply, source: Source) -> Reply:
+        """Returns the head of a stream, whose events are still the upstream's."""
+        ctx, opening = self._ctx, self._translation.opening(reply)
+        needs_pings = ctx.codec.has_url and not ctx.sent_codec.has_url
+        opening.source = _KeptAlive(source, ctx.runtime.config.limits.keepalive) if needs_pings else source
+        return opening
+
+    async def stream(self, reply: Reply, source: Source) -> Reply:
+        """Returns a stream that translates each event as it is read, or the error that it starts with."""
+        ctx, ahead = self._ctx, None
+        if ctx.sent_codec.has_errors_in_body and not ctx.codec.has_errors_in_body:
+            try:  # The caller expects the status to tell. A silent agent's first event is a keep-alive.
+                ahead = await source.read()
+                first = next((each for each in ahead if each.data is not None), None)
+                size = len(first.data or b"") if first else 0
+                if first and (error := await self._counted(size, self._translation.refusal, reply, first)):
+                    source.close()
+                    return error
+            except BaseException:
+                source.close()
+                raise
+        opening = self.opening(reply, source)
+        opening.source = _Translated(self, opening.source or source, ahead)
+        return opening
+
+    async def event(self, event: Event) -> list[Event]:
+        return await self._counted(len(event.data or b""), self._translation.event, event)
+
+    def end(self, ending: Reply) -> list[Event]:
+        """Turns how the upstream's stream ended into how the caller's ends, and returns its last events."""
+        events, translated = self._translation.ending(ending)
+        for field in fields(Reply):
+            setattr(ending, field.name, getattr(translated, field.name))
+        return events
+
+    async def _counted(self, size: int, function: Callable[..., T], *arguments: Any) -> T:
+        if size <= SMALL_BODY:
+            return function(*arguments)
+        memory = self._ctx.permit.memory
+        before = memory.answer
+        memory.set_answer(before + COPIES * size)
+        try:
+            return await offload(size, function, *arguments)
+        finally:
+            memory.set_answer(before)
+
+
+async def translate(ctx: Context, to: Interface) -> Translator:
+    """Makes `ctx.sent` the call as the interface takes it. Raises Refusal for what that cannot express."""
+    call, size = ctx.call, len(ctx.call.request.body)
+    # Outbound, the envelope is made afresh or dropped when the call is signed.
+    has_envelope = ctx.record.side == "inbound" and call.message and envelope.KEY in call.message.metadata
+    signed_parts = await _parts_digest(await ctx.parsed()) if has_envelope else ""
+    if size > TINY_BODY:
+        ctx.forget_parsed(call)
+        ctx.permit.memory.set_reserved(COPIES * size)
+    translation, sent = await offload(size, Translation.of, call, to.binding, to.version)
+    ctx.translated = sent
+    if has_envelope and not (ctx.sent_codec.keeps_key_order and signed_parts == await _parts_digest(sent)):
+        sent.request = await offload(size, edit.with_message, sent, {}, {envelope.KEY: None})
+        if sent.message:
+            del sent.message.metadata[envelope.KEY]
+    return Translator(ctx, translation)
+
+
+async def _parts_digest(call: Call) -> str:
+    return await offload(len(call.request.body), envelope.parts_digest, call.message and call.message.parts)
+
+
+class _Translated:
+    """The events of a source, in the caller's form."""
+
+    def __init__(self, translator: Translator, source: Source, ahead: list[Event] | None) -> None:
+        self._translator = translator
+        self._source = source
+        self._ahead = ahead  # These were read already.
+        self._failure: Refusal | None = None  # It is raised once the events before it have been taken.
+        self._has_ended = False
+        self.ending = source.ending
+
+    async def read(self) -> list[Event]:
+        translated: list[Event] = []
+        while not (translated or self._has_ended):
+            if self._failure:
+                raise self._failure.again()
+            events, self._ahead = await self._source.read() if self._ahead is None else self._ahead, None
+            if not events:
+                self._has_ended, self.ending = True, replace(self._source.ending)
+                return self._translator.end(self.ending)
+            try:
+                for event in events:
+                    translated += await self._translator.event(event)
+            except Refusal as refusal:
+                self._failure = refusal.again()
+        return translated
+
+    def close(self) -> None:
+        self._source.close()
+
+
+class _KeptAlive:
+    """gRPC has no comments, so a quiet stream gets them here for a caller on HTTP."""
+
+    def __init__(self, source: Source, seconds: float) -> None:
+        self._source = source
+        self._seconds = seconds
+        self._reading: asyncio.Task[list[Event]] | None = None
+        self.ending = source.ending
+
+    async def read(self) -> list[Event]:
+        self._reading = self._reading or asyncio.create_task(self._source.read())
+        await asyncio.wait([self._reading], timeout=self._seconds)
+        if not self._reading.done():
+            return [Event(b": keep-alive\n\n", None)]
+        try:
+            return self._reading.result()
+        finally:
+            self._reading, self.ending = None, self._source.ending
+
+    def close(self) -> None:
+        if reading := self._reading:
+            self._reading = None
+            reading.cancel()
+            reading.add_done_callback(lambda done: done.cancelled() or done.exception())
+        self._source.close()
