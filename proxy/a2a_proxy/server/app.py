@@ -57,6 +57,7 @@ class Server:
         metrics.config_ok.set(1)
         metrics.in_flight.set_function(lambda: state.calls)
         metrics.buffered.set_function(lambda: state.buffered)
+        metrics.websockets.set_function(self._services.websockets.count)
         store = periodic.StoreMonitor(state)
         await store.check()
         if store.failure and config.store.startswith("sqlite") and not isinstance(store.failure, StoreFull):

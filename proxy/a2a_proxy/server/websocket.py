@@ -13,6 +13,8 @@ from aiohttp._websocket.reader import WebSocketDataQueue
 from aiohttp.http import WebSocketError, WebSocketReader, WebSocketWriter
 
 from a2a_proxy.pipeline import cleanup
+from a2a_proxy.pipeline.limits.memory import Share
+from a2a_proxy.server.outbox import Outbox
 from a2a_proxy.wire.websocket import BadFrame, CloseCode, Frame, Opcode
 
 CHUNK = 16 * 1024  # This much is read ahead, parsed at a time, and left in a transport to be written.
@@ -22,37 +24,6 @@ _MIN_HEADER = 2
 _MASK = 4
 _MAX_SIZE = 2**32 - 1  # The reader takes no higher limit.
 _MASKS = SystemRandom()
-
-
-class _Outbox:
-    """Takes the writer's frames, and hands them on in pieces. TLS would take and hold a large one whole."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self.size = 0
-        self.is_paused = False
-        self._transport = transport
-        self._pieces: deque[memoryview] = deque()
-
-    def is_closing(self) -> bool:
-        return self._transport.is_closing()
-
-    def write(self, data: bytes) -> None:
-        self._pieces.append(memoryview(data))
-        self.size += len(data)
-        self.flush()
-
-    def flush(self) -> None:
-        pieces = self._pieces
-        while pieces and not (self.is_paused or self.is_closing()):
-            piece = pieces.popleft()
-            if len(piece) > 4 * CHUNK:
-                pieces.appendleft(piece[4 * CHUNK :])
-            self.size -= len(data := bytes(piece[: 4 * CHUNK]))
-            self._transport.write(data)
-
-    def clear(self) -> None:
-        self._pieces.clear()
-        self.size = 0
 
 
 class _NoFlowControl:
@@ -67,13 +38,15 @@ class _NoFlowControl:
 class WebSocket(asyncio.BaseProtocol):
     """Implements `wire.websocket.Socket`. It reads no further than its reader has asked."""
 
-    def __init__(self, transport: asyncio.Transport, max_message: int, is_client: bool) -> None:
+    def __init__(
+        self, transport: asyncio.Transport, memory: Share, max_message: int, is_client: bool
+    ) -> None:
         self.pending = 0
         self._loop = asyncio.get_running_loop()
         self._transport = transport
         self._chunks: deque[bytes] = deque()
         self._ahead = self._last_chunk = self._mask_due = 0
-        self._readable, self._writable = asyncio.Event(), asyncio.Event()
+        self._readable = asyncio.Event()
         self._is_lost = self._is_discarding = self._sent_close = False
         unpaused = cast(Any, _NoFlowControl())
         self._queue = WebSocketDataQueue(unpaused, CHUNK, loop=self._loop)
@@ -81,16 +54,19 @@ class WebSocket(asyncio.BaseProtocol):
         self._reader: WebSocketReader | None = WebSocketReader(
             self._queue, min(max_message + 1, _MAX_SIZE), compress=False, decode_text=False
         )
-        self._outbox = _Outbox(transport)
+        self._outbox = Outbox(transport, memory)
         self._writer = WebSocketWriter(unpaused, cast(Any, self._outbox), use_mask=is_client, random=_MASKS)
 
     @staticmethod
     def take_over(
-        transport: asyncio.Transport, early: bytes, max_message: int, is_client: bool
+        transport: asyncio.Transport, early: bytes, memory: Share, max_message: int, is_client: bool
     ) -> "WebSocket":
-        """Replaces the transport's protocol, which had read `early` past the head and hears no more."""
+        """Replaces the transport's protocol, which had read `early` past the head and hears no more.
+
+        A large message that is being written counts as the answer of `memory`.
+        """
         is_secure = not transport.is_closing() and transport.get_extra_info("sslcontext") is not None
-        socket = (_TlsWebSocket if is_secure else _TcpWebSocket)(transport, max_message, is_client)
+        socket = (_TlsWebSocket if is_secure else _TcpWebSocket)(transport, memory, max_message, is_client)
         if transport.is_closing():
             socket.connection_lost(None)
         else:
@@ -103,8 +79,8 @@ class WebSocket(asyncio.BaseProtocol):
         return socket
 
     @property
-    def unsent(self) -> int:
-        return self._outbox.size
+    def is_backed_up(self) -> bool:
+        return not self._outbox.is_empty
 
     async def receive(self) -> Frame | None:
         queue = self._queue
@@ -138,9 +114,7 @@ class WebSocket(asyncio.BaseProtocol):
         return True
 
     async def drain(self) -> None:
-        while self._outbox.size and not self._is_lost:
-            self._writable.clear()
-            await self._writable.wait()
+        await self._outbox.drain()
 
     async def discard(self) -> None:
         self._stop_parsing()
@@ -185,10 +159,6 @@ class WebSocket(asyncio.BaseProtocol):
         if not self._transport.is_closing():
             self._transport.resume_reading()
 
-    def _flush(self) -> None:
-        self._outbox.flush()
-        self._writable.set()
-
     def _abort(self) -> None:
         if not self._is_lost:
             self._transport.abort()
@@ -208,14 +178,12 @@ class WebSocket(asyncio.BaseProtocol):
         self._is_lost = True
         self._outbox.clear()
         self._readable.set()
-        self._writable.set()
 
     def pause_writing(self) -> None:
-        self._outbox.is_paused = True
+        self._outbox.has_room.clear()
 
     def resume_writing(self) -> None:
-        self._outbox.is_paused = False
-        self._loop.call_soon(self._flush)
+        self._outbox.has_room.set()
 
 
 class _TcpWebSocket(WebSocket, asyncio.BufferedProtocol):

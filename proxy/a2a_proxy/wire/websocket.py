@@ -58,8 +58,8 @@ class Socket(Protocol):
     pending: int  # About this many bytes have come of a message that is not yet whole.
 
     @property
-    def unsent(self) -> int:
-        """This many bytes wait for the other end to read."""
+    def is_backed_up(self) -> bool:
+        """Tells whether frames wait for the other end to read."""
 
     async def receive(self) -> Frame | None:
         """Returns the next frame, or None for a part of one. Raises BadFrame, or ConnectionError if cut."""

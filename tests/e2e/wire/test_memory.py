@@ -12,8 +12,8 @@ import pytest
 from aiohttp import web
 
 from a2a_proxy.pipeline.limits import memory
-from a2a_proxy.server import grpc_arrivals
-from a2a_proxy.server.listeners import spool, waiting
+from a2a_proxy.server import grpc_arrivals, spool
+from a2a_proxy.server.listeners import waiting
 from a2a_proxy.server.upstream import grpc_reads, http
 from tests.e2e.wire.rpc import SERVICE, WORKING, Channel, GrpcStub, ended, hello, task
 from tests.e2e.wire.sockets import connection, head, reply_head

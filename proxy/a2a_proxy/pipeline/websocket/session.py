@@ -11,9 +11,10 @@ from a2a_proxy.pipeline import audit, cleanup
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.record import RefusalDetail
-from a2a_proxy.pipeline.websocket import endings
+from a2a_proxy.pipeline.websocket import closures
 from a2a_proxy.pipeline.websocket.chain import MessageChain
-from a2a_proxy.pipeline.websocket.endings import Ending
+from a2a_proxy.pipeline.websocket.closures import Closure
+from a2a_proxy.pipeline.websocket.flow import Flow
 from a2a_proxy.pipeline.websocket.relay import Relay
 from a2a_proxy.receipts.model import AnswerEvidence
 from a2a_proxy.telemetry import logs
@@ -44,37 +45,37 @@ async def carry(
         try:
             await audit.store_receipt(ctx, "open", await answer.proofs.attest(reply))
         except asyncio.CancelledError:  # That receipt is stored all the same, so it needs its close.
-            await _record_close(ctx, endings.cut("caller"), chains, sockets.close)
+            await _record_close(ctx, closures.cut("caller"), chains, sockets.close)
             raise
         complete_head(ctx, reply)
         record.opened = perf_counter()
         try:
             caller = await cast(Upgradable, ctx.sink).upgrade(reply, ctx.runtime.config.limits.body)
             sockets.callback(caller.close)
-            relay = Relay(ctx, caller, service, *chains)
+            relay = Relay(ctx, Flow(ctx, caller, service, chains[0]), Flow(ctx, service, caller, chains[1]))
             await relay.run()
         finally:
-            ending = (relay and relay.ending) or endings.cut("caller")
-            await _record_close(ctx, ending, chains, sockets.close)
+            closure = relay.closure if relay else closures.cut("caller")
+            await _record_close(ctx, closure, chains, sockets.close)
 
 
 async def _record_close(
-    ctx: Context, ending: Ending, chains: list[MessageChain], hang_up: Callable[[], None]
+    ctx: Context, closure: Closure, chains: list[MessageChain], hang_up: Callable[[], None]
 ) -> None:
     """A client waits for the hang-up, and so finds the receipt stored. A store that fails is tried again."""
     record, summary = ctx.record, {str(chain.sender): chain.summary() for chain in chains}
-    record.outcome = str(ending.outcome)
-    evidence: AnswerEvidence = {"closed_by": ending.by, "websocket": summary}
+    record.outcome = str(closure.outcome)
+    evidence: AnswerEvidence = {"closed_by": closure.by, "websocket": summary}
     is_stored = await _stored(ctx, evidence)
     hang_up()
     ctx.permit.memory.release()
-    _log_close(ctx, ending, evidence, is_stored)
+    _log_close(ctx, closure, evidence, is_stored)
     give_up_at, sockets = perf_counter() + ctx.runtime.config.limits.linger, ctx.runtime.services.websockets
     while not (is_stored or sockets.are_closing or perf_counter() > give_up_at):
         await asyncio.sleep(RETRY_SECONDS)
         is_stored = await _stored(ctx, evidence)
-    if isinstance(ending.outcome, Reason):
-        record.refusal = RefusalDetail(ending.cause, ending.outcome.status, "", 0)
+    if isinstance(closure.outcome, Reason):
+        record.refusal = RefusalDetail(closure.cause, closure.outcome.status, "", 0)
 
 
 async def _stored(ctx: Context, evidence: AnswerEvidence) -> bool:
@@ -86,14 +87,14 @@ async def _stored(ctx: Context, evidence: AnswerEvidence) -> bool:
     return True
 
 
-def _log_close(ctx: Context, ending: Ending, evidence: AnswerEvidence, is_stored: bool) -> None:
+def _log_close(ctx: Context, closure: Closure, evidence: AnswerEvidence, is_stored: bool) -> None:
     """The line repeats the chains, so that they outlive a store that never takes the receipt."""
     record = ctx.record
     line = {"side": record.side, "agent": record.agent.name if record.agent else ""}
     line |= {"request_id": record.request_id, "outcome": record.outcome}
     if detail := "; ".join(
-        filter(None, (ending.cause, "" if is_stored else "the store failed to take the receipt"))
+        filter(None, (closure.cause, "" if is_stored else "the store failed to take the receipt"))
     ):
         line["detail"] = detail
     level = logging.INFO if is_stored else logging.WARNING
-    logs.emit(level, "websocket closed", {**line, "code": int(ending.code), **evidence})
+    logs.emit(level, "websocket closed", {**line, "code": int(closure.code), **evidence})

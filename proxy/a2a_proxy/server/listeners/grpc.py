@@ -19,8 +19,8 @@ from a2a_proxy.server import grpc_metadata
 from a2a_proxy.server.clients import UNKNOWN
 from a2a_proxy.server.grpc_arrivals import Arrivals
 from a2a_proxy.server.listeners import grpc_health
-from a2a_proxy.server.listeners.spool import Unsent
 from a2a_proxy.server.listeners.tls import Pems, client_ca_file
+from a2a_proxy.server.spool import Unsent
 from a2a_proxy.server.state import ServerState, check_size, too_slow
 from a2a_proxy.wire.operations import BY_GRPC_METHOD
 from a2a_proxy.wire.refusal import INVALID_REQUEST, malformed

@@ -15,9 +15,9 @@ from a2a_proxy.pipeline.run import run
 from a2a_proxy.server import health
 from a2a_proxy.server.clients import UNKNOWN
 from a2a_proxy.server.listeners import responses
-from a2a_proxy.server.listeners.spool import Unsent
 from a2a_proxy.server.listeners.tls import client_certificate
 from a2a_proxy.server.listeners.waiting import HttpConnection
+from a2a_proxy.server.spool import Unsent
 from a2a_proxy.server.state import ServerState, check_size, too_slow
 from a2a_proxy.server.websocket import WebSocket
 from a2a_proxy.wire import decode, headers, sse, websocket
@@ -139,7 +139,7 @@ class _HttpSink:
         await responses.head_of(reply).prepare(self._incoming)
         transport, early = cast(HttpConnection, self._incoming.protocol).hand_over()
         self.is_upgraded = True
-        return WebSocket.take_over(transport, early, max_message, is_client=False)
+        return WebSocket.take_over(transport, early, self._memory, max_message, is_client=False)
 
     async def _write_head(self, response: web.StreamResponse) -> None:
         self.response = response

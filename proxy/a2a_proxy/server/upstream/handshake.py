@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from a2a_proxy.pipeline.limits.memory import Budget, Share
 from a2a_proxy.server.upstream.connection import Connection
 from a2a_proxy.server.websocket import WebSocket
 from a2a_proxy.wire import answers, websocket
@@ -27,5 +28,8 @@ def check_accepted(connection: Connection) -> None:
         raise answers.invalid("it chose a WebSocket extension, and none was offered")
 
 
-def upgraded(connection: Connection, max_message: int) -> websocket.Upgraded:
-    return websocket.Upgraded(WebSocket.take_over(*connection.hand_over(), max_message, is_client=True))
+def upgraded(connection: Connection, budget: Budget, max_message: int) -> websocket.Upgraded:
+    """The call's own share of the budget is for what the service sends, so what it is sent gets another."""
+    return websocket.Upgraded(
+        WebSocket.take_over(*connection.hand_over(), Share(budget), max_message, is_client=True)
+    )

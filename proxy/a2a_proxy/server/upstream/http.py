@@ -70,7 +70,7 @@ class AgentClient:
             if connection.status == SWITCHING:
                 handshake.check_accepted(connection)
                 reply = _opening(connection, request.method)
-                reply.source = handshake.upgraded(connection, self._limits.reply)
+                reply.source = handshake.upgraded(connection, flight.memory.budget, self._limits.reply)
                 return reply
             reply = _opening(connection, request.method)
             streams = framing.is_stream(to.binding, reply)

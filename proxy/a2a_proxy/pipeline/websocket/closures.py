@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from a2a_proxy.config.models import Limits
 from a2a_proxy.receipts.model import ANSWERED, CALLER_LEFT
 from a2a_proxy.wire.refusal import Reason
 from a2a_proxy.wire.websocket import BadFrame, CloseCode, Frame, Opcode, Party
@@ -9,7 +10,7 @@ from a2a_proxy.wire.websocket import BadFrame, CloseCode, Frame, Opcode, Party
 MAX_REASON = 123  # A close frame has room for this many bytes.
 
 
-class Ending(NamedTuple):
+class Closure(NamedTuple):
     by: Party | Literal["proxy"]
     code: int
     outcome: str = ANSWERED
@@ -21,11 +22,11 @@ class Ending(NamedTuple):
         return Frame(Opcode.CLOSE, reason.encode()[:MAX_REASON], self.code)
 
 
-SHUTDOWN = Ending("proxy", CloseCode.GOING_AWAY, ANSWERED, "the proxy is shutting down; connect again")
-NO_MEMORY = Ending(
+SHUTDOWN = Closure("proxy", CloseCode.GOING_AWAY, ANSWERED, "the proxy is shutting down; connect again")
+NO_MEMORY = Closure(
     "proxy", CloseCode.TRY_AGAIN_LATER, Reason.OVERLOADED, "limits.buffered is reached; connect again shortly"
 )
-FAULT = Ending(
+FAULT = Closure(
     "proxy",
     CloseCode.INTERNAL_ERROR,
     Reason.INTERNAL_ERROR,
@@ -33,27 +34,27 @@ FAULT = Ending(
 )
 
 
-def cut(party: Party) -> Ending:
+def cut(party: Party) -> Closure:
     cause = f"the connection to the {party} broke without a close frame"
     if party == "caller":
-        return Ending(party, CloseCode.GOING_AWAY, CALLER_LEFT, cause)
-    return Ending(party, CloseCode.INTERNAL_ERROR, Reason.OUTCOME_UNKNOWN, cause)
+        return Closure(party, CloseCode.GOING_AWAY, CALLER_LEFT, cause)
+    return Closure(party, CloseCode.INTERNAL_ERROR, Reason.OUTCOME_UNKNOWN, cause)
 
 
-def unreadable(party: Party, error: BadFrame, limit: int) -> Ending:
+def unreadable(party: Party, error: BadFrame, limits: Limits) -> Closure:
     if error.code == CloseCode.TOO_BIG:
-        key = "limits.body" if party == "caller" else "limits.reply"
+        key, limit = ("limits.body", limits.body) if party == "caller" else ("limits.reply", limits.reply)
         cause = f"the {party}'s message is larger than {key}, {limit} bytes"
-        return Ending("proxy", error.code, Reason.TOO_LARGE, cause)
+        return Closure("proxy", error.code, Reason.TOO_LARGE, cause)
     reason = Reason.MALFORMED_REQUEST if party == "caller" else Reason.INVALID_AGENT_RESPONSE
-    return Ending("proxy", error.code, reason, f"the {party} sent a frame that RFC 6455 does not allow")
+    return Closure("proxy", error.code, reason, f"the {party} sent a frame that RFC 6455 does not allow")
 
 
-def too_slow(seconds: float) -> Ending:
+def too_slow(seconds: float) -> Closure:
     cause = f"a large message took longer than limits.request, {seconds:g} s; send it at once"
-    return Ending("proxy", CloseCode.POLICY_VIOLATION, Reason.REQUEST_TIMEOUT, cause)
+    return Closure("proxy", CloseCode.POLICY_VIOLATION, Reason.REQUEST_TIMEOUT, cause)
 
 
-def idle(seconds: float) -> Ending:
+def idle(seconds: float) -> Closure:
     cause = f"nothing passed for limits.stream_idle, {seconds:g} s; connect again"
-    return Ending("proxy", CloseCode.GOING_AWAY, Reason.AGENT_TIMEOUT, cause)
+    return Closure("proxy", CloseCode.GOING_AWAY, Reason.AGENT_TIMEOUT, cause)
