@@ -57,7 +57,7 @@ def test_a_tree_as_it_is_printed(world, trip):
         *(f"{name:7}  {did(name)}" for name in ("hotels", "rooms", "flights")),
         "",
         "4 calls in 1 tree: 3 proved, 1 on a party's word.",
-        "Proved: the caller signed the call, the callee its answer, and every hop any user.",
+        "Proved: the caller signed the call, the callee signed its answer, and signed links carry its user.",
     ]
 
 
@@ -78,8 +78,9 @@ def test_missing_parties_are_named_and_links_stand_in_for_them(world, trip):
     assert shapes(*world.export("rooms")) == [["travel>hotels missing", " hotels>rooms proved"]]
     text = run("trace", *world.export("rooms")).stdout
     assert "no receipt; signed link" in text
-    assert "Missing: hotels -> rooms has no receipt from" not in text  # Only its own export names an agent.
-    assert "-> rooms has no receipt from did:key:" in text
+    assert "Missing: both receipts of did:key:" in text  # Only its own export names an agent.
+    assert "Missing: the sender's receipt of did:key:" in text
+    assert "Missing: the receiver's receipt of travel ->" in run("trace", *world.export("travel")).stdout
     del world.receipts["travel"][0]
     assert shapes(*world.export()) == [["?>travel missing", *WHOLE[1:]]]
 
@@ -135,6 +136,22 @@ def test_a_stranger_cannot_speak_for_a_party(world, trip):
     )
 
 
+def test_a_stranger_cannot_pass_for_the_caller_of_a_call(world, trip):
+    claimed = {name: trip.hotels.send[name] for name in ("action", "call", "callee", "txn")}
+    world.receipts["stranger"] = [(NOW * 1000, claimed | {"caller": did("stranger")})]
+    del world.receipts["hotels"][0]
+
+    assert shapes(*world.export(), "--user", ALICE) == [WHOLE]
+
+
+def test_a_receiver_that_took_the_user_from_a_token_starts_a_new_chain(world):
+    call = world.call("travel", "hotels", world.sign_in(ALICE, "travel"))
+    del call.receive["user_chain"], call.receive["via"]
+    world.call("hotels", "rooms", call)
+
+    assert shapes(*world.export()) == [WHOLE[:3]]
+
+
 def test_a_stranger_cannot_take_a_partys_name(world, trip):
     world.call("stranger", "rooms").send["agent"] = "hotels"
 
@@ -186,6 +203,10 @@ LIES_OF_ONE_RECEIPT = {
     "had expired": lambda trip: resigned(trip.rooms, afresh(trip, now=NOW - 99, expires=NOW - 30).text),
 }
 LIES_OF_A_TREE = {
+    "another user than": lambda trip: (
+        trip.rooms.receive.pop("user_chain"),
+        trip.rooms.receive.update(user=BOB),
+    ),
     "does not extend": lambda trip: resigned(trip.rooms, afresh(trip).text),
     "chain does not extend": lambda trip: resigned(trip.rooms, extended(afresh(trip, "travel", "hotels"))),
     "user is not that of the call": lambda trip: resigned(trip.rooms, afresh(trip, user=BOB).text),

@@ -3,6 +3,8 @@
 import pytest
 
 from tests.console.browser import ENTER, ESCAPE, LEFT, TAB, Browser
+from tests.e2e.policy.issuer import Issuer
+from tests.e2e.trust.test_trace import ask, line_of_three
 from tests.support.caller import UNSIGNED
 from tests.support.names import did
 from tests.support.ports import free_port
@@ -86,6 +88,24 @@ async def test_filters_and_a_timeline_by_keyboard(browser, scene):
 
     await browser.press(ENTER, on=f"{RECEIPTS} a")
     await browser.shows(".steps li", (await scene.inbound.receipts())[0]["request_id"])
+    assert await browser.complaints() == []
+
+
+async def test_receipts_show_their_user_and_are_filtered_by_user_and_txn(browser, start, tmp_path):
+    issuer = await start(Issuer())
+    (travel, _, rooms), _ = await line_of_three(start, tmp_path, issuer)
+    await ask(travel, issuer.token(sub="ann"))
+    await ask(travel, issuer.token(sub=HTML))
+    txn = (await rooms.receipts())[0]["txn"]
+    await browser.open(rooms.admin_url)
+
+    await browser.press(f"jwt:{issuer.url}#ann" + ENTER, on="[name=user]")
+    await browser.shows(RECEIPTS, "for ann", "for ann")
+    await browser.click("[data-key=clear]")
+    await browser.press(txn + ENTER, on="[name=txn]")
+    await browser.shows(RECEIPTS, f"for {HTML[:6]}", f"for {HTML[:6]}")
+    await browser.click(f"{RECEIPTS} a")
+    await browser.shows(".steps li", f"{HTML} Via {did('travel')}, {did('hotels')}")
     assert await browser.complaints() == []
 
 

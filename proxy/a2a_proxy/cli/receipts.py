@@ -283,17 +283,17 @@ def trace(
     if signer and not files:
         fail("--signer checks exports, and none is named.", 2)
     wanted, signers = _filter(user=user, caller=caller, txn=txn, since=since, until=until), _signers(signer)
-    with ExitStack() as stack:
-        if files:
-            exports = [sources.Export(_rereading(path, stack, as_json), signers) for path in files]
-        else:
-            exports = [stack.enter_context(sources.of_store(loaded(config).config))]
-        try:
+    try:
+        with ExitStack() as stack:
+            if files:
+                exports = [sources.Export(_rereading(path, stack, as_json), signers) for path in files]
+            else:
+                exports = [stack.enter_context(sources.of_store(loaded(config).config))]
             found = search.search(exports, wanted)
-        except search.TooMany as error:
-            fail(f"{error}. Narrow it with --txn, --user, --caller, --since or --until.", 2)
-        except sources.BrokenStore as error:
-            fail(f"FAILED: {error}")
+    except search.TooMany as error:
+        fail(f"{error}. Narrow it with --txn, --user, --caller, --since or --until.", 2)
+    except sources.BrokenStore as error:
+        fail(f"FAILED: {error}")
     trees = tree.trees(found.receipts, found.keys, wanted)
     if not trees:
         fail("No receipts match.")

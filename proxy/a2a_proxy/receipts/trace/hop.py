@@ -122,10 +122,13 @@ class Hop:
         return bool(self.said("call")) and self.callee in self._signers("answer_proof")
 
     @property
+    def is_signed(self) -> bool:
+        return self.is_call_signed and self.is_answer_signed
+
+    @property
     def is_proved(self) -> bool:
         """Both parties signed, and so did everybody who passed the user on, if there is one."""
-        is_signed = self.is_call_signed and self.is_answer_signed and (self.is_user_signed or not self.user)
-        return is_signed and not self.faults
+        return self.is_signed and (self.is_user_signed or not self.user) and not self.faults
 
     @property
     def unchecked(self) -> list[str]:
@@ -145,6 +148,9 @@ class Hop:
 
     def _compare_sides(self) -> None:
         """An unsigned error may be a load balancer's, and the answer to a replay is not the first answer."""
+        for each in self.testimony:
+            if self.chain and (user := each.text("user")).startswith("jwt:") and user != self.chain.user:
+                self.faults.append(f"{each.recorder} recorded another user than the one in its chain")
         # A timeline keeps one receipt of each place, and a party could give its chain the other's id.
         receipts = (each.receipt | {"chain": each.recorder + each.text("chain")} for each in self.testimony)
         for step in [] if self.replays else timeline(receipts):

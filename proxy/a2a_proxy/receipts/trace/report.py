@@ -56,7 +56,7 @@ def as_text(trees: Sequence[Tree]) -> Iterator[str]:
     yield ""
     yield f"{counted(len(hops), 'call')} in {counted(len(trees), 'tree')}: {counts}."
     if "proved" in verdicts:
-        yield "Proved: the caller signed the call, the callee its answer, and every hop any user."
+        yield "Proved: the caller signed the call, the callee signed its answer, and signed links carry its user."
 
 
 def as_json(tree: Tree) -> dict[str, Any]:
@@ -94,9 +94,8 @@ def _lines(tree: Tree, names: Names) -> Iterator[str]:
     hops = [hop for _, hop in tree.rows]
     day = iso(min(hop.at for hop in hops)).partition("T")[0]
     heading = f"txn {tree.txn[:64]}" if tree.txn else "No txn"
-    if first := next((hop for hop in hops if hop.user), None):
-        voucher = first.chain.signers[0] if first.chain else first.testimony[0].recorder
-        heading += f", for {first.user}, as {names(voucher)} vouches"
+    if first := next((hop for hop in hops if hop.user and not hop.faults), None):
+        heading += f", for {first.user}, as {names(_voucher(first))} vouches"
     yield f"{day}  {heading}"
     rows = [_row(branch, hop, names) for branch, hop in zip(_branches(tree), hops, strict=True)]
     yield from (f"  {line}" for line in Table(COLUMNS).lines(rows))
@@ -105,12 +104,20 @@ def _lines(tree: Tree, names: Names) -> Iterator[str]:
         call = f"{names(hop.caller)} -> {names(hop.callee)}"
         remarks += [f"FALSE: {call}: {names.within(fault)}." for fault in hop.faults]
         if hop.missing:
-            remarks.append(f"Missing: {call} has no receipt from {' or '.join(map(names, hop.missing))}.")
+            side = "sender" if hop.receives else "receiver"
+            lacking = "both receipts" if len(hop.missing) == 2 else f"the {side}'s receipt"
+            remarks.append(f"Missing: {lacking} of {call}.")
         remarks += [f"Note: {call}: {names.within(note)}." for note in _notes(hop)]
     if tree.namesakes:
         others = counted(tree.namesakes, "other tree")
         remarks.append(f"Note: this txn is also in {others}, which nothing here ties to this one.")
     yield from (f"  {remark}" for remark in dict.fromkeys(remarks))
+
+
+def _voucher(hop: Hop) -> str:
+    if hop.chain and hop.chain.user == hop.user:
+        return hop.chain.signers[0]
+    return next(each.recorder for each in hop.testimony if each.text("user") == hop.user)
 
 
 def _branches(tree: Tree) -> Iterator[str]:
@@ -142,10 +149,9 @@ def _row(branch: str, hop: Hop, names: Names) -> list[object]:
 def _evidence(hop: Hop, names: Names) -> str:
     if hop.faults or hop.is_proved:
         return "FALSE" if hop.faults else "proved"
-    is_signed = hop.is_call_signed and hop.is_answer_signed
-    heard = [each for each in hop.sends + hop.receives if not is_signed or each.text("user") == hop.user]
+    heard = [each for each in hop.sends + hop.receives if not hop.is_signed or each.text("user") == hop.user]
     word = "word of " + " and ".join(dict.fromkeys(names(each.recorder) for each in heard))
-    if is_signed:
+    if hop.is_signed:
         return f"call proved; user on the {word}"
     return f"call signed; answer on the {word}" if hop.is_call_signed else word
 

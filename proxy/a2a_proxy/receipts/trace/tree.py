@@ -70,9 +70,9 @@ class _Joiner:
 
     def _index(self, hop: Hop) -> None:
         if call := hop.said("call"):
-            # An agent's own receipt counts before a stranger's word that it called the agent.
-            if hop.receives or (hop.callee, call) not in self._by_name:
-                self._by_name[hop.callee, call] = hop
+            # Anybody can say that it made this call, so the callee's receipt or the signatures decide.
+            rivals = self._by_name.get((hop.callee, call), hop), hop
+            self._by_name[hop.callee, call] = max(rivals, key=lambda one: (bool(one.receives), one.is_signed))
         elif hop.receives:
             self._by_name[hop.callee, hop.said("request_id"), hop.txn] = hop
         if hop.chain:
@@ -123,6 +123,8 @@ def _contradictions(parent: Hop, child: Hop) -> Iterator[str]:
             yield "its user is not that of the call that it serves"
     if child.chain and parent.testimony:
         extended = child.chain.earlier
-        starts_afresh = not extended and not (parent.chain and parent.receives and parent.user)
+        starts_afresh = not extended and not any(
+            each.chain and "via" in each.receipt for each in parent.receives
+        )
         if not (starts_afresh or (extended and parent.chain and extended.text == parent.chain.text)):
             yield "its chain does not extend that of the call that it serves"
