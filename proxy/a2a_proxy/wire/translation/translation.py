@@ -74,15 +74,16 @@ class Translation:
         if isinstance(result, Failure):
             return self._failed(reply, result)
         if self._operation.gives == "card":
-            return self.card_reply(reply, result)
+            if not isinstance(result, dict):
+                raise answers.invalid("its extended card is not a JSON object")
+            return self.card_reply(reply, cards.in_version(result, self.caller.version))
         result = results.converted(crossing, self._operation, result, self._drops_history)
         return self._succeeded(reply, self._written(result, crossing))
 
     def card_reply(self, reply: Reply, card: Card) -> Reply:
-        """Gives the caller this extended card, in place of the reply's. Raises INVALID_AGENT_RESPONSE."""
-        if not isinstance(card, dict):
-            raise answers.invalid("its extended card is not a JSON object")
-        card = (cards.in_protobuf if self.caller.is_grpc else cards.in_version)(card, self.caller.version)
+        """Gives the caller this extended card, as it is unless on gRPC. Raises INVALID_AGENT_RESPONSE."""
+        if self.caller.is_grpc:
+            card = cards.in_protobuf(card, self.caller.version)
         return self._succeeded(reply, self._written(card, self._crossing_back()))
 
     def opening(self, reply: Reply) -> Reply:

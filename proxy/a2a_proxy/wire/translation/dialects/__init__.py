@@ -10,4 +10,4 @@ from a2a_proxy.wire.translation.forms import Form
 def of(form: Form) -> Steps:
     if form.version == V10:
         return v10.STEPS
-    return v03_jsonrpc.STEPS if form.binding is Binding.JSONRPC else v03_protobuf.DIALECT
+    return v03_jsonrpc.STEPS if form.binding is Binding.JSONRPC else v03_protobuf.STEPS
