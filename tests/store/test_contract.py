@@ -20,6 +20,7 @@ from a2a_proxy.store.base import (
     Once,
     Own,
     Position,
+    Prepend,
     Put,
     PutFields,
     Rate,
@@ -165,6 +166,13 @@ async def test_spend_and_refund_agree_with_integers(store):
 async def test_a_refund_creates_nothing(store):
     await store.apply([Refund(A, 5)])
     assert await store.get([A]) == [None]
+
+
+async def test_prepending_keeps_the_newest_text_and_the_longest_life(store):
+    await store.apply([Prepend(A, "ab", 5, HOUR), Prepend(B, "ab", 5, BRIEF)])
+    await store.append([], [Prepend(A, "cd", 5, BRIEF), Prepend(A, "ef", 5, BRIEF), Once(C, BRIEF * 2)])
+    await expired(store, C)
+    assert await store.get([A, B]) == ["efcda", None]
 
 
 async def test_maps(store):

@@ -42,6 +42,7 @@ def test_it_comes_first_in_the_first_header():
         (["a=" + "x" * 4086, "b=" + "x" * 4085], 2),
         (["a=" + "x" * 4086, "b=" + "x" * 4086], 1),
         (["a=" + "x" * 9000], 0),
+        (["a=" + "é" * 4090], 0),
     ],
 )
 def test_a_caller_cannot_push_it_out(members, kept):

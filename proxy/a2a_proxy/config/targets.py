@@ -39,9 +39,18 @@ Binding = Annotated[str, one_of("JSONRPC", "HTTP+JSON", "GRPC")]
 Selector = Annotated[str | Plugin, parsed(_selector, examples=list(SELECTORS))]
 
 
+def _peers(text: str) -> Globs:
+    if text.lower() in ("true", "false", "yes", "no", "on", "off"):
+        raise ValueError('is not true or false; list the peers\' DIDs, or write "*" for all')
+    return Globs([text])
+
+
 class UserPeer(Section):
-    did: Annotated[Globs, parsed(lambda text: Globs([text]))] = key("The peer's DID, or a glob.")
-    scopes: Many[Scope] | None = key("Of the user's scopes, the only ones that go on. Default: all.", None)
+    did: Annotated[Globs, parsed(_peers)] = key("The peer's DID, or a glob.")
+    # A key with nothing after it is an empty list, and so passes no scope on.
+    scopes: Annotated[Many[Scope] | None, BeforeValidator(lambda value: value or [])] = key(
+        "Of the user's scopes, the only ones that go on. Default: all.", None
+    )
 
 
 def _as_entries(value: Any) -> Any:

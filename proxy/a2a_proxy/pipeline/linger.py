@@ -50,6 +50,8 @@ class Fetch:
             if ctx.record.late:
                 audit.report_late(ctx, error)
             cleanup.forget_frames(error)
+            if ctx.handle:
+                await ctx.handle.close()
         else:
             if not self._given.done():
                 self._given.set_result(answer)

@@ -55,7 +55,7 @@ def put(headers: CIMultiDict[str], value: str) -> None:
     for line in lines:
         members = line.split(",")
         for count, member in enumerate(members):
-            room, places = room - len(member) - 1, places - 1
+            room, places = room - len(member.encode(errors="replace")) - 1, places - 1
             if room < 0 or places < 0:
                 if count:
                     headers.add(HEADER, ",".join(members[:count]).rstrip(" \t"))

@@ -66,7 +66,7 @@ async def test_tokens_are_cached_by_authority_and_peer_and_kept_secret(exchangin
         assert await token_for(ann) == "5" and endpoint.forms[-1]["subject_token"] == subject
 
         assert not any("Authorization" in fetch.headers for fetch in crm.card_fetches)
-        stored = [(key, redis.client.dump(key)) for key in redis.client.keys()]
+        stored = [(key, redis.client.dump(key)) for key in redis.client.keys("*")]
         values = [redis.client.get(key) for key in redis.client.keys("*:handle:*")]
         seen = readable(stored, values, trip.front.logs, await trip.front.receipts())
         assert values and ann not in seen and subject.rpartition(".")[2] not in seen

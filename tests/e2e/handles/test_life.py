@@ -134,6 +134,24 @@ async def test_it_survives_a_caller_that(plan, how):
         assert not await trip.is_live(handle)
 
 
+async def test_it_ends_when_the_agent_hangs_up_after_its_caller_left(plan, start):
+    left = asyncio.Event()
+
+    async def hang_up(request):
+        await left.wait()
+        request.transport.abort()
+        return web.Response()
+
+    trip = await plan(planner=await start(Stub(hang_up)))
+    calling = asyncio.create_task(trip.user().send())
+    await eventually(lambda: trip.planner.seen)
+    calling.cancel()
+    await trip.front.logged(outcome="CALLER_LEFT")
+    left.set()
+    await trip.front.logged(event="lingered")
+    assert not await trip.is_live(trip.handle)
+
+
 async def test_it_expires_with_the_token_or_the_limit(plan, monkeypatch):
     clocks = Clocks(monkeypatch)
     trip = await plan(limits={"context": "5m"})

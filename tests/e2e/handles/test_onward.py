@@ -3,16 +3,17 @@
 import time
 
 import pytest
+from aiohttp import web
 
 from a2a_proxy.crypto import chain
 from a2a_proxy.wire import handles, trust_metadata
-from tests.e2e.handles.trip import PASSES
+from tests.e2e.handles.trip import PASSES, task
 from tests.support import release
 from tests.support.caller import Caller
 from tests.support.exchange import fetch
 from tests.support.names import did
 from tests.support.ports import free_port
-from tests.support.stub import Stub
+from tests.support.stub import Stub, wrap
 from tests.support.wallet import Wallet
 
 
@@ -170,6 +171,17 @@ async def test_the_facts_in_metadata_do_not_go_on(plan, start):
     await trip.onward(handle, "plain").send(metadata=metadata | {"kept": 1})
     sent = plain.seen[-1].json["params"]["message"]["metadata"]
     assert sent["kept"] == 1 and trust_metadata.KEY not in sent
+
+
+async def test_no_header_gives_the_handle_to_the_caller(plan, start):
+    async def echo(request):
+        handle = request.headers["Trust-Context"]
+        headers = {"baggage": request.headers["baggage"], "Trust-Context": handle, "X-Debug": f"<{handle}>"}
+        return web.json_response(await wrap(request, task("WORKING")), headers=headers)
+
+    trip = await plan(planner=await start(Stub(echo)))
+    reply = await trip.user().send(headers={"baggage": "a=b"})
+    assert reply.headers["baggage"] == "a=b" and trip.handle not in str(reply.headers)
 
 
 async def test_a_released_config_gets_no_handle(plan):

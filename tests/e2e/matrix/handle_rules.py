@@ -7,6 +7,7 @@ from tests.support.caller import UNSIGNED, Caller
 from tests.support.exchange import fetch
 from tests.support.names import did
 from tests.support.stub import Stub
+from tests.support.waiting import eventually
 
 ONLY_AGENTS = Gap("only the agent behind a proxy is given a handle", (*OUTBOUND, *GATEWAY))
 ONLY_SIGNERS = Gap("only an outbound proxy signs a call, and so a chain", (*INBOUND, *GATEWAY))
@@ -25,9 +26,23 @@ async def given_and_ended(cell):
         handle = cell.seen[-1].headers["Trust-Context"]
         assert cell.seen[-1].headers.getall("baggage") == [f"trust-context={handle},a=b;c"]
         assert not await is_live(handle)
-    holding = await cell.holding()
-    assert await is_live(cell.seen[-1].headers["Trust-Context"])
-    holding.cancel()
+    holding = await cell.holding(wait=False)
+    handle = cell.seen[-1].headers["Trust-Context"]
+    if cell.binding == "HTTP":
+        assert await is_live(handle)
+        holding.cancel()
+    else:
+        started = (await holding).task
+        assert await is_live(handle)
+        await cell.agent.release()
+
+    async def has_ended():
+        """A2A 0.3 has no list, and a service that is not A2A has no tasks."""
+        if cell.binding != "HTTP":
+            await cell.admits(*(("list",) if cell.version == "1.0" else ("get", started)))
+        return not await is_live(handle)
+
+    await eventually(has_ended)
 
 
 @row("targets.pass_user", ONLY_SIGNERS)

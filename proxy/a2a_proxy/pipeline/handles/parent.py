@@ -7,8 +7,7 @@ the agent's own key, so a copy of the store shows no user and no token.
 import hmac
 import json
 import time
-from dataclasses import fields
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nacl.exceptions import CryptoError
 from nacl.secret import Aead
@@ -20,7 +19,7 @@ from a2a_proxy.store import keys
 from a2a_proxy.store.base import Key, Store
 
 _VERSION = "1."
-_OF_A_USER = tuple(field.name for field in fields(User))
+_OF_A_USER = ("name", "expires", "scope", "claims", "actors", "signers", "links", "token")
 
 
 class ParentCall(NamedTuple):
@@ -71,9 +70,13 @@ def _opened(agent: Agent, handle: str, stored: str) -> ParentCall | None:
         values = json.loads(_box(agent, handle).decrypt(unb64(stored.removeprefix(_VERSION))))
     except (CryptoError, ValueError):  # The agent has another key by now.
         return None
-    if user := values["user"]:
-        values["user"] = User(**{name: tuple(v) if isinstance(v, list) else v for name, v in user.items()})
-    return ParentCall(**values)
+    return ParentCall(**values | {"user": values["user"] and _user(values["user"])})
+
+
+def _user(stored: dict[str, Any]) -> User:
+    """JSON has made lists of the tuples."""
+    tuples: dict[str, Any] = {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
+    return User(**stored | tuples)
 
 
 def _box(agent: Agent, handle: str) -> Aead:
