@@ -6,6 +6,7 @@ import pytest
 
 from a2a_proxy.wire import handles
 from a2a_proxy.wire.trust_metadata import KEY
+from tests.support.agent import Agent
 from tests.support.caller import ENVELOPE
 from tests.support.names import PAIRS, did
 from tests.support.stub import Stub
@@ -75,3 +76,17 @@ async def test_the_agent_gets_its_handle_and_no_caller_sees_it_in_the_history(st
     for seen in (scene.agent.seen[0], scene.agent.seen[2]):
         assert seen.headers["Trust-Context"].encode() in seen.body
     assert KEY in str(answers) and "*" * 47 in str(answers) and not handles.FORM.search(str(answers))
+
+
+@pytest.mark.parametrize(("version", "binding"), [("0.3", "HTTP+JSON"), ("1.0", "GRPC")])
+async def test_a_translated_call_has_the_facts_and_not_the_callers_key(stage, start, version, binding):
+    agent = await start(Agent(pairs=[(version, binding)]))
+    hotels = ON | {"translate": True, "targets": {"pass_user": ["*"]}}
+    scene = await stage(agent=agent, hotels=hotels, outbound=False, grpc=binding == "GRPC")
+    forged = {KEY: {"user": "root"}, KEY.upper(): "root"}
+
+    for text in ("hi", "x" * 300_000):
+        reply = await scene.caller(version="0.3").send(text, metadata=forged, params={"metadata": forged})
+
+        assert reply.result["history"][0]["metadata"] == {KEY: FACTS | {"context": "*" * 47}}
+        assert b"root" not in agent.seen[-1].body

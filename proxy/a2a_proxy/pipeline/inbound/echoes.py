@@ -1,4 +1,4 @@
-"""Masks the handles in an agent's answer, since a task's history repeats the metadata of each of its turns.
+"""Masks the handles that `users.in_metadata` gave an agent, where a task's history repeats them.
 
 A mask is as long as its handle, so JSON and protobuf both stay valid without being parsed.
 """
@@ -9,7 +9,9 @@ from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.wire import handles
 from a2a_proxy.wire.traffic import Event, Reply, Source
 
-_HANDLE = re.compile(handles.FORM.pattern.encode())
+# This is the member `context` up to its text: in JSON, and as an entry of a protobuf Struct.
+_MEMBER = rb'"context" *: *"|\x07context\x12.\x1a.'
+_HANDLE = re.compile(b"(%b)(%b)" % (_MEMBER, handles.FORM.pattern.encode()))
 
 
 async def mask_handles(reply: Reply) -> None:
@@ -39,4 +41,4 @@ class _MaskedSource:
 
 
 def _masked(text: bytes) -> bytes:
-    return _HANDLE.sub(lambda found: b"*" * len(found[0]), text)
+    return _HANDLE.sub(lambda found: found[1] + b"*" * len(found[2]), text)
