@@ -46,7 +46,7 @@ def shapes(*args, code=0):
 def test_a_tree_as_it_is_printed(world, trip):
     assert run("trace", *world.export(), "--txn", trip.txn).stdout.splitlines() == [
         f"2026-01-01  txn {trip.txn}, for {ALICE}, as travel vouches",
-        "  CALL                   FOR    OPERATION    OUTCOME               TIME           EVIDENCE",
+        "  CALL                   FOR    OPERATION    OUTCOME               RECORDED       EVIDENCE",
         "  alice -> travel        alice  SendMessage  ANSWERED (completed)  00:00:00.000Z  word of travel",
         "  ├─ travel -> hotels    alice  SendMessage  ANSWERED (completed)  00:00:00.007Z  proved",
         "  │  └─ hotels -> rooms  alice  SendMessage  ANSWERED (completed)  00:00:00.021Z  proved",
@@ -57,7 +57,7 @@ def test_a_tree_as_it_is_printed(world, trip):
         *(f"{name:7}  {did(name)}" for name in ("hotels", "rooms", "flights")),
         "",
         "4 calls in 1 tree: 3 proved, 1 on a party's word.",
-        "Proved: the caller signed the call, the callee signed its answer, and signed links carry its user.",
+        "Proved: the caller signed the call, the callee its answer, and each hop signed for any user.",
     ]
 
 

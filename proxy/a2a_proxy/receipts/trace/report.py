@@ -9,7 +9,7 @@ from a2a_proxy.receipts.lines import iso
 from a2a_proxy.receipts.trace.hop import Hop, first_text
 from a2a_proxy.receipts.trace.tree import Tree
 
-COLUMNS = ("CALL", "FOR", "OPERATION", "OUTCOME", "TIME", "EVIDENCE")
+COLUMNS = ("CALL", "FOR", "OPERATION", "OUTCOME", "RECORDED", "EVIDENCE")
 MAX_INDENT = 12
 MAX_NAME = 32
 
@@ -56,7 +56,7 @@ def as_text(trees: Sequence[Tree]) -> Iterator[str]:
     yield ""
     yield f"{counted(len(hops), 'call')} in {counted(len(trees), 'tree')}: {counts}."
     if "proved" in verdicts:
-        yield "Proved: the caller signed the call, the callee signed its answer, and signed links carry its user."
+        yield "Proved: the caller signed the call, the callee its answer, and each hop signed for any user."
 
 
 def as_json(tree: Tree) -> dict[str, Any]:
