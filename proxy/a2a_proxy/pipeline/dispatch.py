@@ -22,6 +22,7 @@ from a2a_proxy.wire import answers, cards, query
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.refusal import NotSent, Reason, Refusal
 from a2a_proxy.wire.traffic import Reply, Request
+from a2a_proxy.wire.translation import cards as card_versions
 
 
 class Sender(ABC):
@@ -103,14 +104,11 @@ async def dispatch(
             await refund(ctx, sender.charge)
     if call.operation.gives == "card" and (card := _extended_card(ctx.sent, reply)) is not None:
         card = await rewrite(upstream.card, card)  # A client that followed its URLs would bypass the proxy.
-        reply = translator.card(reply, card) if translator else answers.with_result(call, reply, card)
-        answer = answer._replace(reply=reply)
+        answer = answer._replace(reply=_with_card(ctx, route, translator, reply, card))
     elif translator and not is_repeated:
         answer = await _translated(ctx, answer, translator)
-    if hook := route.affinity(upstream):
-        answer = answer._replace(hooks=(*answer.hooks, hook))
-    if hook := route.hint(upstream, reply):
-        answer = answer._replace(hooks=(*answer.hooks, hook))
+    for hook in (route.affinity(upstream), route.hint(upstream, reply)):
+        answer = answer._replace(hooks=(*answer.hooks, hook)) if hook else answer
     return answer
 
 
@@ -121,8 +119,8 @@ def _needs_another_form(ctx: Context, upstream: Upstream) -> bool:
 async def _give_form(ctx: Context, route: Route, attempt: Attempt) -> Translator | None:
     """Makes `ctx.sent` the call as this upstream takes it, and admits it. Raises Refusal."""
     upstream, sender, ctx.translated = attempt.upstream, attempt.sender, None
+    ctx.record.takes_form(ctx.call, ctx.call)
     translator = await translation.translate(ctx, upstream.interface) if upstream.is_translated else None
-    ctx.record.takes_form(ctx.call, ctx.sent)
     if ctx.flight.spans:
         ctx.flight.spans.sent = ctx.sent
     await sender.prepare_form(ctx.translated or await ctx.parsed())
@@ -186,6 +184,16 @@ async def refund(ctx: Context, charge: Spend) -> None:
     with suppress(Refusal):  # If the store fails the charge stands, and the receipt says so.
         await ctx.runtime.store.append([], [Refund(charge.key, charge.units)])
         ctx.record.charged = ""
+
+
+def _with_card(
+    ctx: Context, route: Route, translator: Translator | None, reply: Reply, card: cards.Card
+) -> Reply:
+    if translator:
+        return translator.card(reply, card)
+    if route.translates and not ctx.codec.has_url:  # The card is written for JSON clients of both versions.
+        card = card_versions.in_protobuf(card, ctx.call.version)
+    return answers.with_result(ctx.call, reply, card)
 
 
 def _extended_card(sent: Call, reply: Reply) -> cards.Card | None:

@@ -90,6 +90,7 @@ class Translator:
 async def translate(ctx: Context, to: Interface) -> Translator:
     """Makes `ctx.sent` the call as the interface takes it. Raises Refusal for what that cannot express."""
     call, size = ctx.call, len(ctx.call.request.body)
+    ctx.record.takes_form(call, Call(call.request, to.binding, to.version))
     # Outbound, the envelope is made afresh or dropped when the call is signed.
     has_envelope = ctx.record.side == "inbound" and call.message and envelope.KEY in call.message.metadata
     signed_parts = await _parts_digest(await ctx.parsed()) if has_envelope else ""

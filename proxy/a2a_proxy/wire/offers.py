@@ -28,11 +28,8 @@ def missing(served: list[Listed], base_url: str) -> Iterator[Listed]:
 
 
 def with_stand_ins(listed: tuple[Interface, ...]) -> tuple[Interface, ...]:
-    """Returns the interfaces, and those at which `missing` puts the bindings that they lack."""
-    present = {each.binding for each in listed} - {Binding.GRPC}  # On gRPC each version is a service.
-    if Binding.HTTP in present:
-        return listed
-    return (*listed, *(each for each in _STAND_INS if each.binding not in present))
+    """Returns the interfaces, and after them those at which `missing` puts a binding that they lack."""
+    return listed if listed and listed[0].binding is Binding.HTTP else (*listed, *_STAND_INS)
 
 
 def needs_translation(call: Call, chosen: Interface) -> bool:

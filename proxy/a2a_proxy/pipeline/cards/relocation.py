@@ -36,7 +36,7 @@ def relocate(source: ResolvedCard, card: Card, mount: Mount) -> Card:
         raise Refusal(
             Reason.INVALID_AGENT_RESPONSE, "no interface in the agent's card has an HTTP URL; correct it"
         )
-    if listed and mount.translates:
+    if mount.translates:
         return _in_every_form(moved, mount)
     if listed and not cards.interfaces(moved):
         raise Refusal(Reason.AGENT_NOT_FOUND, f"the agent {only_grpc(mount.translate_key)}")

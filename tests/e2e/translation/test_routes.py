@@ -1,0 +1,217 @@
+"""Which calls are translated, where they go, and what a caller is told without `translate`."""
+
+import json
+from collections import Counter
+from time import time
+
+import pytest
+from aiohttp import web
+
+from a2a_proxy.crypto import envelope
+from tests.e2e.translation.test_operations import OPEN, form_of
+from tests.e2e.trust.audit import exported
+from tests.support.agent import Agent
+from tests.support.caller import ENVELOPE, UNSIGNED, Caller
+from tests.support.client import Client, state
+from tests.support.cors import APP, CorsAgent, allowed, listed, page, preflight
+from tests.support.exchange import fetch
+from tests.support.names import HTTP_PAIRS, did, identity
+from tests.support.ports import free_port
+from tests.support.stub import MESSAGE, Stub
+
+NEW, OLD = ("1.0", "JSONRPC"), ("0.3", "JSONRPC")
+ALICE = {"alice": 90}
+V1 = {"A2A-Version": "1.0"}
+
+
+def only(stub, *entries):
+    """Each entry is a version, a binding and a path."""
+    stub.card["supportedInterfaces"] = [
+        {"url": stub.url + path, "protocolBinding": binding, "protocolVersion": version}
+        for version, binding, path in entries
+    ]
+    return stub
+
+
+async def answer(request):
+    return web.json_response({"jsonrpc": "2.0", "id": (await request.json())["id"], "result": MESSAGE})
+
+
+async def test_a_call_that_the_agent_can_take_passes_as_it_is_from_either_url(stage, start):
+    stub = only(await start(Stub(answer)), (*NEW, "/"), (*OLD, "/old"))
+    scene = await stage(agent=stub, hotels={"translate": True}, outbound=False)
+
+    for suffix in ("", "old"):
+        request = scene.caller("alice", *OLD).request(metadata={"n": 1.0})
+        request.url += suffix
+        assert (await request.send()).json["result"] == MESSAGE
+        assert (stub.seen[-1].path, stub.seen[-1].body) == ("/old", request.body)
+
+
+async def test_the_form_that_loses_least_is_chosen(stage, start):
+    agent = await start(Agent(pairs=[("1.0", "GRPC"), ("0.3", "HTTP+JSON"), OLD]))
+    scene = await stage(agent=agent, hotels={"translate": True}, outbound=False)
+
+    await scene.caller("alice", "1.0", "HTTP+JSON").send()
+
+    assert form_of(agent.seen[0]) == OLD
+
+
+async def test_a_call_is_not_translated_twice(stage, start):
+    agent = await start(Agent(pairs=[("1.0", "HTTP+JSON")]))
+    both, with_grpc = {"translate": True}, {"outbound": {"grpc_listen": f"127.0.0.1:{free_port()}"}}
+    scene = await stage(agent=agent, hotels=both, targets=both, scores=ALICE, outbound=with_grpc)
+
+    for pair in (OLD, ("0.3", "GRPC")):
+        assert state(await (await scene.client("alice", *pair)).send("hello")) == "completed"
+
+    translated = [
+        [each.get("translated_from") for each in await proxy.receipts()]
+        for proxy in (scene.outbound, scene.inbound)
+    ]
+    assert translated == [["0.3 GRPC", None], [None, "0.3 JSONRPC"]]
+
+
+async def test_an_agent_that_is_a_tenant_takes_calls_of_03(stage, start):
+    agent = await start(Agent(pairs=[NEW]))
+    agent.card.supported_interfaces[0].tenant = "acme"
+    scene = await stage(agent=agent, hotels={"translate": True}, outbound=False)
+
+    for pair in HTTP_PAIRS:
+        assert (await scene.caller("alice", *pair).send()).state == "completed"
+    foreign = await scene.caller("alice", "1.0", "HTTP+JSON").send(params={"tenant": "other"})
+
+    assert [seen.params.tenant for seen in agent.seen] == ["acme"] * 4
+    assert "not in this agent's card" in foreign.error["message"]
+
+
+async def test_a_capability_fails_over_to_another_form_and_stays_there(run_proxy, start):
+    """The message is large enough for its parsed form to be dropped before the first attempt."""
+    spoken = {"first": OLD, "second": ("1.0", "HTTP+JSON"), "third": NEW}
+    agents = {name: await start(Agent(name, pairs=[pair])) for name, pair in spoken.items()}
+    registry = [
+        {"did": did(name), "url": agent.url, "trust_score": 90 - rank, "capabilities": ["booking"]}
+        for rank, (name, agent) in enumerate(agents.items())
+    ]
+    proxy = await run_proxy({"agents": {"alice": {"targets": {"translate": True}}}}, registry=registry)
+    caller = Caller("alice", proxy.via("alice", "/capability/booking"), "", *NEW, sign=UNSIGNED)
+    for name in agents:
+        await fetch(proxy.via("alice", f"/did/{did(name)}/.well-known/agent-card.json"), headers=V1)
+
+    asked = await caller.send("ask")
+    assert (await caller.send("done", task=asked.task, context=asked.context)).state == "completed"
+    assert [form_of(seen) for seen in agents["first"].seen] == [OLD, OLD]
+
+    await agents["first"].stop()
+    await agents["second"].stop()
+    text = "x" * 5000
+    assert (await caller.send(text)).state == "completed"
+
+    [seen] = agents["third"].seen
+    message = json.loads(seen.body)["params"]["message"]
+    signed = envelope.read(message["metadata"][envelope.KEY], message["messageId"], time(), 60)
+    envelope.verify(signed, envelope.parts_digest([{"text": text}]), [identity("alice").key.public])
+    _, receipts = await exported(proxy)
+    assert Counter(each.get("translated_to") for each in receipts) == {"0.3 JSONRPC": 2, None: 1}
+
+
+@pytest.mark.parametrize("key", [{"translate": True}, {"targets": {"translate": True}}], ids=str)
+async def test_either_key_turns_it_on_at_a_gateway(run_proxy, start, key):
+    agent = await start(Agent(pairs=[("1.0", "GRPC")]))
+    registry = [{"did": did("hotels"), "url": agent.url, "capabilities": ["booking"]}]
+    proxy = await run_proxy({"agents": {"gate": {"gateway": True, **OPEN, **key}}}, registry=registry)
+
+    for base in (f"/did/{did('hotels')}", "/capability/booking"):
+        client = await start(Client(proxy.url("gate") + base, *OLD))
+        assert state(await client.send("hello")) == "completed"
+        assert (await fetch(proxy.url("gate") + base + "/health")).status == 200
+
+
+async def test_what_cannot_be_expressed_is_refused_before_anything_is_sent(stage, start):
+    agent = await start(Agent(pairs=[("1.0", "GRPC")]))
+    scene = await stage(agent=agent, hotels={"translate": True}, outbound=False)
+
+    reply = await scene.caller().send(metadata={"order": 9007199254740993})
+
+    assert (reply.refusal, agent.seen) == ("MALFORMED_REQUEST", [])
+    assert "metadata.order" in reply.error["message"]
+    assert (await scene.inbound.logged(event="call"))["translated_to"] == "1.0 GRPC"
+
+
+@pytest.mark.parametrize(
+    ("spoken", "survives"), [(("1.0", "HTTP+JSON"), True), (OLD, False), (("1.0", "GRPC"), False)]
+)
+async def test_an_envelope_is_passed_on_only_if_it_still_holds(stage, start, spoken, survives):
+    agent = await start(Agent(pairs=[spoken], strict=True))
+    hotels = {"translate": True, "callers": {"accept": ["aletheia"]}}
+    scene = await stage(agent=agent, hotels=hotels, outbound=False)
+
+    assert (await scene.caller(sign=ENVELOPE).send(metadata={"own": 1})).state == "completed"
+
+    [seen] = agent.seen
+    assert set(seen.params.message.metadata) == {"own", *([envelope.KEY] if survives else [])}
+    assert seen.headers["Trust-Caller"] == did("alice")
+
+
+async def test_a_redirect_of_a_translated_call_leads_the_caller_to_its_own_url(stage, start):
+    async def with_a_slash(request):
+        if request.path == "/a2a":
+            raise web.HTTPTemporaryRedirect("/a2a/")
+        return await answer(request)
+
+    stub = only(await start(Stub(with_a_slash)), (*NEW, "/a2a"))
+    scene = await stage(agent=stub, hotels={"translate": True, **OPEN}, outbound=False)
+    request = scene.caller("alice", "0.3", "HTTP+JSON", sign=UNSIGNED).request()
+
+    first, second = await request.send(), await request.send()
+
+    assert (first.status, first.headers["Location"]) == (307, request.url)
+    assert second.result["content"] == [{"text": "hello"}]
+
+    stub.handler = lambda request: web.Response(status=302, headers={"Location": "/elsewhere"})
+    assert "redirected a translated call" in (await request.send()).error["message"]
+
+
+@pytest.mark.parametrize("spoken", [NEW, ("1.0", "GRPC")], ids=" ".join)
+async def test_a_page_that_the_agent_allows_may_call_in_any_form(stage, start, spoken):
+    agent = await start(CorsAgent(pairs=[spoken], strict=True))
+    scene = await stage(agent=agent, hotels={"translate": True, **OPEN}, outbound=False)
+    url = f"{scene.url}/rest/v1/tasks/t/pushNotificationConfigs/p"
+
+    asked, stranger = await preflight(url, "DELETE"), await preflight(url, origin="https://evil.example")
+    reply = await scene.caller("alice", "0.3", "HTTP+JSON").send(headers=page())
+
+    assert (allowed(asked), allowed(stranger), allowed(reply)) == (APP, None, APP)
+    assert "delete" in listed(asked, "Access-Control-Allow-Methods")
+
+
+async def test_without_the_key_each_refusal_names_it(stage, start):
+    agent = await start(Agent(pairs=[("1.0", "HTTP+JSON")]))
+    scene = await stage(agent=agent, scores=ALICE)
+    by_capability = scene.local("alice", *OLD)
+    by_capability.url = scene.outbound.via("alice", "/capability/hotel-booking")
+
+    assert "With translate: true" in (await scene.caller("alice", *OLD).send()).error["message"]
+    for caller in (scene.local("alice", *OLD), by_capability):
+        assert "With targets.translate: true" in (await caller.send()).error["message"]
+    assert "translate" not in (await fetch(f"{scene.url}/favicon.ico")).body.decode()
+    assert agent.seen == []
+
+
+async def test_without_the_key_the_agent_decides_on_a_version_and_its_error_leads_to_the_key(stage, start):
+    error = b'{"jsonrpc": "2.0", "id": 1, "error": {"code": -32601, "message": "Method not found"}}'
+    stub = only(await start(Stub(answer)), (*NEW, "/"))
+    scene = await stage(agent=stub, outbound=False)
+
+    taken = await scene.caller("alice", *OLD).send()
+    stub.handler = lambda request: web.Response(body=error, content_type="application/json")
+    turned_down, own_version = await scene.caller("alice", *OLD).send(), await scene.caller().send()
+
+    assert ["Trust-Hint" in each.headers for each in (taken, turned_down, own_version)] == [
+        False,
+        True,
+        False,
+    ]
+    assert turned_down.body == error
+    line = await scene.inbound.logged(request_id=turned_down.headers["X-Request-Id"])
+    assert "translate: true" in line["hint"] and line["hint"] == turned_down.headers["Trust-Hint"]

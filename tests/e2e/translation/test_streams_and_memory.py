@@ -1,0 +1,100 @@
+"""Translated streams that are cut or quiet, and large translated bodies."""
+
+import asyncio
+import base64
+
+import pytest
+
+from tests.e2e.translation.test_routes import NEW, OLD, only
+from tests.e2e.trust.audit import exported
+from tests.support.agent import Agent
+from tests.support.stub import Stub, stream
+from tests.support.waiting import eventually
+
+SIDES = pytest.mark.parametrize("side", ["inbound", "outbound"])
+WORKING = {"task": {"id": "t", "contextId": "c", "status": {"state": "TASK_STATE_WORKING"}}}
+
+
+async def translating(stage, agent, side, **config):
+    """Returns the scene, the proxy that translates, and a caller of A2A 0.3."""
+    scene = await stage(
+        agent=agent,
+        hotels={"translate": side == "inbound"},
+        targets={"translate": side == "outbound"},
+        scores={"alice": 90},
+        inbound=config,
+        outbound=config,
+        grpc=True,
+    )
+    return scene, getattr(scene, side), scene.local("alice", *OLD)
+
+
+async def is_idle(proxy):
+    return not any(
+        [await proxy.metric(f"a2a_proxy_{name}") for name in ("buffered_bytes", "calls_in_flight")]
+    )
+
+
+@SIDES
+async def test_a_quiet_grpc_stream_is_kept_alive_and_ends_when_its_caller_leaves(stage, start, side):
+    agent = await start(Agent(pairs=[("1.0", "GRPC")]))
+    scene, proxy, caller = await translating(stage, agent, side, limits={"keepalive": "20ms"})
+
+    async with caller.request("stream", text="hold").open() as reply:
+        reading = asyncio.create_task(reply.finish())
+        await eventually(lambda: sum(b"keep-alive" in frame for frame in reply.frames) > 1)
+        reading.cancel()
+
+    await proxy.logged(outcome="CALLER_LEFT", translated_from="0.3 JSONRPC")
+    await eventually(lambda: is_idle(scene.inbound))
+    await exported(proxy)
+
+
+@SIDES
+@pytest.mark.parametrize("spoken", [NEW, ("1.0", "GRPC")], ids=" ".join)
+async def test_a_stream_whose_agent_dies_ends_with_an_error(stage, start, spoken, side):
+    agent = await start(Agent(pairs=[spoken], strict=True))
+    _, proxy, caller = await translating(stage, agent, side)
+
+    async with caller.request("stream", text="hold").open() as reply:
+        assert (await reply.next_event())["result"]["kind"] == "task"
+        await agent.stop()
+        await reply.finish()
+
+    assert ["error" in event for event in reply.events].count(True) == 1
+    assert "OUTCOME_UNKNOWN" in reply.error["message"]
+    await exported(proxy)
+
+
+@SIDES
+async def test_an_event_that_cannot_be_translated_ends_the_stream_after_those_before_it(stage, start, side):
+    stub = only(await start(Stub(lambda request: stream(request, WORKING, b"data: {no\n\n"))), (*NEW, "/"))
+    _, proxy, caller = await translating(stage, stub, side)
+
+    reply = await caller.stream()
+
+    assert reply.events[0]["result"]["status"]["state"] == "working"
+    assert "INVALID_AGENT_RESPONSE" in reply.error["message"]
+    await exported(proxy)
+
+
+@SIDES
+async def test_a_large_part_is_counted_while_it_is_held_and_freed_after(stage, start, side):
+    content, release = base64.b64encode(bytes(range(256)) * 4096).decode(), asyncio.Event()
+
+    async def echo(request):
+        await release.wait()
+        return {"message": (await request.json())["params"]["message"] | {"role": "ROLE_AGENT"}}
+
+    stub = only(await start(Stub(echo)), (*NEW, "/"))
+    _, proxy, caller = await translating(stage, stub, side)
+    parts = [{"kind": "file", "file": {"bytes": content, "name": "all.bin"}}]
+    calling = asyncio.create_task(caller.send(parts=parts))
+
+    await eventually(lambda: stub.seen)
+    copies = await proxy.metric("a2a_proxy_buffered_bytes") / len(content)
+    release.set()
+
+    assert (await calling).result["parts"] == parts
+    assert round(copies) == (2 if side == "inbound" else 3)  # Outbound, a third has the envelope.
+    await eventually(lambda: is_idle(proxy))
