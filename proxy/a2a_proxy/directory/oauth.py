@@ -13,28 +13,20 @@ from typing import NamedTuple
 from urllib.parse import quote_plus, urlencode
 
 from a2a_proxy.config.credentials import CLIENT_CREDENTIALS, POST, OAuth2
+from a2a_proxy.directory import token_errors
 from a2a_proxy.directory.cache import MIB, Cache
 from a2a_proxy.directory.client import Client, FetchError
 from a2a_proxy.directory.footprint import footprint
-from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.urls import as_written
 
 MAX_LIFE = 3600
 UNREADABLE_LIFE = 60
-MAX_DESCRIPTION = 300
 
 _JWT_BEARER = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 _EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
 _TOKEN_TYPE = "urn:ietf:params:oauth:token-type:"
 # These claims differ between two tokens that allow the same. The last three are Microsoft Entra's.
 _OF_ONE_ISSUE = frozenset({"exp", "iat", "nbf", "jti", "aio", "rh", "uti"})
-# With any other code, an endpoint that refuses an exchange is taken to refuse the user's token.
-_OF_THE_CLIENT = ("invalid_client", "unauthorized_client", "unsupported_grant_type", "invalid_target")
-_ERROR_CODE = re.compile(r"[a-z_]{1,40}")
-# It has a digit or is long, so it is not one of prose.
-_WORD = re.compile(r"(?=[\w~+/%-]*[0-9])[\w~+/%-]{6,}|[\w~+/%-]{12,}")
-_ENCODED = re.compile(r"[\w+/%=-]{32,}")  # This may be a user's token in another encoding.
-_HIDDEN = "[secret]"
 _TOKEN = re.compile(r"[!-~]{1,16384}")
 
 
@@ -91,6 +83,7 @@ class Tokens:
             *(("resource", each) for each in settings.resource),
             *login.items(),
         ]
+        subject_token = subject.token if subject else ""
         try:
             answer = await self._client.json(
                 as_written(settings.token_url),
@@ -102,12 +95,11 @@ class Tokens:
                 reads_errors=True,
             )
         except FetchError as error:
-            raise _failed(settings, subject, error, secrets) from None
+            raise token_errors.refusal(settings.token_url, error, secrets, subject_token) from None
         text = answer.get("access_token") if isinstance(answer, dict) else None
         if not isinstance(text, str) or not _TOKEN.fullmatch(text):
-            raise _failed(
-                settings, subject, FetchError("its answer has no access_token", 200, "", answer), secrets
-            )
+            empty = FetchError("its answer has no access_token", 200, document=answer)
+            raise token_errors.refusal(settings.token_url, empty, secrets, subject_token)
         life = 0.9 * _life(answer.get("expires_in"))
         return _Token(text, monotonic() + (min(life, subject.expires - time()) if subject else life))
 
@@ -146,41 +138,3 @@ def _life(expires_in: object) -> float:
         if isfinite(seconds := float(str(expires_in))):
             return seconds
     return UNREADABLE_LIFE
-
-
-def _failed(settings: OAuth2, subject: Subject | None, error: FetchError, secrets: list[str]) -> Refusal:
-    """The description may name a tenant or a client, so it goes with the address, which no stranger sees."""
-    said, cause = error.document if isinstance(error.document, dict) else {}, str(error)
-    secrets = [*secrets, subject.token] if subject else secrets
-    code, description = (_shown(said.get(name), secrets) for name in ("error", "error_description"))
-    if subject:
-        cause, code, description = (
-            text if _ERROR_CODE.fullmatch(text) else _ENCODED.sub(_HIDDEN, text)
-            for text in (_shown(cause, secrets), code, description)
-        )
-    if _ERROR_CODE.fullmatch(code):
-        cause = f"{cause}, {code}"
-    else:  # Some endpoints write a sentence there.
-        description = description or code
-    if subject and error.status in (400, 403) and code not in _OF_THE_CLIENT:
-        advice = (
-            f"the token endpoint would not exchange this user's token: {cause}. Nothing was sent; have the "
-            "user sign in again, or check what the endpoint lets the client of `credentials` exchange"
-        )
-        refusal = Refusal(Reason.USER_INVALID, advice)
-    else:
-        advice = f"the token endpoint gave no token: {cause}. Nothing was sent; check oauth2 in `credentials`"
-        refusal = Refusal(Reason.AGENT_UNREACHABLE, advice)
-    endpoint = settings.token_url.partition("?")[0]
-    return refusal.at(f"{endpoint}, which said: {description}" if description else endpoint)
-
-
-def _shown(text: object, secrets: list[str]) -> str:
-    """Returns one short line. Some endpoints repeat what they were sent, whole or in part."""
-    if not isinstance(text, str):
-        return ""
-    for secret in secrets:
-        text = text.replace(secret, _HIDDEN)
-    line = " ".join("".join(c if c.isprintable() else " " for c in text[: 4 * MAX_DESCRIPTION]).split())
-    hidden = _WORD.sub(lambda word: _HIDDEN if any(word[0] in each for each in secrets) else word[0], line)
-    return hidden[:MAX_DESCRIPTION]

@@ -29,7 +29,9 @@ def exchangeable(user: User | None) -> Refusal | None:
     """Says why there is no token to exchange, if there is none. A chain never holds one."""
     if user and user.token:
         return None
-    cause = "this call's user came in a chain, which has none" if user else "this call is for no such user"
+    cause = (
+        "this call's user came in a chain, which has none" if user and user.links else "this call has none"
+    )
     advice = (
         f"this peer's `grant: token_exchange` needs the user's own JWT, and {cause}. Nothing was sent; "
         "call with a token of an issuer that has `users: true`, and have the agent pass Trust-Context on"

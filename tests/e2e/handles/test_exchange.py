@@ -10,6 +10,7 @@ from aiohttp import web
 from tests.e2e.handles.trip import Exchange
 from tests.support.leaks import readable
 from tests.support.names import did
+from tests.support.ports import free_port
 from tests.support.redis import RedisServer
 from tests.support.stub import MESSAGE, Stub
 from tests.support.waiting import eventually
@@ -92,6 +93,32 @@ async def test_no_token_of_the_user_is_no_call(exchanging):
         for peer in ("crm", "/capability/x"):
             assert (await trip.onward(handle, peer).send()).refusal == "USER_REQUIRED"
     assert not (endpoint.forms or crm.seen)
+
+
+async def test_neither_a_chain_nor_a_handle_that_needed_no_token_holds_one(plan, start, tmp_path):
+    endpoint, listen = await start(Exchange(tmp_path)), f"127.0.0.1:{free_port()}"
+    trip = await plan(
+        {
+            "pass_user": [
+                {"did": did("planner"), "scopes": ["rooms", "pay"]},
+                {"did": "*", "scopes": ["pay", "x"]},
+            ]
+        },
+        rules={"users": {"vouched_by": [did("planner")]}},
+        more=[{"did": did("planner"), "url": f"http://{listen}/agents/planner"}],
+        inbound={"listen": listen},
+    )
+    early = await trip.open_handle()
+    credentials = {did("cars"): endpoint.credential}
+    await trip.front.reload({"agents": {"planner": {"targets": {"credentials": credentials}}}})
+    await trip.onward(await trip.open_handle(scope="rooms pay x"), "planner").send("ask")
+    by_chain = trip.handle
+
+    for handle in (early, by_chain):
+        assert (await trip.onward(handle, "cars").send()).refusal == "USER_REQUIRED"
+    assert not endpoint.forms
+    await trip.onward(by_chain).send()
+    assert trip.peer.seen[-1].headers["Trust-User-Scope"] == "pay"
 
 
 async def test_a_rejected_token_is_not_repeated_and_harms_no_other_user(exchanging):

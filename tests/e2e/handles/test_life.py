@@ -9,10 +9,12 @@ from aiohttp import web
 from a2a_proxy.pipeline.handles import life
 from tests.e2e.handles.trip import message, task
 from tests.support import release
+from tests.support.agent import Agent
 from tests.support.clock import Clocks
 from tests.support.redis import RedisCluster, RedisServer
 from tests.support.stub import Stub, event, stream
 from tests.support.waiting import eventually
+from tests.support.websocket import WebSocketService, connect
 
 
 async def test_whichever_call_sees_the_task_end_ends_all_its_handles_on_every_replica(plan, start, tmp_path):
@@ -96,15 +98,18 @@ async def test_it_is_dead_by_the_last_event_and_a_reused_task_id_revives_none(pl
 
     async def handler(request):
         response = await stream(request, task("WORKING"))
-        while state := await going_on.get():
-            await response.write(await event(request, task(state)))
+        while update := await going_on.get():
+            await response.write(await event(request, update))
         return response
 
     trip = await plan(planner=await start(Stub(handler)))
     async with trip.user().request("stream").open() as events:
         await events.next_event()
         assert await trip.is_live(first := trip.handle)
-        going_on.put_nowait("FAILED")
+        going_on.put_nowait(task("COMPLETED", "of another agent"))
+        await events.next_event()
+        assert await trip.is_live(first)
+        going_on.put_nowait(task("FAILED"))
         await events.next_event()
         assert not await trip.is_live(first)
         going_on.put_nowait(None)
@@ -163,6 +168,25 @@ async def test_it_expires_with_the_token_or_the_limit(plan, monkeypatch):
     assert not await trip.is_live(usual)
     clocks.step(-301)
     assert not await trip.is_live(usual)
+
+
+async def test_a_translated_call_ends_it_too(plan, start):
+    trip = await plan(planner=await start(Agent(pairs=[("0.3", "JSONRPC")])), rules={"translate": True})
+    user = trip.user()
+    user.binding = "HTTP+JSON"
+    asked, handle = await user.stream("ask"), trip.handle
+    assert await trip.is_live(handle)
+    assert (await user.call("cancel", asked.task)).state == "canceled"
+    assert not await trip.is_live(handle)
+
+
+async def test_it_lasts_as_long_as_a_websocket(plan, start):
+    trip = await plan(planner=await start(WebSocketService()), rules={"protocol": "http"})
+    async with connect(trip.front.url("planner") + "/ws", trip.user().headers):
+        handle = trip.planner.requests[-1].headers["Trust-Context"]
+        await trip.onward(handle).send()
+        assert trip.peer.seen[-1].headers["Trust-User"] == trip.name("ann")
+    assert not await trip.is_live(handle)
 
 
 async def test_a_task_keeps_only_its_latest_handles(plan, monkeypatch):

@@ -10,7 +10,6 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import proof
@@ -81,11 +80,12 @@ class Handle:
         """Follows a whole reply, or an event of a stream."""
         is_task = bool(outcome.task) and not outcome.is_message
         if is_task and outcome.state in TERMINAL:
-            return self._end(outcome.task)
+            is_own = not self._has_task or outcome.task == self._parent.task  # A stream may relay another's.
+            return [*(self._end() if is_own else ()), self._unlisted(outcome.task)]
         if is_task and self._is_message:
             return self._tie(outcome.task)
         if not self._streams or outcome.is_error or (outcome.is_message and not self._has_task):
-            return self._end(*self._ended_tasks)
+            return [*self._end(), *map(self._unlisted, self._ended_tasks)]
         return []
 
     async def close(self) -> None:
@@ -109,9 +109,13 @@ class Handle:
         self._parent = self._parent._replace(task=task)
         return self.stored()
 
-    def _end(self, *tasks: str) -> list[Step]:
-        own, self._is_ended = [] if self._is_ended else [self._key], True
-        return [*map(Delete, (*own, *map(partial(keys.task_handles, self._agent.did), tasks)))]
+    def _end(self) -> list[Step]:
+        was_ended, self._is_ended = self._is_ended, True
+        return [] if was_ended else [Delete(self._key)]
+
+    def _unlisted(self, task: str) -> Step:
+        """Returns the step that ends every handle of a task."""
+        return Delete(keys.task_handles(self._agent.did, task))
 
 
 def issue(

@@ -119,15 +119,14 @@ class RequestSigner(Sender):
             )
         if not self._adds_proof:
             return request, {}, evidence
-        claims, sub = await covered(codec, request), self._sub(peer)
-        sign = partial(
-            proof.sign_call, self._identity, peer, claims, now, sub, redact, txn=self._ctx.record.txn
-        )
-        if not (self._parent and (chain := behalf.chain_for(self._entrance, self._parent, peer, now))):
-            return request, {PROOF: (token := sign())}, proof_evidence(token, claims, redact)
-        token = sign(chain=chain.hash)
-        evidence = {**proof_evidence(token, claims, redact), "user_chain": chain.text}
-        return request, {PROOF: token, CHAIN: chain.text}, evidence
+        claims, sub, txn = await covered(codec, request), self._sub(peer), self._ctx.record.txn
+        chain = behalf.chain_for(self._entrance, self._parent, peer, now) if self._parent else None
+        named = chain.hash if chain else ""
+        token = proof.sign_call(self._identity, peer, claims, now, sub, redact, txn=txn, chain=named)
+        trust, evidence = {PROOF: token}, proof_evidence(token, claims, redact)
+        if chain:
+            trust[CHAIN] = evidence["user_chain"] = chain.text
+        return request, trust, evidence
 
     def _sub(self, peer: str) -> str:
         session = self._session

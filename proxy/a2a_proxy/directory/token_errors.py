@@ -1,0 +1,54 @@
+"""The refusal for a token endpoint's error, without any secret that the endpoint repeats."""
+
+import re
+
+from a2a_proxy.directory.client import FetchError
+from a2a_proxy.wire.refusal import Reason, Refusal
+
+MAX_DESCRIPTION = 300
+
+# With any other code, an endpoint that refuses an exchange is taken to refuse the user's token.
+_OF_THE_CLIENT = ("invalid_client", "unauthorized_client", "unsupported_grant_type", "invalid_target")
+_ERROR_CODE = re.compile(r"[a-z_]{1,40}")
+# It has a digit or is long, so it is not one of prose.
+_WORD = re.compile(r"(?=[\w~+/%-]*[0-9])[\w~+/%-]{6,}|[\w~+/%-]{12,}")
+_ENCODED = re.compile(r"[\w+/%=-]{32,}")  # This may be a user's token in another encoding.
+_HIDDEN = "[secret]"
+
+
+def refusal(token_url: str, error: FetchError, secrets: list[str], subject_token: str) -> Refusal:
+    """The description may name a tenant or a client, so it goes with the address, which no stranger sees.
+
+    `subject_token` is the user's in an exchange, and is otherwise empty.
+    """
+    said, cause = error.document if isinstance(error.document, dict) else {}, str(error)
+    secrets = [*secrets, subject_token] if subject_token else secrets
+    code, description = (_shown(said.get(name), secrets) for name in ("error", "error_description"))
+    if _ERROR_CODE.fullmatch(code):
+        cause = f"{cause}, {code}"
+    else:  # Some endpoints write a sentence there.
+        description = description or code
+    if subject_token:
+        cause, description = (_ENCODED.sub(_HIDDEN, text) for text in (_shown(cause, secrets), description))
+    if subject_token and error.status in (400, 403) and code not in _OF_THE_CLIENT:
+        reason = Reason.USER_INVALID
+        advice = (
+            f"the token endpoint would not exchange this user's token: {cause}. Nothing was sent; have the "
+            "user sign in again, or check what the endpoint lets the client of `credentials` exchange"
+        )
+    else:
+        reason = Reason.AGENT_UNREACHABLE
+        advice = f"the token endpoint gave no token: {cause}. Nothing was sent; check oauth2 in `credentials`"
+    endpoint = token_url.partition("?")[0]
+    return Refusal(reason, advice).at(f"{endpoint}, which said: {description}" if description else endpoint)
+
+
+def _shown(text: object, secrets: list[str]) -> str:
+    """Returns one short line. Some endpoints repeat what they were sent, whole or in part."""
+    if not isinstance(text, str):
+        return ""
+    for secret in secrets:
+        text = text.replace(secret, _HIDDEN)
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[: 4 * MAX_DESCRIPTION]).split())
+    hidden = _WORD.sub(lambda word: _HIDDEN if any(word[0] in each for each in secrets) else word[0], line)
+    return hidden[:MAX_DESCRIPTION]
