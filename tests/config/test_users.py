@@ -36,6 +36,7 @@ def test_a_voucher_is_a_pattern_or_a_mapping(tmp_path, vouched_by):
         (agent(f"vouched_by: {DID}", accept="jwt"), "needs `proof` in `callers.accept`"),
         (agent(jwt=f"{{{ISSUER}, share_claims: groups}}"), "has no effect without `users: true`"),
         (agent(jwt="{issuer: 'i#j', jwks_url: 'https://i', audience: a, users: true}"), "has a #"),
+        (agent("vouched_by: true"), "is not true or false"),
         (agent("allow: ann@example.com"), "jwt:ISSUER#SUBJECT"),
         (agent("deny: 'jwt:https://i.example'"), "jwt:ISSUER#SUBJECT"),
         (agent("deny: 'did:web:*'"), "jwt:ISSUER#SUBJECT"),

@@ -97,6 +97,30 @@ def globs(pattern: Callable[[str], str], kind: type[Globs] = Globs) -> Any:
     return GetPydanticSchema(lambda _, handler: handler.generate_schema(patterns))
 
 
+def _did_pattern(text: str) -> Globs:
+    if text.lower() in ("true", "false", "yes", "no", "on", "off"):
+        raise ValueError('is not true or false; list DIDs, or write "*" for all')
+    return Globs([text])
+
+
+def _as_entries(value: Any) -> Any:
+    entries = [value] if isinstance(value, dict) else _as_list(value)
+    return [{"did": each} if isinstance(each, str) else each for each in entries]
+
+
+def _entries_as_written(schema: Any, handler: Any) -> Any:
+    entry = {"anyOf": [{"type": "string"}, handler(schema)["anyOf"][0]["items"]]}
+    return {"anyOf": [{"type": "array", "items": entry}, entry, {"type": "null"}]}
+
+
+DidPattern = Annotated[Globs, parsed(_did_pattern)]
+# These are sections with a `did`. An entry that is only a pattern stands for `{did: PATTERN}`.
+DidEntries = Annotated[
+    tuple[T, ...],
+    BeforeValidator(_as_entries),
+    GetPydanticSchema(get_pydantic_json_schema=_entries_as_written),
+]
+
 _TEXT = ["string", "number", "boolean"]  # an editor reads `123` and `no` as these
 _DURATION = {"type": ["string", "integer"], "pattern": r"^([0-9.]+ *(ms|s|m|h|d)|0)$", "maximum": 0}
 

@@ -16,7 +16,9 @@ _HOW = {
 def believed(agent: Agent, caller: Caller, by_token: User | None, by_chain: User | None) -> User | None:
     """Returns the user that the agent may be told, given those that a verified token and chain name."""
     if by_chain and caller.did and is_vouched_for(agent, by_chain):
-        return replace(by_chain, token=by_token.token) if by_token else by_chain
+        if not by_token:
+            return by_chain
+        return replace(by_chain, token=by_token.token, expires=min(by_chain.expires, by_token.expires))
     if by_token and caller.did and caller.did not in by_token.actors[-1:]:
         return replace(by_token, signers=(caller.did,))
     return by_token

@@ -18,7 +18,7 @@ from a2a_proxy.policy.facts import ANONYMOUS, Caller, User
 from a2a_proxy.store import clock
 from a2a_proxy.store.base import Once, Store
 from a2a_proxy.wire.call import Call
-from a2a_proxy.wire.traffic import Reply
+from a2a_proxy.wire.traffic import CHAIN, Reply
 
 # The first that the agent accepts names the caller, so the strongest comes first. A certificate comes last,
 # since a mesh adds one to every call: it names a workload, which may call for many holders of the others.
@@ -42,10 +42,6 @@ class CallerIdentity(NamedTuple):
     user: User | None = None  # This one is believed.
     by_token: User | None = None
     by_chain: User | None = None  # A valid chain names this one, whether or not it is believed.
-
-    @property
-    def links(self) -> tuple[str, ...]:
-        return self.by_chain.links if self.by_chain else ()
 
     def check_not_forgotten(self, store: Store) -> None:
         """Raises Refusal if a step of a clock may have cost the store the record of one of the nonces."""
@@ -93,7 +89,7 @@ async def _with_user(
     if user := users.believed(agent, identity.caller, by_token, by_chain):
         record.user, record.via, record.txn = user.name, user.via, record.txn or new_txn()
     if by_chain and (user is None or user.links):  # It is no evidence of a user that only the token gave.
-        record.evidence["user_chain"] = ctx.call.request.trust[chain.HEADER]
+        record.evidence["user_chain"] = ctx.call.request.trust[CHAIN]
     names = identity.names + users.proved_names(user, by_chain)
     return identity._replace(names=names, user=user, by_token=by_token, by_chain=by_chain)
 

@@ -11,8 +11,7 @@ from a2a_proxy.pipeline.inbound.authn.token_user import shareable
 from a2a_proxy.policy.facts import User
 from a2a_proxy.wire import caller_names
 from a2a_proxy.wire.refusal import Reason, Refusal
-
-HEADER = "Trust-Chain"
+from a2a_proxy.wire.traffic import CHAIN
 
 
 async def verified_user(ctx: Context, proof_claims: Mapping[str, Any]) -> User | None:
@@ -20,7 +19,7 @@ async def verified_user(ctx: Context, proof_claims: Mapping[str, Any]) -> User |
 
     The last link goes first, so each lookup is for a DID that a verified signer has named.
     """
-    if not (chain := chains.read(ctx.call.request.trust.get(HEADER), proof_claims, time.time())):
+    if not (chain := chains.read(ctx.call.request.trust.get(CHAIN), proof_claims, time.time())):
         return None
     user = user_of(chain)
     for number, signer in reversed(list(enumerate(user.signers, 1))):
