@@ -1,15 +1,17 @@
 """The section that says whom an agent may call, and how."""
 
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import BeforeValidator, GetPydanticSchema
+from pydantic import BeforeValidator
 
 from a2a_proxy.config import parse
 from a2a_proxy.config.credentials import Credential
 from a2a_proxy.config.errors import did_you_mean
 from a2a_proxy.config.kinds import (
     Did,
+    DidEntries,
+    DidPattern,
     Many,
     OrEmpty,
     Patterns,
@@ -21,7 +23,7 @@ from a2a_proxy.config.kinds import (
     one_of,
     parsed,
 )
-from a2a_proxy.config.values import Globs, Plugin
+from a2a_proxy.config.values import Plugin
 
 SELECTORS = ("highest_trust", "random", "first")
 
@@ -39,38 +41,12 @@ Binding = Annotated[str, one_of("JSONRPC", "HTTP+JSON", "GRPC")]
 Selector = Annotated[str | Plugin, parsed(_selector, examples=list(SELECTORS))]
 
 
-def _peers(text: str) -> Globs:
-    if text.lower() in ("true", "false", "yes", "no", "on", "off"):
-        raise ValueError('is not true or false; list the peers\' DIDs, or write "*" for all')
-    return Globs([text])
-
-
 class UserPeer(Section):
-    did: Annotated[Globs, parsed(_peers)] = key("The peer's DID, or a glob.")
+    did: DidPattern = key("The peer's DID, or a glob.")
     # A key with nothing after it is an empty list, and so passes no scope on.
     scopes: Annotated[Many[Scope] | None, BeforeValidator(lambda value: value or [])] = key(
         "Of the user's scopes, the only ones that go on. Default: all.", None
     )
-
-
-def _as_entries(value: Any) -> Any:
-    """An entry that is only a pattern stands for `{did: PATTERN}`."""
-    if isinstance(value, str) and "," in value:
-        raise ValueError("write a list in brackets, as in [a, b]")
-    entries = [] if value is None else value if isinstance(value, list) else [value]
-    return [{"did": entry} if isinstance(entry, str) else entry for entry in entries]
-
-
-def _entries_as_written(schema: Any, handler: Any) -> Any:
-    entry = {"anyOf": [{"type": "string"}, handler(schema)["anyOf"][0]["items"]]}
-    return {"anyOf": [{"type": "array", "items": entry}, entry, {"type": "null"}]}
-
-
-UserPeers = Annotated[
-    tuple[UserPeer, ...],
-    BeforeValidator(_as_entries),
-    GetPydanticSchema(get_pydantic_json_schema=_entries_as_written),
-]
 
 
 class Targets(Section):
@@ -92,7 +68,7 @@ class Targets(Section):
     )
     prefer: Many[Binding] = key("Bindings to put first in a peer's card.", [])
     translate: bool = key("Call a peer in a version and binding that it speaks, whichever is used.", False)
-    pass_user: UserPeers = key(
+    pass_user: DidEntries[UserPeer] = key(
         "DIDs or globs of the peers that may learn the user, or `{did, scopes}`. The first match counts.", []
     )
     require_user: bool = key("Refuse a call that has no live `Trust-Context` with a user.", False)
