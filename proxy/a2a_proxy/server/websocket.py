@@ -18,6 +18,7 @@ from a2a_proxy.server.outbox import Outbox
 from a2a_proxy.wire.websocket import BadFrame, CloseCode, Frame, Opcode
 
 CHUNK = 16 * 1024  # This much is read ahead, parsed at a time, and left in a transport to be written.
+QUIET_SECONDS = 0.25  # After this silence, an end is taken to have sent the last of what is being dropped.
 FLUSH_SECONDS = 5  # A closed socket is cut if its last bytes are not taken by then.
 
 _MIN_HEADER = 2
@@ -47,7 +48,7 @@ class WebSocket(asyncio.BaseProtocol):
         self._chunks: deque[bytes] = deque()
         self._ahead = self._last_chunk = self._mask_due = 0
         self._readable = asyncio.Event()
-        self._is_lost = self._is_discarding = self._sent_close = False
+        self._is_lost = self._sent_close = False
         unpaused = cast(Any, _NoFlowControl())
         self._queue = WebSocketDataQueue(unpaused, CHUNK, loop=self._loop)
         # The reader refuses a message of the very size that it is given.
@@ -119,11 +120,12 @@ class WebSocket(asyncio.BaseProtocol):
     async def discard(self) -> None:
         self._stop_parsing()
         self._resume_reading()
+        with suppress(TimeoutError):
+            while not self._is_lost:
+                self._readable.clear()
+                async with asyncio.timeout(QUIET_SECONDS):
+                    await self._readable.wait()
         await self.drain()
-        if not self._transport.is_closing() and self._transport.can_write_eof():
-            self._transport.write_eof()
-        with suppress(ConnectionError):
-            await self._next_chunk()
 
     def close(self) -> None:
         self._stop_parsing()
@@ -151,7 +153,7 @@ class WebSocket(asyncio.BaseProtocol):
         self._reader.feed_data(chunk)
 
     def _stop_parsing(self) -> None:
-        self._reader, self._is_discarding, self.pending = None, True, 0
+        self._reader, self.pending = None, 0
         self._chunks.clear()
         self._queue._buffer.clear()
 
@@ -166,13 +168,13 @@ class WebSocket(asyncio.BaseProtocol):
     # What asyncio calls.
 
     def _received(self, data: bytes | memoryview) -> None:
-        if self._is_discarding:
+        self._readable.set()
+        if not self._reader:
             return
         self._chunks.extend([bytes(data[start : start + CHUNK]) for start in range(0, len(data), CHUNK)])
         self._ahead += len(data)
         if self._ahead > CHUNK and not self._transport.is_closing():
             self._transport.pause_reading()
-        self._readable.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._is_lost = True

@@ -71,7 +71,7 @@ class Socket(Protocol):
         """Waits until the other end has taken what was queued, or the socket is cut."""
 
     async def discard(self) -> None:
-        """Drops all that comes until the other end hangs up, so that no reset destroys the close frame."""
+        """Drops all that comes until the other end stops, so that no reset destroys the close frame."""
 
     def close(self) -> None: ...
 

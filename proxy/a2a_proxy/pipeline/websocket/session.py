@@ -67,6 +67,8 @@ async def _record_close(
     record.outcome = str(closure.outcome)
     evidence: AnswerEvidence = {"closed_by": closure.by, "websocket": summary}
     is_stored = await _stored(ctx, evidence)
+    if ctx.handle:
+        await ctx.handle.close()
     hang_up()
     ctx.permit.memory.release()
     _log_close(ctx, closure, evidence, is_stored)
@@ -92,9 +94,8 @@ def _log_close(ctx: Context, closure: Closure, evidence: AnswerEvidence, is_stor
     record = ctx.record
     line = {"side": record.side, "agent": record.agent.name if record.agent else ""}
     line |= {"request_id": record.request_id, "outcome": record.outcome}
-    if detail := "; ".join(
-        filter(None, (closure.cause, "" if is_stored else "the store failed to take the receipt"))
-    ):
+    causes = closure.cause, "" if is_stored else "the store failed to take the receipt"
+    if detail := "; ".join(filter(None, causes)):
         line["detail"] = detail
     level = logging.INFO if is_stored else logging.WARNING
     logs.emit(level, "websocket closed", {**line, "code": int(closure.code), **evidence})
