@@ -9,6 +9,7 @@ from a2a_proxy import __version__
 from a2a_proxy.config.advice import warnings
 from a2a_proxy.config.loader import ConfigError, Loaded, load
 from a2a_proxy.config.models import Config
+from a2a_proxy.config.translation import translates
 from a2a_proxy.directory.file_registry import FileRegistry
 from a2a_proxy.directory.registry import CombinedRegistry
 from a2a_proxy.pipeline.runtime import Runtime, Services
@@ -174,6 +175,9 @@ class Server:
 
 def _import_ahead(config: Config) -> None:
     """Makes the slow imports that this config is sure to need, so that no call waits for them."""
+    if translates(config):
+        for module in ("a2a.compat.v0_3.a2a_v0_3_pb2", "a2a.types", "grpc", "google.rpc.error_details_pb2"):
+            import_module(module)
     for agent in config.agents.values():
         if "mtls" in agent.callers.accept:
             import_module("cryptography.x509")
