@@ -20,7 +20,7 @@ from a2a_proxy.server.upstream.deadline import Deadline
 from a2a_proxy.server.upstream.dialer import Origin
 from a2a_proxy.server.upstream.inflated import Inflated
 from a2a_proxy.server.upstream.pool import Pool
-from a2a_proxy.wire import answers, framing
+from a2a_proxy.wire import answers, framing, handles
 from a2a_proxy.wire.compression import Inflater, Undecodable
 from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.refusal import INVALID_REQUEST, Refusal, malformed
@@ -30,6 +30,10 @@ from a2a_proxy.wire.websocket import SWITCHING
 
 if TYPE_CHECKING:
     from a2a_proxy.server.upstream.grpc import Channels
+
+# After a larger body, uvicorn runs the connection's later requests in that request's context. Under
+# OpenTelemetry they would pass on its handle, and so be made for its user.
+_LARGEST_BODY_THAT_LEAVES_NO_CONTEXT = 64 * 1024
 
 
 class AgentClient:
@@ -65,6 +69,8 @@ class AgentClient:
             connection.send(head, request.body, is_handshake)
             while not connection.status:
                 await _more(connection, deadline)
+            if len(request.body) > _LARGEST_BODY_THAT_LEAVES_NO_CONTEXT and handles.CONTEXT in trust:
+                connection.reusable = False
             if forwarder:
                 _check_forwarded(connection, flight)
             if connection.status == SWITCHING:
