@@ -152,6 +152,33 @@ def test_a_receiver_that_took_the_user_from_a_token_starts_a_new_chain(world):
     assert shapes(*world.export()) == [WHOLE[:3]]
 
 
+def test_a_stranger_gains_nothing_from_copies_of_a_call_and_its_chain(world, trip):
+    stolen = trip.rooms.send | {"caller": did("stranger"), "method": "jwt", "outcome": "CALLER_LEFT"}
+    bare = {name: value for name, value in stolen.items() if not name.endswith("_proof")}
+    world.receipts["stranger"] = [(NOW * 1000, stolen), (NOW * 1000, bare | {"call": "other"})]
+
+    found = shapes(*world.export(), code=1)
+
+    assert WHOLE in found
+    assert [tree for tree in found if tree != WHOLE] == [
+        ["?>stranger missing", *[" stranger>rooms false"] * 2]
+    ]
+
+
+def test_a_link_that_cannot_be_checked_joins_no_tree(tmp_path):
+    world = World(tmp_path, travel="did:web:travel.example")
+    back = world.call("hotels", "travel", trip_of(world).hotels)
+    honest = world.export()
+    world.dids["stranger"] = "did:web:travel.example"  # It signs in that name, with a key of its own.
+    world.call("stranger", "cars", back)
+
+    true, forged = records(run("trace", *honest, *world.export("cars"), "--json"))
+
+    assert [call["callee"] for call in forged["calls"]][-1] == did("cars")
+    assert len(true["calls"]) == 5
+    assert [call["signed"]["user"] for call in forged["calls"]] == [False] * 4
+
+
 def test_a_stranger_cannot_take_a_partys_name(world, trip):
     world.call("stranger", "rooms").send["agent"] = "hotels"
 

@@ -144,7 +144,7 @@ def _envelope(receipt: dict[str, Any], field: str, signer: Signer, stated: State
 
 def _named_by_signature(receipt: dict[str, Any]) -> bool:
     """An agent that accepts no signature names the caller otherwise, even if the call is signed."""
-    return receipt.get("method") not in ("jwt", "api_key", "mtls")
+    return receipt.get("action") == "a2a_send" or receipt.get("method") not in ("jwt", "api_key", "mtls")
 
 
 def _key(issuer: object, own: Signer | None) -> bytes | None:

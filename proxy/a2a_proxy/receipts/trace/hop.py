@@ -37,6 +37,10 @@ class Testimony:
         return value if isinstance(value := self.receipt.get(name), str) else ""
 
     @property
+    def is_chain_checked(self) -> bool:
+        return bool(self.chain) and all(s.is_checked for s in self.signatures if s.field == "user_chain")
+
+    @property
     def caller(self) -> str:
         """Who signed the call, or else the name that the receiver gave its caller."""
         return next((each.signer for each in self.signatures if each.field in _OF_CALL), self.text("caller"))
@@ -66,6 +70,7 @@ class Hop:
     at: int  # of its first receipt, or else of its link or of the call that it led to
     txn: str = ""
     chain: UserChain | None = None
+    is_chain_checked: bool = False  # The key of every link was known.
     signatures: list[Signature] = field(default_factory=list)
     sends: list[Testimony] = field(default_factory=list)
     receives: list[Testimony] = field(default_factory=list)
@@ -85,6 +90,7 @@ class Hop:
         hop.replays = len(receives) - len(hop.receives)
         hop.txn = hop.said("txn")
         hop.chain = next((each.chain for each in heard if each.chain), None)
+        hop.is_chain_checked = any(each.is_chain_checked and each.chain == hop.chain for each in heard)
         hop.signatures = [signature for each in heard for signature in each.signatures]
         hop.faults = list(dict.fromkeys(each.fault for each in heard if each.fault))
         if not hop.faults:
@@ -109,9 +115,7 @@ class Hop:
 
     @property
     def is_user_signed(self) -> bool:
-        if not (self.chain and self.chain.user == self.user):
-            return False
-        return set(self.chain.signers) <= self._signers("user_chain")
+        return bool(self.chain and self.is_chain_checked and self.chain.user == self.user)
 
     @property
     def is_call_signed(self) -> bool:
@@ -133,8 +137,7 @@ class Hop:
     @property
     def unchecked(self) -> list[str]:
         """Those with a signature here that no known key verifies."""
-        checked = {(each.field, each.signer) for each in self.signatures if each.is_checked}
-        return list(dict.fromkeys(s.signer for s in self.signatures if (s.field, s.signer) not in checked))
+        return list(dict.fromkeys(each.signer for each in self.signatures if not each.is_checked))
 
     @property
     def missing(self) -> list[str]:

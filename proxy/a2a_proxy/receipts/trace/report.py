@@ -163,7 +163,7 @@ def _notes(hop: Hop) -> Iterator[str]:
         how = "carried a chain for" if hop.chain else "was made, and passed on no chain, for"
         yield f"it {how} {sent}, and {hop.callee} took it as for {taken or 'no user'}"
     for signer in hop.unchecked:
-        yield f"a signature of {signer} went unchecked, since no export or --signer gives its key"
+        yield f"a signature of {signer} went unchecked, since no key that an export or --signer gives has made it"
     yield from hop.doubts
     if hop.replays:
         yield f"{hop.callee} refused {counted(hop.replays, 'replay')} of it"

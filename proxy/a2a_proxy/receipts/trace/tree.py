@@ -84,6 +84,8 @@ class _Joiner:
         if named and (parent := self._by_name.get(name[:2]) or self._by_name.get(name)):
             return parent
         if hop.chain and (earlier := hop.chain.earlier):
+            if not hop.is_chain_checked:  # Anybody may have added its link to a true chain.
+                return self._add(_of_link(earlier, hop))
             if earlier.text not in self._by_chain:
                 self._by_chain[earlier.text] = self._add(_of_link(earlier, hop))
             return self._by_chain[earlier.text]
@@ -106,11 +108,8 @@ class _Joiner:
 
 def _of_link(chain: UserChain, child: Hop) -> Hop:
     """Returns the call that a chain was signed for, of which there is no receipt."""
-    signed = [
-        each for each in child.signatures if each.field == "user_chain" and each.signer in chain.signers
-    ]
     at = chain.links[-1].claims["iat"] * 1000
-    return Hop(chain.signers[-1], chain.audience, at, chain.txn, chain, signed)
+    return Hop(chain.signers[-1], chain.audience, at, chain.txn, chain, child.is_chain_checked)
 
 
 def _contradictions(parent: Hop, child: Hop) -> Iterator[str]:
@@ -123,8 +122,6 @@ def _contradictions(parent: Hop, child: Hop) -> Iterator[str]:
             yield "its user is not that of the call that it serves"
     if child.chain and parent.testimony:
         extended = child.chain.earlier
-        starts_afresh = not extended and not any(
-            each.chain and "via" in each.receipt for each in parent.receives
-        )
-        if not (starts_afresh or (extended and parent.chain and extended.text == parent.chain.text)):
+        was_believed = any(each.chain and "via" in each.receipt for each in parent.receives)
+        if (extended or was_believed) and extended != parent.chain:
             yield "its chain does not extend that of the call that it serves"
