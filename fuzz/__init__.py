@@ -4,4 +4,16 @@ A target is a module with `seeds()`, which gives valid inputs, and `check(data)`
 does not hold. Only `fuzz.run` needs atheris, so a finding can be replayed by calling `check`.
 """
 
-TARGETS = ("requests", "sse", "heads", "inflation", "cards", "jsjson", "jws", "chains", "dids", "receipts")
+TARGETS = (
+    "requests",
+    "sse",
+    "heads",
+    "inflation",
+    "cards",
+    "jsjson",
+    "jws",
+    "chains",
+    "dids",
+    "receipts",
+    "translation",
+)
