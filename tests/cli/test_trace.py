@@ -176,7 +176,7 @@ def test_a_link_that_cannot_be_checked_joins_no_tree(tmp_path):
 
     assert [call["callee"] for call in forged["calls"]][-1] == did("cars")
     assert len(true["calls"]) == 5
-    assert [call["signed"]["user"] for call in forged["calls"]] == [False] * 4
+    assert [call["signed"]["user"] for call in forged["calls"]] == [False] * 3
 
 
 def test_a_stranger_cannot_take_a_partys_name(world, trip):
@@ -283,6 +283,7 @@ def test_a_did_web_is_checked_with_a_key_that_is_stated_or_pinned(tmp_path):
 
     assert "a signature of did:web:travel.example went unchecked" in alone.stdout
     assert "call proved; user on the word of rooms" in alone.stdout
+    assert f"for {ALICE}, by an unchecked chain" in alone.stdout
     assert "3 proved" in together.stdout
     assert "is as the export states it" in together.stderr
     assert "1 proved" in run("trace", *world.export("rooms"), *pins).stdout

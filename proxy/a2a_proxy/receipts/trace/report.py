@@ -95,7 +95,7 @@ def _lines(tree: Tree, names: Names) -> Iterator[str]:
     day = iso(min(hop.at for hop in hops)).partition("T")[0]
     heading = f"txn {tree.txn[:64]}" if tree.txn else "No txn"
     if first := next((hop for hop in hops if hop.user and not hop.faults), None):
-        heading += f", for {first.user}, as {names(_voucher(first))} vouches"
+        heading += f", for {first.user}, {_source_of_user(first, names)}"
     yield f"{day}  {heading}"
     rows = [_row(branch, hop, names) for branch, hop in zip(_branches(tree), hops, strict=True)]
     yield from (f"  {line}" for line in Table(COLUMNS).lines(rows))
@@ -114,10 +114,11 @@ def _lines(tree: Tree, names: Names) -> Iterator[str]:
     yield from (f"  {remark}" for remark in dict.fromkeys(remarks))
 
 
-def _voucher(hop: Hop) -> str:
+def _source_of_user(hop: Hop, names: Names) -> str:
     if hop.chain and hop.chain.user == hop.user:
-        return hop.chain.signers[0]
-    return next(each.recorder for each in hop.testimony if each.text("user") == hop.user)
+        return f"as {names(hop.chain.signers[0])} vouches" if hop.is_user_signed else "by an unchecked chain"
+    recorder = next(each.recorder for each in hop.testimony if each.text("user") == hop.user)
+    return f"as {names(recorder)} vouches"
 
 
 def _branches(tree: Tree) -> Iterator[str]:
@@ -163,7 +164,7 @@ def _notes(hop: Hop) -> Iterator[str]:
         how = "carried a chain for" if hop.chain else "was made, and passed on no chain, for"
         yield f"it {how} {sent}, and {hop.callee} took it as for {taken or 'no user'}"
     for signer in hop.unchecked:
-        yield f"a signature of {signer} went unchecked, since no key that an export or --signer gives has made it"
+        yield f"a signature of {signer} went unchecked, since no export or --signer has the key that made it"
     yield from hop.doubts
     if hop.replays:
         yield f"{hop.callee} refused {counted(hop.replays, 'replay')} of it"
