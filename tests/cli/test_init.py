@@ -235,3 +235,11 @@ async def test_an_agent_that_is_not_running(config):
 async def test_a_bad_url(config):
     result = await start("ftp://127.0.0.1", config)
     assert result.exit_code == 2 and "http://" in result.stderr
+
+
+@pytest.mark.parametrize("versions", [["1.0"], ["0.3"], ["1.0", "0.3"]], ids=" ".join)
+async def test_it_mentions_translation_for_an_agent_of_one_version(config, versions):
+    async with Agent(pairs=[(version, "JSONRPC") for version in versions]) as real:
+        result = await start(real.url, config)
+    assert (f"only A2A {versions[0]}. For clients" in result.stdout) == (len(versions) == 1)
+    assert "translate" not in config.read_text()

@@ -82,6 +82,11 @@ def command(
     typer.echo(f"Wrote {config}, {registry} and {key}. Keep the key secret.")
     for finding in findings:
         typer.echo(f"warning: {finding.text}" + (finding.key and f" See `{finding.key}`."), err=True)
+    if len(versions := {interface.version for interface in interfaces}) == 1:
+        typer.echo(
+            f"Its card lists only A2A {versions.pop()}. For clients of the other version, "
+            "add `translate: true` to the agent."
+        )
 
     result = asyncio.run(trial.call(loaded(config)))
     if not result.works:
