@@ -42,7 +42,8 @@ def _accepted(header: str) -> chain.UserChain | None:
     call = {"iss": ALICE.did, "aud": ALICE.did, "txn": "t", "chain": digest(header.encode(errors="replace"))}
     try:
         if read := chain.read(header, call, NOW):
-            chain.verify(read, dict.fromkeys(read.signers, ()) | {ALICE.did: (ALICE.key.public,)})
+            for number, signer in enumerate(read.signers, 1):
+                chain.verify_link(read, number, [ALICE.key.public] if signer == ALICE.did else [])
     except Refusal as refusal:
         assert refusal.reason == "USER_INVALID" and refusal.advice.isprintable()
         return None

@@ -2,7 +2,9 @@
 
 import json
 import re
+import string
 from itertools import pairwise
+from urllib.parse import quote, unquote
 
 import pytest
 from joserfc import jws as jose
@@ -34,12 +36,19 @@ def call_of(case):
 
 def accepted(case):
     read = chain.read(case["trust_chain"], call_of(case), NOW)
-    chain.verify(read, KEYS)
+    for number, signer in enumerate(read.signers, 1):
+        chain.verify_link(read, number, KEYS[signer])
     return read
 
 
 def is_text(value, form):
     return isinstance(value, str) and re.fullmatch(form, value) is not None
+
+
+def has_one_spelling(part):
+    text = unquote(part)
+    plain = string.punctuation.replace("%", "") + (" " if text == text.strip(" ") else "")
+    return quote(text, safe=plain) == part
 
 
 def is_signed(token, signer):
@@ -68,6 +77,7 @@ def rules(text, call):
         yield "types", is_text(link.get("scope", ""), "([!-~]+( [!-~]+)*)?")
     actors = first.get("act", [])
     yield "first", is_text(first.get("sub"), "jwt:[ -~]+#[ -~]*[!-~]") and "scope" in first
+    yield "first", all(map(has_one_spelling, first["sub"].removeprefix("jwt:").split("#", 1)))
     yield "first", is_text(first.get("txn"), r"[\w-]{1,64}") and isinstance(first.get("claims", {}), dict)
     yield "first", isinstance(actors, list) and len(actors) <= 8 and not any("," in name for name in actors)
     scope = first["scope"]

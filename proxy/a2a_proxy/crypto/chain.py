@@ -1,7 +1,7 @@
 """The signed chain that carries a user from proxy to proxy, in `Trust-Chain`. docs/proof.md specifies it.
 
-`start` and `extend` write one. A receiver calls `read`, finds the keys of `UserChain.signers`, and then calls
-`verify`. Every failure is the refusal USER_INVALID.
+`start` and `extend` write one. A receiver calls `read`, and then `verify_link` with the keys of each signer.
+Every failure is the refusal USER_INVALID.
 """
 
 import re
@@ -15,6 +15,7 @@ from a2a_proxy.crypto.did import is_did
 from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.crypto.keys import Identity
 from a2a_proxy.crypto.proof import SKEW_SECONDS, is_txn
+from a2a_proxy.wire import caller_names
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
 
 LINK = "trust-link-v1+jwt"
@@ -28,8 +29,9 @@ _OF_EVERY_LINK = frozenset({"iss", "aud", "iat", "exp", "scope", "txn"})
 _OF_FIRST_LINK = _OF_EVERY_LINK | {"sub", "claims", "act"}
 _OF_LATER_LINKS = _OF_EVERY_LINK | {"prev"}
 
+_USER = re.compile(r"jwt:[^#]+#.+")
+
 # These go into headers, so they are printable ASCII. An actor has no comma, which parts those of Trust-Via.
-_USER = re.compile(r"jwt:(?:(?!#)[ -~])+#[ -~]+(?<! )")
 _ACTOR = re.compile(r"(?! )(?:(?!,)[ -~])+(?<! )")
 _WORD = re.compile(r"[!-~]+")
 _SCOPE = re.compile(r"(?:[!-~]+(?: [!-~]+)*)?")
@@ -37,7 +39,7 @@ _SCOPE = re.compile(r"(?:[!-~]+(?: [!-~]+)*)?")
 
 @dataclass(frozen=True, slots=True)
 class UserChain:
-    """Well-formed links that follow each other. Only `verify` shows that they were signed."""
+    """Well-formed links that follow each other. Only `verify_link` shows that they were signed."""
 
     text: str  # the header's value
     links: tuple[jws.Unverified, ...]
@@ -161,12 +163,6 @@ def check_call(chain: UserChain, call: Mapping[str, Any]) -> None:
         raise _invalid("its `txn` is not that of the call's proof")
 
 
-def verify(chain: UserChain, keys: Mapping[str, Collection[bytes]]) -> None:
-    """Checks the signatures. `keys` has those of each of `chain.signers`."""
-    for number, signer in enumerate(chain.signers, 1):
-        verify_link(chain, number, keys[signer])
-
-
 def verify_link(chain: UserChain, number: int, keys: Collection[bytes]) -> None:
     """Checks the signature of one link, counted from 1, so that a receiver can look keys up as it goes."""
     link = chain.links[number - 1]
@@ -217,6 +213,8 @@ def _parse_link(token: str, number: int) -> jws.Unverified:
 def _check_first(claims: dict[str, Any]) -> None:
     if not _matches(_USER, claims.get("sub")):
         raise _invalid("its first link needs a user of the form jwt:ISSUER#SUBJECT in `sub`")
+    if not caller_names.is_of_token(claims["sub"]):  # A second spelling would get past `users.deny`.
+        raise _invalid("its user is not percent-encoded as in Trust-Caller")
     if "scope" not in claims:
         raise _invalid("its first link needs a `scope`, which may be empty")
     if not is_txn(claims.get("txn")):
