@@ -1,11 +1,12 @@
 """The user of an inbound call. tests/e2e/matrix/user_rules.py has the main cases on every path."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from aiohttp import web
 
-from a2a_proxy.crypto import chain
+from a2a_proxy.crypto import chain, jws
 from a2a_proxy.crypto import did as dids
 from tests.e2e.policy.chains import ANN, BEN, carrying, chain_of, resigned
 from tests.e2e.policy.issuer import Issuer
@@ -99,7 +100,10 @@ async def test_no_two_subjects_have_one_name(desk):
         assert desk.told("User") == name
 
     assert len(names) == len(subjects)
-    assert (await desk.chained(user=ANN.replace("#a", "#%61")).send()).refusal == "USER_INVALID"
+    true = chain_of("front", to=desk.scene.did)
+    link = jws.sign(identity("front").key, chain.LINK, true.links[0].claims | {"sub": ANN[:-3] + "%61nn"})
+    reply = await carrying(desk.scene.caller("front").request(), replace(true, text=link), "front").send()
+    assert (reply.refusal, "percent-encoded" in reply.error["message"]) == ("USER_INVALID", True)
 
 
 async def test_the_first_entry_that_admits_a_token_says_whether_it_is_a_person(desk):

@@ -9,7 +9,6 @@ from a2a_proxy.crypto.chain import UserChain
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.inbound.authn.token_user import shareable
 from a2a_proxy.policy.facts import User
-from a2a_proxy.wire import caller_names
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.traffic import CHAIN
 
@@ -28,10 +27,6 @@ async def verified_user(ctx: Context, proof_claims: Mapping[str, Any]) -> User |
 
 
 def user_of(chain: UserChain) -> User:
-    """Raises USER_INVALID for a name with a second spelling, which would get past `users.deny`."""
-    if not caller_names.is_of_token(chain.user):
-        advice = "Trust-Chain is not valid: its user is not percent-encoded as in Trust-Caller"
-        raise Refusal(Reason.USER_INVALID, advice)
     signers, links = chain.signers, tuple(link.token for link in chain.links)
     actors = chain.via[: -len(signers)]
     return User(chain.user, chain.expires, chain.scope, shareable(chain.claims), actors, signers, links)
