@@ -36,9 +36,7 @@ def _call(exchange):
 
 
 def _check_with_the_sdk(form, operation, body):
-    if operation.name == "ListTasks" and form.version == "0.3":
-        assert json.loads(body).get("result", json.loads(body))["tasks"]  # The SDK has no such type.
-    elif operation.gives == "card" and form.version == "0.3" and not form.is_grpc:
+    if operation.gives == "card" and form.version == "0.3" and not form.is_grpc:
         card = json.loads(body)
         old.AgentCard.model_validate({"url": "which the pipeline adds", **card.get("result", card)})
     elif form == OLD_RPC:

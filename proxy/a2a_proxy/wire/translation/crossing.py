@@ -32,6 +32,7 @@ KINDS = {
 Path = tuple["Path", str | int] | None  # that of the parent, and the step from there
 Step = Callable[["Crossing", Members, Path], Members]
 
+_LONGEST_KEY = 120  # in a name, which is repeated for each loss below it
 _NOTHING: Any = object()
 _PLAIN_KEY = re.compile(r"[\w-]+", re.ASCII)
 
@@ -119,8 +120,8 @@ class Crossing:
                     members[key] = member
                 elif key != "kind" or member != KINDS.get(name):
                     self.lose((path, key), member)
-            elif member is None and field.type != "Value":
-                continue
+            elif (member is None and field.type != "Value") or (field.type == "id" and member == ""):
+                continue  # Agents of 0.3 would take an empty id for one that is given.
             elif members.get(field.name):
                 if member != members[field.name]:
                     self.lose((path, key), member, f"is a second spelling of {field.name}")
@@ -199,6 +200,7 @@ def _name(path: Path, start: Path = None) -> str:
     steps = []
     while path is not None and path is not start:
         path, step = path
+        step = step[:_LONGEST_KEY] if isinstance(step, str) else step
         is_plain = isinstance(step, str) and _PLAIN_KEY.fullmatch(step)
         steps.append(f".{step}" if is_plain else f"[{json.dumps(step)}]")
     return "".join(reversed(steps)).removeprefix(".")

@@ -20,7 +20,8 @@ class Form(NamedTuple):
 
 
 def can_carry(operation: Operation, binding: Binding, version: str) -> bool:
-    """Tells whether a call can be translated to that form. Nobody here knows an extension's shapes."""
-    if operation is EXTENSION_METHOD:
-        return False
-    return bool(operation.grpc_03) or (binding, version) != (Binding.GRPC, V03)
+    """Tells whether a call can be translated to that form.
+
+    An extension's shapes are not known here, and 0.3 defines no way to list tasks that its agents have.
+    """
+    return operation is not EXTENSION_METHOD and not (operation.gives == "tasks" and version == V03)

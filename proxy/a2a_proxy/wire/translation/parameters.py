@@ -18,7 +18,7 @@ def in_model(call: Call, params: Members, config_in_path: str) -> Members:
     members = {key: value for key, value in params.items() if key != "tenant"}
     takes = call.operation.takes
     if takes == "new hook":
-        return members | {"taskId": call.task, "task_id": None}
+        return members | {"taskId": call.task}
     if takes not in ("task", "hook"):
         return members
     names = [members.pop(key, None) for key in _OF_THE_TASK]
@@ -31,4 +31,4 @@ def in_model(call: Call, params: Members, config_in_path: str) -> Members:
         configs.append(given)
     if len(ids := {fields.identifier(each, "the push config's id") for each in configs} - {""}) > 1:
         raise malformed("the request names more than one push config; name the same one everywhere")
-    return members | {"taskId": call.task, "id": ids.pop() if ids else None}
+    return members | {"taskId": call.task} | ({"id": ids.pop()} if ids else {})

@@ -34,7 +34,7 @@ def converted(crossing: Crossing, operation: Operation, result: Any, drops_histo
     if operation.gives in ("turn", "task"):
         shape, result, beside = _unwrapped(crossing, operation, result)
     if drops_history:
-        result = _without_history(result)
+        result.pop("history", None)
     members = crossing.whole(result, shape)
     if operation.gives == "turn" and not is_bare:
         return {_WRAPPERS[shape]: members, **beside}
@@ -75,14 +75,6 @@ def _shape_of(result: Members) -> str:
         return "Message"
     if "id" in result:
         return "Task"
-    return (
-        "TaskArtifactUpdateEvent" if "artifact" in result else "TaskStatusUpdateEvent" * ("status" in result)
-    )
-
-
-def _without_history(result: Any) -> Any:
-    if not isinstance(result, dict):
-        return result
-    if isinstance(result.get("tasks"), list):
-        return result | {"tasks": list(map(_without_history, result["tasks"]))}
-    return {key: value for key, value in result.items() if key != "history"}
+    if "artifact" in result:
+        return "TaskArtifactUpdateEvent"
+    return "TaskStatusUpdateEvent" if "status" in result else ""

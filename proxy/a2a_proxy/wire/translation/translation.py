@@ -12,7 +12,7 @@ from a2a_proxy.wire.refusal import METHOD_NOT_FOUND, malformed, quoted
 from a2a_proxy.wire.traffic import Binding, Event, Replayed, Reply, Request
 from a2a_proxy.wire.translation import cards, dialects, headers, model, parameters, results
 from a2a_proxy.wire.translation.bindings import WRAPPINGS
-from a2a_proxy.wire.translation.bindings.base import Party
+from a2a_proxy.wire.translation.bindings.base import PING, Party
 from a2a_proxy.wire.translation.crossing import Crossing
 from a2a_proxy.wire.translation.failure import Failure
 from a2a_proxy.wire.translation.forms import Form, can_carry
@@ -97,22 +97,20 @@ class Translation:
 
     def refusal(self, reply: Reply, first: Event) -> Reply | None:
         """Returns the whole reply for a stream whose first event is an error. Raises Refusal."""
-        if self.agent.is_grpc or not first.data or not (b'"error"' in first.data or b'"code"' in first.data):
+        if self.agent.is_grpc or not (b"error" in first.raw or b'"code"' in first.raw):
             return None
-        found = WRAPPINGS[self.agent.binding].read_answer(
-            self._agent_party, first.data, self._crossing_back()
-        )
+        found = WRAPPINGS[self.agent.binding].read_event(self._agent_party, first, self._crossing_back())
         return self._failed(reply, found) if isinstance(found, Failure) else None
 
     def event(self, event: Event) -> list[Event]:
         """Raises INVALID_AGENT_RESPONSE."""
         wrapping = WRAPPINGS[self.caller.binding]
-        if event.data is None or not (self.agent.is_grpc or b"{" in event.data):
-            return [] if self.caller.is_grpc else [event]  # It is a comment or a ping.
         if self._failure and self.caller.is_grpc:
             return []
         crossing = self._crossing_back()
-        result = WRAPPINGS[self.agent.binding].read_answer(self._agent_party, event.data, crossing)
+        result = WRAPPINGS[self.agent.binding].read_event(self._agent_party, event, crossing)
+        if result is PING:
+            return wrapping.pings(event)
         if isinstance(result, Failure):
             self._failure = result
             return self._error_events(result, event)
@@ -154,7 +152,7 @@ class Translation:
         elif self.agent.binding is Binding.REST:
             sent.request, sent.tenant = CODECS[Binding.REST].with_tenant(sent, tenant), tenant
         fields.read(sent)
-        _check_same(call, sent, crossing)
+        _check_same(call, sent, tenant, crossing)
         return sent
 
     @property
@@ -212,10 +210,15 @@ class Translation:
         ]
 
 
-def _check_same(seen: Call, sent: Call, crossing: Crossing) -> None:
+def _check_same(seen: Call, sent: Call, tenant: str, crossing: Crossing) -> None:
     """The rules judged the caller's form, so the agent's must name nothing else."""
-    facts = {"taskId": "task", "contextId": "context", "referenceTaskIds": "references", "url": "webhooks"}
-    for name, fact in facts.items():
-        before, after = getattr(seen, fact), getattr(sent, fact)
-        if before != after and (isinstance(before, str) or set(before) != set(after)):
+    agreements = {
+        "tenant": sent.tenant == tenant,
+        "taskId": sent.task == seen.task,
+        "contextId": sent.context == seen.context,
+        "referenceTaskIds": set(sent.references) == set(seen.references),
+        "url": set(sent.webhooks) == set(seen.webhooks),
+    }
+    for name, agrees in agreements.items():
+        if not agrees:
             raise crossing.refusal((None, name), "is given in a way that the agent would read differently")

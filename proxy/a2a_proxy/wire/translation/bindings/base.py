@@ -11,6 +11,8 @@ from a2a_proxy.wire.translation.crossing import Crossing
 from a2a_proxy.wire.translation.failure import Failure
 from a2a_proxy.wire.translation.model import Members
 
+PING = object()  # An event that only keeps its stream alive is read as this.
+
 
 @dataclass(slots=True)
 class Parcel:
@@ -48,7 +50,11 @@ class Wrapping(ABC):
 
     @abstractmethod
     def read_answer(self, party: Party, data: bytes, crossing: Crossing) -> Any:
-        """Returns the result in a success or an event, or else the Failure."""
+        """Returns the result in a success, or else the Failure."""
+
+    def read_event(self, party: Party, event: Event, crossing: Crossing) -> Any:
+        """Returns the result in an event, or else the Failure, or PING."""
+        return self.read_answer(party, event.data or b"", crossing)
 
     @abstractmethod
     def read_failure(self, party: Party, reply: Reply) -> Failure:
@@ -63,3 +69,7 @@ class Wrapping(ABC):
     @abstractmethod
     def event(self, data: bytes, source: Event | None = None, *, is_error: bool = False) -> Event:
         """Writes an event, with what else its `source` says if the binding has a place for that."""
+
+    def pings(self, event: Event) -> list[Event]:
+        """Returns what is passed on of an event that was read as PING."""
+        return []

@@ -5,12 +5,13 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
-from a2a_proxy.wire import answers, status, strict_json
+from a2a_proxy.wire import answers, sse, status, strict_json
 from a2a_proxy.wire.operations import V03
 from a2a_proxy.wire.refusal import REFUSED, Refusal
 from a2a_proxy.wire.traffic import Event, Reply
 from a2a_proxy.wire.translation import exact_json, failure
-from a2a_proxy.wire.translation.bindings.base import Party, Wrapping
+from a2a_proxy.wire.translation.bindings.base import PING, Party, Wrapping
+from a2a_proxy.wire.translation.crossing import Crossing
 from a2a_proxy.wire.translation.failure import Failure
 from a2a_proxy.wire.translation.model import Members
 
@@ -18,6 +19,8 @@ MAX_DEPTH = 400
 MAX_VALUES = 1_000_000
 MAX_PAGE = 1000  # An error's message has this many bytes of a body that is no error of A2A.
 
+_PINGS = (b"ping", b"heartbeat", b"keepalive", b"keep-alive")
+_NAME = re.compile(rb"^event:([^\r\n]*)", re.MULTILINE)
 _KEPT_LINE = re.compile(rb"^(?:id|retry|):[^\r\n]*", re.MULTILINE)
 # Some clients split an event's lines at these too.
 _LINE_BREAKS = {char.encode(): b"\\u%04x" % ord(char) for char in "\x85\u2028\u2029"}
@@ -26,12 +29,25 @@ _LINE_BREAKS = {char.encode(): b"\\u%04x" % ord(char) for char in "\x85\u2028\u2
 class OverHttpWrapping(Wrapping):
     error_line = b""
 
+    def read_event(self, party: Party, event: Event, crossing: Crossing) -> Any:
+        if not event.data:
+            return PING
+        name = named[1].strip().lower() if (named := _NAME.search(_lines_beside(event))) else b""
+        if name == b"error":
+            with suppress(Refusal):
+                if found := failure_in(parsed_answer(event.data), party, 200):
+                    return found
+            return Failure(REFUSED, status.of_http(500), _excerpt(event.data))
+        if name in _PINGS or event.data == b"{}" or b"{" not in event.data:
+            return PING
+        return self.read_answer(party, event.data, crossing)
+
     def read_failure(self, party: Party, reply: Reply) -> Failure:
         with suppress(Refusal):
             if found := failure_in(parsed_answer(reply.body), party, reply.status):
                 return found
         phrase = reply.phrase or next((each.phrase for each in HTTPStatus if each == reply.status), "")
-        page = " ".join(reply.body[:MAX_PAGE].decode(errors="replace").split())
+        page = _excerpt(reply.body)
         message = f"HTTP {reply.status} {phrase}".strip() + (page and f": {page}")
         return Failure(REFUSED, status.of_http(reply.status), message, is_foreign=True)
 
@@ -39,10 +55,15 @@ class OverHttpWrapping(Wrapping):
         if not data.isascii():
             for char, escape in _LINE_BREAKS.items():
                 data = data.replace(char, escape)
-        lines = []
-        if source and source.raw is not source.data and len(source.raw) > len(source.data or b"") + 10:
-            lines = [line + b"\n" for line in _KEPT_LINE.findall(source.raw)]
+        lines = [line + b"\n" for line in _KEPT_LINE.findall(_lines_beside(source))] if source else []
         return Event(b"".join([*lines, self.error_line * is_error, b"data: ", data, b"\n\n"]), data)
+
+    def pings(self, event: Event) -> list[Event]:
+        """A comment passes. Data does not, since the SDKs' clients fail on any that is not A2A's."""
+        if event.data:
+            return []
+        sse.make_plain(comment := Event(event.raw, event.data))
+        return [comment] if comment.raw else []
 
 
 def parsed_answer(data: bytes) -> Any:
@@ -84,3 +105,12 @@ def _status_in(error: Members, http: int) -> status.Status | None:
     if named := status.BY_GRPC_NAME.get(str(error.get("status"))):
         return named._replace(http=http or named.http)
     return status.of_http(http) if http and error.get("code") == http else None
+
+
+def _lines_beside(event: Event) -> bytes:
+    """Returns the block if it can have lines besides its data, which most have not."""
+    return event.raw if len(event.raw) > len(event.data or b"") + len(b"data: \r\n\r\n") else b""
+
+
+def _excerpt(body: bytes) -> str:
+    return " ".join(body[:MAX_PAGE].decode(errors="replace").split())

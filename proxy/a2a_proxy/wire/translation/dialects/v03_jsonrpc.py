@@ -36,23 +36,16 @@ def _status_update(crossing: Crossing, members: Members, path: Path) -> Members:
     return required | v03.status_update(crossing, members, path)
 
 
-def _state(name: str) -> str:
-    return name.removeprefix("TASK_STATE_").lower().replace("_", "-").replace("unspecified", "unknown")
-
-
 def _status(crossing: Crossing, members: Members, path: Path) -> Members:
-    members["state"] = _state(members.get("state", "unknown"))
-    return members
-
-
-def _filter(crossing: Crossing, members: Members, path: Path) -> Members:
-    if (state := _state(members.pop("status", "unknown"))) != "unknown":
-        members["status"] = state
+    state = members.get("state", "unknown").removeprefix("TASK_STATE_").lower()
+    members["state"] = "unknown" if state == "unspecified" else state.replace("_", "-")
     return members
 
 
 def _hook(crossing: Crossing, members: Members, path: Path) -> Members:
-    return {"taskId": v03.take_task(members), "pushNotificationConfig": {"url": "", **members}}
+    if crossing.is_answer:
+        members.setdefault("url", "")
+    return {"taskId": v03.take_task(members), "pushNotificationConfig": members}
 
 
 def _hook_ids(crossing: Crossing, members: Members, path: Path) -> Members:
@@ -84,7 +77,6 @@ STEPS = Steps(
         "SendMessageConfiguration": lambda _, members, __: v03.configuration(
             members, "pushNotificationConfig"
         ),
-        "ListTasksRequest": _filter,
         "ListTasksResponse": v10.tasks,
         "AuthenticationInfo": v03.authentication,
         model.HOOK: _hook,

@@ -51,9 +51,8 @@ def _message(crossing: Crossing, members: Members, path: Path) -> Members:
 
 
 def _status(crossing: Crossing, members: Members, path: Path) -> Members:
-    for name in ("state", "status"):
-        if members.get(name) == "TASK_STATE_CANCELED":
-            members[name] = "TASK_STATE_CANCELLED"
+    if members.get("state") == "TASK_STATE_CANCELED":
+        members["state"] = "TASK_STATE_CANCELLED"
     return members
 
 
@@ -111,7 +110,6 @@ STEPS = Steps(
         "GetTaskRequest": _task_request,
         "CancelTaskRequest": _task_request,
         "SubscribeToTaskRequest": _task_request,
-        "ListTasksRequest": _status,
         "ListTasksResponse": v10.tasks,
         "AuthenticationInfo": v03.authentication,
         model.HOOK: _hook,
