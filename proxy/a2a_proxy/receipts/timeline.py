@@ -67,13 +67,10 @@ def timeline(receipts: Iterable[dict[str, Any]]) -> list[Step]:
             continue
         name = repr([receipt.get(key) for key in ("call", "part", "events", "final_status")])
         step = by_call.get(name)
-        if (
-            step
-            and "websocket" in receipt
-            and receipt["websocket"] == (getattr(step, side) or {}).get("websocket")
-        ):
+        earlier = getattr(step, side, None)
+        if earlier and "websocket" in receipt and receipt["websocket"] == earlier.get("websocket"):
             continue  # A close that the store seemed to refuse was written again.
-        if step is None or getattr(step, side):
+        if step is None or earlier:
             steps.append(step := Step())
             by_call.setdefault(name, step)
         setattr(step, side, receipt)
@@ -113,9 +110,7 @@ def _compared(party: str, writer: dict[str, Any], reader: dict[str, Any]) -> str
     if not (isinstance(count, int) and isinstance(arrived, int)):
         return f"UNCONFIRMED: a receipt has no chain of the {party}'s messages"
     counts = f"the {party} sent {count} and {arrived} arrived"
-    if (
-        arrived < count and "close" not in got
-    ):  # Only the last links are on record, so no part can be compared.
+    if arrived < count and "close" not in got:  # The sender's earlier links are not on record.
         return f"CUT: {counts} before the socket broke, so none is confirmed"
     if arrived != count:
         return f"DIFFERENT: {counts}, so messages were {'dropped' if arrived < count else 'added'}"
