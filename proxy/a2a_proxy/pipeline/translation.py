@@ -21,7 +21,7 @@ from a2a_proxy.wire.translation import Translation
 
 T = TypeVar("T")
 
-COPIES = 3  # While a body is translated, it is held about this many more times.
+COPIES = 5  # While a body is translated, it is held up to this many more times.
 
 
 class Translator:
@@ -66,7 +66,11 @@ class Translator:
         return opening
 
     async def event(self, event: Event) -> list[Event]:
-        return await self._counted(len(event.data or b""), self._translation.event, event)
+        """Empties an event that it replaces, since a slow caller must not keep both in memory."""
+        events = await self._counted(len(event.data or b""), self._translation.event, event)
+        if not any(each is event for each in events):
+            event.raw, event.data = b"", None
+        return events
 
     def end(self, ending: Reply) -> list[Event]:
         """Turns how the upstream's stream ended into how the caller's ends, and returns its last events."""

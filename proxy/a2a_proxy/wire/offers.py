@@ -53,7 +53,7 @@ def nearest(listed: Iterable[Interface], call: Call, card: Card) -> Interface | 
             each.binding is not Binding.JSONRPC,
         )
 
-    return min(listed, key=distance, default=None)
+    return min((each for each in listed if each.version), key=distance, default=None)
 
 
 def translated(card: Card) -> list[str]:

@@ -15,6 +15,7 @@ from tests.support.caller import ENVELOPE, UNSIGNED, Caller
 from tests.support.client import Client, state
 from tests.support.cors import APP, CorsAgent, allowed, listed, page, preflight
 from tests.support.exchange import fetch
+from tests.support.grpc_calls import GrpcRequest
 from tests.support.names import HTTP_PAIRS, did, identity
 from tests.support.ports import free_port
 from tests.support.stub import MESSAGE, Stub
@@ -215,3 +216,21 @@ async def test_without_the_key_the_agent_decides_on_a_version_and_its_error_lead
     assert turned_down.body == error
     line = await scene.inbound.logged(request_id=turned_down.headers["X-Request-Id"])
     assert "translate: true" in line["hint"] and line["hint"] == turned_down.headers["Trust-Hint"]
+
+
+async def test_a_grpc_call_that_finds_no_interface_is_told_the_true_cause(stage, start):
+    scene = await stage(
+        agent=await start(Agent(pairs=[OLD])), targets={"translate": True}, scores=ALICE, grpc=True
+    )
+    service = await start(Stub())
+    scene.outbound.registry.append({"did": did("files"), "url": service.url, "protocol": "http"})
+    await scene.outbound.reload()
+
+    async def refusal(proxy, side, headers):
+        caller = scene.caller(sign=UNSIGNED)
+        request = GrpcRequest.like(caller.request(), caller, proxy.config[side]["grpc_listen"], headers)
+        return (await request.send()).phrase
+
+    assert "With translate: true" in await refusal(scene.inbound, "inbound", {})
+    to_service = await refusal(scene.outbound, "outbound", {"Trust-Target": f"/did/{did('files')}"})
+    assert "has no GRPC interface" in to_service
