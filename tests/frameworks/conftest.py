@@ -12,8 +12,15 @@ from tests.support.names import did
 
 
 @pytest.fixture(scope="session")
-def launch(tmp_path_factory):
-    with Model() as model, ExitStack() as running:
+def model():
+    with Model() as model:
+        yield model
+    assert model.strays == [], "a framework tried to reach another host: see QUIET in programs.py"
+
+
+@pytest.fixture(scope="session")
+def launch(tmp_path_factory, model):
+    with ExitStack() as running:
 
         @cache
         def launch(role, framework):
@@ -22,7 +29,6 @@ def launch(tmp_path_factory):
             return program
 
         yield launch
-    assert model.strays == [], "a framework tried to reach another host: see QUIET in programs.py"
 
 
 @pytest.fixture(params=SERVERS, ids=str)

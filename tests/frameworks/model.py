@@ -17,6 +17,8 @@ def answer(*cities):
 
 
 class Model(ThreadingHTTPServer):
+    request_queue_size = 128
+
     def __init__(self):
         super().__init__(("127.0.0.1", free_port()), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
@@ -37,13 +39,19 @@ class _Handler(BaseHTTPRequestHandler):
             self._refuse()
             return
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        text = answer(*re.findall(r"Any rooms in (\w+)\?", json.dumps(request["messages"])))
+        cities = re.findall(r"Any rooms in (\w+)\?", json.dumps(request["messages"]))
+        if request.get("tools") and request["messages"][-1]["role"] == "user":
+            whole = {"tool_calls": [_tool_call(request["tools"][0]["function"], cities[-1])]}
+            pieces, reason = [whole], "tool_calls"
+        else:
+            whole = {"content": answer(*cities)}
+            pieces, reason = [{"content": word} for word in re.findall(r"\S+ ?", whole["content"])], "stop"
         if request.get("stream"):
-            chunks = [_completion("delta", word, None) for word in re.findall(r"\S+ ?", text)]
-            events = [*chunks, _completion("delta", "", "stop"), "[DONE]"]
+            chunks = [_completion("delta", piece, None) for piece in pieces]
+            events = [*chunks, _completion("delta", {"content": ""}, reason), "[DONE]"]
             self._send("text/event-stream", "".join(f"data: {event}\n\n" for event in events))
         else:
-            self._send("application/json", _completion("message", text, "stop"))
+            self._send("application/json", _completion("message", whole, reason))
 
     def _refuse(self):
         self.server.strays.append(self.requestline)
@@ -61,8 +69,15 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _completion(field, text, finish_reason):
-    choice = {"index": 0, field: {"role": "assistant", "content": text}, "finish_reason": finish_reason}
+def _tool_call(tool, city):
+    """An agent that has a tool hands it the question."""
+    arguments = json.dumps({tool["parameters"]["required"][0]: f"Any rooms in {city}?"})
+    function = {"name": tool["name"], "arguments": arguments}
+    return {"index": 0, "id": f"call-{city}", "type": "function", "function": function}
+
+
+def _completion(field, said, finish_reason):
+    choice = {"index": 0, field: {"role": "assistant", **said}, "finish_reason": finish_reason}
     return json.dumps(
         {
             "id": "completion",

@@ -34,20 +34,38 @@ QUIET = {
     "OTEL_SDK_DISABLED": "true",
 }
 
+# OpenTelemetry runs, but sends nothing anywhere, and asks no cloud where it is.
+NO_EXPORTS = {
+    "OTEL_SDK_DISABLED": "false",
+    "OTEL_LOGS_EXPORTER": "none",
+    "OTEL_METRICS_EXPORTER": "none",
+    "OTEL_TRACES_EXPORTER": "none",
+    "OTEL_NODE_RESOURCE_DETECTORS": "none",
+}
+NODE_INSTRUMENTATION = "@opentelemetry/auto-instrumentations-node/register"
+
 
 class Program:
     """It inherits no variable but PATH and has an empty home, so it finds nobody's credentials."""
 
-    def __init__(self, framework, role, directory, model):
-        self.framework, self.port = framework, free_port()
+    def __init__(self, framework, role, directory, model, *, port=None, instrumented=False, variables=None):
+        self.framework, self.port = framework, port or free_port()
         self._log = directory / "log"
         script = next((FOLDER / framework.name).glob(f"{role}.*"))
-        runtime = "node" if script.suffix == ".js" else ENVIRONMENTS / framework.name / "bin/python"
+        programs = ENVIRONMENTS / framework.name / "bin"
+        if script.suffix == ".js":
+            runtime = ["node", *(["--require", NODE_INSTRUMENTATION] if instrumented else [])]
+        else:
+            runtime = [
+                *([programs / "opentelemetry-instrument"] if instrumented else []),
+                programs / "python",
+            ]
         environment = {
             **QUIET,
             "HOME": str(directory),
             "PATH": f"{ENVIRONMENTS / 'node/bin'}{os.pathsep}{os.environ['PATH']}",
             "PYTHONPATH": str(FOLDER / "shared"),
+            "NODE_PATH": str(script.parent / "node_modules"),
             "PORT": str(self.port),
             "OPENAI_BASE_URL": f"{model.url}/v1",
             "OPENAI_API_KEY": "unused",
@@ -55,10 +73,12 @@ class Program:
             "HTTPS_PROXY": model.url,
             "NO_PROXY": "127.0.0.1,localhost",
             "NODE_USE_ENV_PROXY": "1",
+            **(NO_EXPORTS if instrumented else {}),
+            **(variables or {}),
         }
         with self._log.open("w") as log:
             self._process = subprocess.Popen(
-                [runtime, script],
+                [*runtime, script],
                 cwd=directory,
                 env=environment,
                 stdin=subprocess.PIPE,
@@ -76,8 +96,8 @@ class Program:
 
 
 class Server(Program):
-    def __init__(self, framework, directory, model):
-        super().__init__(framework, "server", directory, model)
+    def __init__(self, framework, directory, model, role="server", **options):
+        super().__init__(framework, role, directory, model, **options)
         origin = f"http://127.0.0.1:{self.port}"
         self.url, self.card_url = origin + framework.path, origin + framework.card_path
         self._callers = directory / "callers"

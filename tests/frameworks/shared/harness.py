@@ -9,6 +9,11 @@ import traceback
 PORT = int(os.environ["PORT"])
 URL = f"http://127.0.0.1:{PORT}/"
 
+# For a planner: the base URL of the peer that it calls, and whether it has the lines of docs/baggage.md.
+PEER = os.environ.get("PEER", "")
+PEER_CARD = f"{PEER}/.well-known/agent-card.json"
+EDITED = "EDITED" in os.environ
+
 
 def note_caller(caller):
     with open("callers", "a") as file:
