@@ -192,9 +192,9 @@ async def test_without_the_key_each_refusal_names_it(stage, start):
     by_capability = scene.local("alice", *OLD)
     by_capability.url = scene.outbound.via("alice", "/capability/hotel-booking")
 
-    assert "With translate: true" in (await scene.caller("alice", *OLD).send()).error["message"]
+    assert "set translate: true" in (await scene.caller("alice", *OLD).send()).error["message"]
     for caller in (scene.local("alice", *OLD), by_capability):
-        assert "With targets.translate: true" in (await caller.send()).error["message"]
+        assert "set targets.translate: true" in (await caller.send()).error["message"]
     assert "translate" not in (await fetch(f"{scene.url}/favicon.ico")).body.decode()
     assert agent.seen == []
 
@@ -231,6 +231,6 @@ async def test_a_grpc_call_that_finds_no_interface_is_told_the_true_cause(stage,
         request = GrpcRequest.like(caller.request(), caller, proxy.config[side]["grpc_listen"], headers)
         return (await request.send()).phrase
 
-    assert "With translate: true" in await refusal(scene.inbound, "inbound", {})
+    assert "set translate: true" in await refusal(scene.inbound, "inbound", {})
     to_service = await refusal(scene.outbound, "outbound", {"Trust-Target": f"/did/{did('files')}"})
     assert "has no GRPC interface" in to_service

@@ -41,7 +41,8 @@ def as_agent(
     card = _without_own_hosts(source, card, cards.interfaces(original), mount)
     others = [extension for extension in cards.extensions(card) if extension.get("uri") != cards.EXTENSION]
     params: Card = {"did": agent.did}
-    if translated := offers.not_first_hand(card, source.card, source.interfaces):
+    may_translate = mount.translates or offers.translated(source.card)
+    if may_translate and (translated := offers.not_first_hand(card, source.card, source.interfaces)):
         params[offers.TRANSLATED] = translated
     ours = {"uri": cards.EXTENSION, "description": "Signs its answers.", "params": params}
     card["capabilities"] = {**card.get("capabilities", {}), "extensions": [*others, ours]}

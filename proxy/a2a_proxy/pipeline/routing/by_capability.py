@@ -147,7 +147,7 @@ class CapabilityRoute(PeerRoute):
                 if (chosen := _used(vetted, use, dropped)) is not None:
                     return chosen
         candidates, rules_met = search.candidates, Counter(self._rule_behind(each.reason) for each in dropped)
-        # One that the caller's own proxy could have used says most, since it names the setting for that.
+        # A candidate that translation would have let through says most, since its refusal names the key.
         telling = min(
             dropped, key=lambda each: (is_outage(each), self.translate_key not in each.advice), default=None
         )

@@ -1,8 +1,7 @@
 """The route and decode phases: from a request's path to a call, and from that to its upstream."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Awaitable, Callable, Iterator
 from typing import NamedTuple
 
 from a2a_proxy.config.models import Credential, Targets
@@ -11,22 +10,17 @@ from a2a_proxy.pipeline.answer import OutcomeHook
 from a2a_proxy.pipeline.cards import security, served
 from a2a_proxy.pipeline.cards.relocation import Mount
 from a2a_proxy.pipeline.context import Context
-from a2a_proxy.pipeline.record import CallRecord
-from a2a_proxy.pipeline.routing import choice
+from a2a_proxy.pipeline.routing import choice, hints
 from a2a_proxy.pipeline.routing.peers import Peer
-from a2a_proxy.store.base import Step
 from a2a_proxy.wire import interfaces, offers, paths
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.cards import Card
 from a2a_proxy.wire.interfaces import Interface
-from a2a_proxy.wire.outcome import Outcome
 from a2a_proxy.wire.refusal import Reason, Refusal
-from a2a_proxy.wire.traffic import TARGET, Binding, Reply, Trust
+from a2a_proxy.wire.traffic import TARGET, Binding, Reply
 
 # This makes a card fit to serve, given the public card of the same agent.
 RewriteCard = Callable[[ResolvedCard, Card], Awaitable[Card]]
-
-HINT = "Trust-Hint"
 
 _ONLY_FORMS = "only a form passes to a token endpoint; POST it as application/x-www-form-urlencoded"
 
@@ -112,13 +106,7 @@ class Route(ABC):
         """Adds the setting to a refusal, if it would have made the agent take a call of this form."""
         listed = [each for card in cards for each in card.interfaces]
         if not (self.translates or self._ctx.call.method) and offers.lacks(listed, binding, version):
-            refusal.advice += f". {self._advice(binding, version)}"
-            refusal.args = (f"{refusal.reason}: {refusal.advice}",)
-
-    def _advice(self, binding: Binding, version: str) -> str:
-        return (
-            f"With {self.translate_key}: true, the proxy translates {binding} of A2A {version} for the agent"
-        )
+            hints.add_to(refusal, hints.advice(self.translate_key, binding, version))
 
     def _is_token_endpoint(self, cards: list[ResolvedCard], path: str) -> bool:
         if self._ctx.record.side != "inbound" or self.chooses_peer:
@@ -162,8 +150,9 @@ class Route(ABC):
             return None
         if not offers.lacks(upstream.card.interfaces, call.binding, call.version):
             return None
-        advice = f"the agent's card lacks {call.form}. {self._advice(call.binding, call.version)}"
-        return partial(_hint_at_error, self._ctx.record, reply.trust, advice)
+        return hints.on_error(
+            self._ctx.record, reply, hints.advice(self.translate_key, call.binding, call.version)
+        )
 
     @abstractmethod
     async def card(self) -> ResolvedCard:
@@ -190,12 +179,6 @@ class Route(ABC):
     @abstractmethod
     def _cards(self) -> Iterator[Awaitable[ResolvedCard]]:
         """Yields the cards in which to look for the call's interface. Most calls need only the first."""
-
-
-def _hint_at_error(record: CallRecord, trust: Trust, advice: str, outcome: Outcome) -> Sequence[Step]:
-    if outcome.is_error:
-        record.hint = trust[HINT] = advice
-    return ()
 
 
 async def grpc_path(ctx: Context) -> str:
