@@ -8,7 +8,7 @@ from pathlib import Path
 
 import uvloop
 
-from bench import calls, large, memory, reloads, replicas, scale, streams
+from bench import calls, large, memory, reloads, replicas, scale, streams, translation, users
 from bench.rig import Rig
 
 USUAL = {
@@ -16,12 +16,15 @@ USUAL = {
     "release": calls.against_release,
     "latency": calls.latency,
     "replicas": replicas.cost,
+    "translation": translation.cost,
+    "users": users.cost,
     "idle": calls.idle,
     "streams": streams.many,
     "stalled": streams.stalled,
     "large": large.cost,
     "beside": large.beside,
     "memory": memory.loads,
+    "translated-memory": memory.translated,
     "routing": scale.routing,
     "policy": scale.policy,
     "tenfold": scale.tenfold,
@@ -36,7 +39,7 @@ parser.add_argument(
 parser.add_argument("--rounds", type=int, default=40)
 parser.add_argument("--calls", type=int, default=1000, help="in each round")
 parser.add_argument(
-    "--only", default="", metavar="TEXT", help="of `memory`, the loads with this in their row"
+    "--only", default="", metavar="TEXT", help="of the two on memory, the loads with this in their row"
 )
 parser.add_argument("--litellm", metavar="COMMAND", help="the `litellm` command, to have it take part")
 parser.add_argument("--plot", type=Path, default=Path("dist/bench.png"))

@@ -3,10 +3,12 @@
 The header `X-Size` gives the bytes of an answer, or of a stream's second event. `X-Wait` gives the seconds
 before an answer, or before a stream ends. Each caller always gets the same task, unless it sends `X-New`.
 With `X-Table` the answer is a table of short values with emoji, and not one long text.
+Under `/JSONRPC` and `/GRPC`, its card lists that binding alone.
 """
 
 import asyncio
 import json
+import re
 import sys
 from functools import lru_cache, partial
 from uuid import uuid4
@@ -17,7 +19,7 @@ from a2a.types import a2a_pb2
 from aiohttp import web
 from google.protobuf.json_format import ParseDict
 
-from bench.agent import JSON, card
+from bench.agent import JSON, base, card
 from bench.heavy_calls import task_of
 
 CHUNK = 1 << 18
@@ -59,11 +61,13 @@ async def answer(method, headers, as_proto, write):
 
 async def over_http(grpc_port, request):
     if request.method == "GET":
-        described = card(request.host)
+        described = card(base(request))
         interface = {"url": f"127.0.0.1:{grpc_port}", "protocolBinding": "GRPC", "protocolVersion": "1.0"}
-        described["supportedInterfaces"].append(interface)
+        both = [*described["supportedInterfaces"], interface]
+        wanted = [each for each in both if request.path.startswith(f"/{each['protocolBinding']}/")]
+        described["supportedInterfaces"] = wanted or both
         return web.json_response(described)
-    method = (await request.content.readexactly(80)).split(b'"method": "')[1].split(b'"')[0].decode()
+    method = re.search(rb'"method": ?"(\w+)"', await request.content.readexactly(70))[1].decode()
     while await request.content.readany():
         pass
     streams = method == "SendStreamingMessage"

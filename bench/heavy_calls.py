@@ -17,6 +17,7 @@ from bench.rig import CALLER, HOTELS
 
 SERVICE = "/lf.a2a.v1.A2AService/"
 METHODS = {"send": "SendMessage", "stream": "SendStreamingMessage", "get": "GetTask"}
+OLD_METHODS = {"send": "message/send", "stream": "message/stream", "get": "tasks/get"}
 ANSWERED = "ANSWERED"
 
 
@@ -25,15 +26,22 @@ def task_of(did):
 
 
 @lru_cache(32)
-def _body(operation, size, as_proto):
+def _body(operation, size, as_proto, old):
     """Returns a request with a text of this size, and its hash."""
     message = {"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "x" * size}]}
+    if old:
+        message |= {"kind": "message", "role": "user", "parts": [{"kind": "text", "text": "x" * size}]}
     params = {"id": task_of(CALLER.did)} if operation == "get" else {"message": message}
     if as_proto:
         kind = a2a_pb2.GetTaskRequest if operation == "get" else a2a_pb2.SendMessageRequest
         body = ParseDict(params, kind()).SerializeToString()
     else:
-        call = {"jsonrpc": "2.0", "id": 1, "method": METHODS[operation], "params": params}
+        call = {
+            "jsonrpc": "2.0",
+            "id": 1,
+            "method": (OLD_METHODS if old else METHODS)[operation],
+            "params": params,
+        }
         body = json.dumps(call).encode()
     return body, digest(body)
 
@@ -60,15 +68,17 @@ class Client(AsyncExitStack):
         """`sent` and `size` are the bytes of the request and of the answer.
 
         The agent takes `wait` seconds, and the answer is left `unread` for as many. The other options are
-        `over_grpc`, `new` for a new task, `table` for many values, and `sender`, None for an unsigned call.
+        `over_grpc`, `version`, `new` for a new task, `table` for many values, and `sender`, None for an
+        unsigned call. Only JSON-RPC has 0.3.
         """
         over_grpc, sender = options.get("over_grpc", False), options.get("sender", CALLER)
-        body, body_hash = _body(operation, sent, over_grpc)
+        version = options.get("version", "1.0")
+        body, body_hash = _body(operation, sent, over_grpc, version == "0.3")
         method = SERVICE + METHODS[operation] if over_grpc else ""
-        headers = {"a2a-version": "1.0", "x-size": str(size), "x-wait": str(wait)}
+        headers = {"a2a-version": version, "x-size": str(size), "x-wait": str(wait)}
         headers |= {f"x-{flag}": "1" for flag in ("new", "table") if options.get(flag)}
         if sender and not self._base:
-            covered = proof.Covered(target=method, ver="1.0", ext="", body=body_hash)
+            covered = proof.Covered(target=method, ver=version, ext="", body=body_hash)
             headers["trust-proof"] = proof.sign_call(sender, HOTELS.did, covered, time.time())
         send = self._over_grpc if over_grpc else self._over_http
         try:

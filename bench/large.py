@@ -9,7 +9,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from bench import load
+from bench import load, translation
 from bench.measure import bar, table
 from bench.rig import CALLER, HOTELS
 
@@ -26,19 +26,26 @@ def _sides(rig):
     }
 
 
-def _file(mib):
-    return [
-        {"raw": base64.b64encode(os.urandom(mib * MIB * 3 // 4)).decode(), "mediaType": "application/pdf"}
-    ]
+def _translating_sides(rig):
+    sides = (translation.inbound, translation.outbound)
+    contenders = [side(rig, *versions) for side in sides for versions in translation.DIRECTIONS]
+    return {each.name: (each.running, each.request) for each in contenders}
+
+
+def _file(mib, version="1.0"):
+    text = base64.b64encode(os.urandom(mib * MIB * 3 // 4)).decode()
+    if version == "0.3":
+        return [{"kind": "file", "file": {"bytes": text, "mimeType": "application/pdf"}}]
+    return [{"raw": text, "mediaType": "application/pdf"}]
 
 
 async def cost(rig, _):
     rows = []
-    for name, (proxy, request) in _sides(rig).items():
+    for name, (proxy, request) in (_sides(rig) | _translating_sides(rig)).items():
         await load.send(proxy.port, [request()], 1)
-        rest, cells = proxy.memory(), []
+        rest, cells, version = proxy.memory(), [], request.keywords.get("version", "1.0")
         for mib in SIZES:
-            requests = [request(parts=_file(mib)) for _ in range(REPEATS)]
+            requests = [request(parts=_file(mib, version)) for _ in range(REPEATS)]
             before = proxy.cpu()
             await load.send(proxy.port, requests, 1)
             cells.append(f"{(proxy.cpu() - before) / REPEATS / mib * 1000:.1f}")

@@ -26,30 +26,36 @@ def request(
     metadata=None,
     headers=None,
     claims=None,
+    version="1.0",
+    chain=None,
 ):
     """Signed with a proof if there is a `sender`, and with `both` also with an envelope.
 
-    The proof holds `claims` beside the usual ones.
+    The proof holds `claims` beside the usual ones, and covers the user's `chain`. Only 1.0 has `stream`.
     """
-    parts, metadata, now = parts or [{"text": TEXT}], dict(metadata or {}), time.time()
-    message = {"messageId": uuid4().hex, "role": "ROLE_USER", "parts": parts}
+    old, metadata, now = version == "0.3", dict(metadata or {}), time.time()
+    parts = parts or [{"kind": "text", "text": TEXT} if old else {"text": TEXT}]
+    role = {"kind": "message", "role": "user"} if old else {"role": "ROLE_USER"}
+    message = {"messageId": uuid4().hex, **role, "parts": parts}
     if both:
         signed = envelope.sign(
             sender, message["messageId"], envelope.parts_digest(parts), int(now * 1000) + 0.5
         )
         metadata[envelope.KEY] = envelope.to_json(signed)
     params = {"message": message | ({"metadata": metadata} if metadata else {})}
-    method = "SendStreamingMessage" if stream else "SendMessage"
+    method = "message/send" if old else "SendStreamingMessage" if stream else "SendMessage"
     body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
     fields = {
         "Host": "127.0.0.1",
         "Content-Type": "application/json",
-        "A2A-Version": "1.0",
+        "A2A-Version": version,
         **(headers or {}),
     }
     if sender:
-        covered = proof.Covered(target="", ver="1.0", ext="", body=digest(body))
-        fields["Trust-Proof"] = proof.sign_call(sender, audience, covered | (claims or {}), now)
+        covered = proof.Covered(target="", ver=version, ext="", body=digest(body))
+        of_user = {"sub": chain.user, "txn": chain.txn, "chain": chain.hash} if chain else {}
+        fields["Trust-Proof"] = proof.sign_call(sender, audience, covered | (claims or {}), now, **of_user)
+        fields |= {"Trust-Chain": chain.text} if chain else {}
     lines = [
         f"POST {path} HTTP/1.1",
         *(f"{k}: {v}" for k, v in fields.items()),

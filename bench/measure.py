@@ -37,9 +37,12 @@ class Contender:
         rank = max(0, int(len(ratios) / 2 - 0.98 * len(ratios) ** 0.5))
         return ratios[rank], ratios[-1 - rank]
 
+    async def requests(self, count):
+        return [self.request() for _ in range(count)]
+
     async def send(self, calls, connections=load.CONNECTIONS):
         """Returns the process's CPU for each call in µs, and each call's seconds."""
-        requests = [self.request() for _ in range(max(1, int(calls * self.share)))]
+        requests = await self.requests(max(1, int(calls * self.share)))
         before = self.running.cpu()
         seconds = await load.send(self.running.port, requests, connections, self.expect)
         return (self.running.cpu() - before) / len(requests) * 1e6, seconds
@@ -51,6 +54,15 @@ async def cpu_per_call(contenders, options):
     for turn in range(options.rounds):
         for contender in reversed(contenders) if turn % 2 else contenders:  # No place is always the better.
             contender.samples.append((await contender.send(options.calls))[0])
+
+
+def ratio_table(title, pairs, most):
+    """Each pair is a plain contender, and one that should take at most `most` times its CPU."""
+    rows = []
+    for plain, other in pairs:
+        interval = "{:.2f} to {:.2f}".format(*other.times_interval(plain))
+        rows.append([other.name, plain.spread, other.spread, bar(other.times(plain), most), interval])
+    table(title, ["Call", "Without, µs", "With, µs", "Ratio", "95% interval"], rows)
 
 
 def table(title, headings, rows):

@@ -26,6 +26,14 @@ LOADS = [
     ("4,000 small calls", 4000, 4000, {"wait": 1}),
 ]
 
+# Each way is the options of `Client.call` that give the caller's form, and the agent's only binding, if any.
+WAYS = {"JSON-RPC": ({}, ""), "gRPC": ({"over_grpc": True}, "")}
+TRANSLATED_WAYS = {
+    "0.3 to 1.0": ({"version": "0.3"}, "JSONRPC"),
+    "gRPC to JSON-RPC": ({"over_grpc": True}, "JSONRPC"),
+    "JSON-RPC to gRPC": ({}, "GRPC"),
+}
+
 
 def cap(proxy):
     """Has the system refuse it any memory past 1 GiB, which counts even what it has not touched."""
@@ -33,33 +41,43 @@ def cap(proxy):
     return proxy
 
 
-def _started(rig, outbound):
-    """Returns a proxy with the default store and limits, and its client."""
+def _started(rig, outbound, only):
+    """Returns a proxy with the default store and limits, and its client. With `only`, it translates."""
     agent, grpc_port = rig.module("bench.heavy_agent", free_port()), free_port()
-    store = {"store": f"sqlite:///{rig.folder}/{grpc_port}.db"}
-    proxy = rig.inbound({"url": agent.url}, grpc_port=grpc_port, **store)
+    hotels = {"url": f"{agent.url}/{only}", "translate": bool(only) and not outbound}
+    proxy = rig.inbound(hotels, grpc_port=grpc_port, store=f"sqlite:///{rig.folder}/{grpc_port}.db")
     if outbound:
-        grpc_port = free_port()
-        proxy = rig.outbound(proxy, grpc_port=grpc_port, store=f"sqlite:///{rig.folder}/{grpc_port}.db")
+        grpc_port, caller = free_port(), {"targets": {"translate": bool(only)}}
+        store = f"sqlite:///{rig.folder}/{grpc_port}.db"
+        proxy = rig.outbound(proxy.url, caller=caller, grpc_port=grpc_port, store=store)
     return cap(proxy), Client(proxy, grpc_port, outbound)
 
 
 async def loads(_, options):
+    await _table(WAYS, options)
+
+
+async def translated(_, options):
+    await _table(TRANSLATED_WAYS, options)
+
+
+async def _table(ways, options):
     rows = []
     for side in ("inbound", "outbound"):
-        for binding in ("JSON-RPC", "gRPC"):
+        for way, (form, only) in ways.items():
             for name, *load, more in LOADS:
-                wanted = options.only.lower() in f"{side} {binding} {name}".lower()
-                if wanted and not (side == "outbound" and "sender" in more):
+                wanted = options.only.lower() in f"{side} {way} {name}".lower()
+                if wanted and not ((side == "outbound" or only) and "sender" in more):
                     with Rig() as rig:
-                        proxy, client = _started(rig, side == "outbound")
-                        cells = await _run(proxy, client, *load, more | {"over_grpc": binding == "gRPC"})
-                    rows.append([name, f"{side} {binding}", *cells])
+                        proxy, client = _started(rig, side == "outbound", only)
+                        cells = await _run(proxy, client, *load, form, more)
+                    rows.append([name, f"{side} {way}", *cells])
     headings = ["Load", "Proxy", "Peak memory", "Seconds", "Outcomes", "Small calls beside it", "Slowest"]
     table("Under a cap of 1 GiB", headings, rows)
 
 
-async def _run(proxy, client, count, at_once, options):
+async def _run(proxy, client, count, at_once, form, more):
+    options = form | more
     outcomes, beside, slowest = Counter(), Counter(), [0]
 
     async def load():
@@ -74,7 +92,7 @@ async def _run(proxy, client, count, at_once, options):
             await asyncio.sleep(0.05)
 
     async with client:
-        await client.call(over_grpc=options["over_grpc"])
+        await client.call(**form)
         if "size" in options:  # The agent takes long to write its first, and answers nothing meanwhile.
             await client.call(**options | {"wait": 0, "unread": 0})
         started, small = time.perf_counter(), asyncio.create_task(small_calls())

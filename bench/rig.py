@@ -17,6 +17,7 @@ import psutil
 
 from tests.support import names, release
 from tests.support.ports import free_port
+from tests.support.proxy import merged
 from tests.support.redis import RedisServer
 
 CALLER, HOTELS = names.identity("caller"), names.identity("hotels")
@@ -85,14 +86,11 @@ class Rig(ExitStack):
         known = [{"did": caller.did, "name": "caller", "trust_score": 90} for caller in callers]
         return self._proxy("inbound", agents, {"file": self._file(json.dumps({"agents": known}))}, config)
 
-    def outbound(self, peer=None, registry=None, **config):
-        """It calls the inbound proxy `peer`, or else the agent that signs."""
-        agents = {
-            "caller": {"key_file": self._key("caller"), "targets": {"min_trust": 50, "require_proof": True}}
-        }
-        known = [
-            {"did": HOTELS.did, "name": "hotels", "url": peer.url if peer else self.signer, "trust_score": 95}
-        ]
+    def outbound(self, url=None, registry=None, caller=None, **config):
+        """It calls the inbound proxy at `url`, or else the agent that signs."""
+        usual = {"key_file": self._key("caller"), "targets": {"min_trust": 50, "require_proof": True}}
+        agents = {"caller": merged(usual, caller or {})}
+        known = [{"did": HOTELS.did, "name": "hotels", "url": url or self.signer, "trust_score": 95}]
         registry = registry or {"file": self._file(json.dumps({"agents": known}))}
         return self._proxy("outbound", agents, registry, config)
 

@@ -51,7 +51,9 @@ class Soak:
         agent, ports = rig.module("bench.heavy_agent", free_port()), (free_port(), free_port())
         self._rig, self._database = rig, rig.folder / "outbound.db"
         inbound = rig.inbound({"url": agent.url}, grpc_port=ports[0], **CONFIG)
-        outbound = rig.outbound(inbound, grpc_port=ports[1], store=f"sqlite:///{self._database}", **CONFIG)
+        outbound = rig.outbound(
+            inbound.url, grpc_port=ports[1], store=f"sqlite:///{self._database}", **CONFIG
+        )
         self.proxies = {"Inbound": cap(inbound), "Outbound": cap(outbound)}
         self._direct, self._through = Client(inbound, ports[0]), Client(outbound, ports[1], outbound=True)
         self._random = random.Random(0)

@@ -22,7 +22,7 @@ async def many(rig, options):
     bare = case("bare aiohttp", rig.bare())
     own = [
         case("inbound", rig.inbound(), "/", CALLER, HOTELS.did, both=True),
-        case("outbound", rig.outbound(rig.inbound()), f"/did/{HOTELS.did}/"),
+        case("outbound", rig.outbound(rig.inbound().url), f"/did/{HOTELS.did}/"),
     ]
     held = [(each, *await _open(each)) for each in (bare, *own)]
     async with aiohttp.ClientSession() as session:
@@ -57,7 +57,7 @@ async def _open(contender):
 
 async def stalled(rig, _):
     inbound = rig.inbound()
-    outbound = rig.outbound(inbound)
+    outbound = rig.outbound(inbound.url)
     request = load.request(f"/did/{HOTELS.did}/", stream=True, parts=[{"text": "flood"}])
     _, writer = await load.open_stream(outbound.port, request)
     sizes = []
