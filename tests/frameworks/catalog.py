@@ -22,6 +22,7 @@ class Framework:
     remembers: bool = True  # whether its agent's model sees a context's earlier turns
     always_streams: bool = False  # whether its client has no other way to send
     resumes: bool = True  # whether its client continues a task that needs input
+    keeps_context: bool = True  # whether its client sends a conversation's turns in one context
 
     def __str__(self):
         return self.name
@@ -35,7 +36,14 @@ _ALL = {
     framework.name: framework
     for framework in (
         Framework("adk", serves=("1.0",), speaks=("1.0", "0.3")),
-        Framework("strands", serves=("0.3",), speaks=("0.3",), resumes=False, always_streams=True),
+        Framework(
+            "strands",
+            serves=("0.3",),
+            speaks=("0.3",),
+            resumes=False,
+            always_streams=True,
+            keeps_context=False,
+        ),
         Framework("microsoft", serves=("1.0",), speaks=("1.0", "0.3"), remembers=False),
         Framework("langgraph", serves=("1.0", "0.3"), garbled_streams=("1.0",), path=f"/a2a/{ASSISTANT}"),
         Framework("crewai", serves=("0.3",), speaks=("0.3",), remembers=False),
@@ -43,6 +51,7 @@ _ALL = {
             "mastra",
             serves=("1.0", "0.3"),
             speaks=("1.0", "0.3"),
+            keeps_context=False,
             path="/api/a2a/hotels",
             card="/api/.well-known/hotels/agent-card.json",
         ),
