@@ -57,7 +57,8 @@ def _check_request(call: Call, form: tuple[Binding, str]) -> Call | None:
         assert refusal.status < 500 and refusal.advice.isprintable() and len(refusal.advice) < 1500
         return None
     decode.decode(read := Call(sent.request, sent.binding), requests.DEPTH + 3, 5 * requests.VALUES)
-    assert (read.operation, read.version, read.tenant) == (call.operation, form[1], "")
+    assert (read.operation, read.version, read.tenant) == (sent.operation, form[1], "")
+    assert read.operation is call.operation or read.operation.takes == call.operation.takes == "hook"
     assert (read.task, read.context) == (call.task, call.context)
     assert (set(read.tasks), set(read.webhooks)) == (set(call.tasks), set(call.webhooks))
     if call.message:

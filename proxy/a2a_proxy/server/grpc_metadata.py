@@ -7,7 +7,7 @@ from a2a_proxy.wire.traffic import Headers, Trust, sort_headers
 
 Metadata = tuple[tuple[str, str | bytes], ...]
 
-_OWN = frozenset({"user-agent", "content-type", "grpc-accept-encoding", "grpc-encoding", "grpc-timeout"})
+_OWN = frozenset({"content-type", "grpc-accept-encoding", "grpc-encoding", "grpc-timeout"})
 
 
 def read(metadata: Iterable[Any] | None) -> tuple[Headers, Trust]:
@@ -19,5 +19,10 @@ def read(metadata: Iterable[Any] | None) -> tuple[Headers, Trust]:
 
 
 def written(headers: Headers, trust: Trust) -> Metadata:
+    """grpcio states a user agent of its own."""
     pairs = ((name.lower(), value) for name, value in (*headers.items(), *trust.items()))
-    return tuple((name, value.encode("latin-1") if name.endswith("-bin") else value) for name, value in pairs)
+    return tuple(
+        (name, value.encode("latin-1") if name.endswith("-bin") else value)
+        for name, value in pairs
+        if name != "user-agent"
+    )

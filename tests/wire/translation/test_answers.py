@@ -7,8 +7,9 @@ import pytest
 from a2a_proxy.wire import sse
 from a2a_proxy.wire.refusal import Reason
 from a2a_proxy.wire.traffic import Event, Headers, Reply
+from a2a_proxy.wire.translation import Translation
 from a2a_proxy.wire.translation.crossing import UNTRANSLATED
-from tests.wire.calls import raw, rpc
+from tests.wire.calls import decoded, raw, rest, rpc
 from tests.wire.translation.forms import (
     FORMS,
     GRPC,
@@ -224,3 +225,31 @@ def test_empty_values_and_large_whole_doubles_reach_grpc(form):
     task = with_part({"data": {"a": {}, "b": [], "c": [{}, [], None], "d": 2**100}}) | {"metadata": {"e": {}}}
 
     assert sdk_task(form, got(form, RPC, task).body) == task
+
+
+@pytest.mark.parametrize(
+    ("content", "client", "written"),
+    [
+        ({"text": "a"}, "python-httpx/0.29.0", "Ky84PQ=="),
+        ({"text": "a"}, "node", "+/8="),
+        ({"file": {"fileWithBytes": "AAEC"}}, "curl", "+/8="),
+    ],
+)
+def test_a_caller_gets_file_bytes_as_its_sdk_of_03_has_them(content, client, written):
+    call = rest("POST /v1/message:send", {"message": {"content": [content]}}, {"User-Agent": client})
+
+    reply = translated(call, RPC)[0].reply(success({"message": {"parts": [{"raw": "+/8="}]}}))
+
+    assert json.loads(reply.body)["message"]["content"] == [{"file": {"fileWithBytes": written}}]
+
+
+def test_a_push_config_that_03_gets_without_an_id_is_found_in_the_list():
+    translation, call = Translation.of(decoded(rpc("tasks/pushNotificationConfig/get", {"id": "t"})), *REST)
+
+    def answer(*ids):
+        return json.loads(translation.reply(json_reply({"configs": [{"id": each} for each in ids]})).body)
+
+    assert call.request.path == "/tasks/t/pushNotificationConfigs"
+    assert answer("a", "t")["result"]["pushNotificationConfig"]["id"] == "t"
+    assert answer("a", "b")["result"]["pushNotificationConfig"]["id"] == "a"
+    assert answer()["error"]["code"] == -32001

@@ -94,7 +94,7 @@ def test_an_agents_own_code_and_data_survive(form):
     ],
 )
 def test_an_error_of_03_is_read_as_each_sdk_writes_it(agent, reply, code):
-    assert error_in(along(reply, agent, RPC)) == {"code": code, "message": "no"}
+    assert error_in(along(reply, agent, OLD_RPC)) == {"code": code, "message": "no"}
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_a_peers_refusal_is_as_if_written_for_the_caller(reason):
         if caller.is_grpc:
             assert (reply.phrase, reply.body) == (expected.phrase, expected.body)
         else:
-            assert error_in(reply) == error_in(expected)
+            assert json.loads(reply.body) == json.loads(expected.body)
 
 
 def test_a_status_fits_grpcs_metadata():
@@ -154,6 +154,9 @@ async def test_a_stream_that_is_refused_fails_as_the_callers_binding_does():
 
     plain = between(REST, OLD_RPC, *subscribe).refusal(Reply(200), sse.event(error(-32001).body))
     assert plain.status == 404
+
+    unary = between(RPC, OLD_RPC, *subscribe).reply(error(-32001))
+    assert (unary.status, error_in(unary)["data"][0]["reason"]) == (200, "TASK_NOT_FOUND")
 
     [event] = await between(OLD_RPC, REST, *subscribe).reply(plain).source.read()
     assert json.loads(event.data)["error"]["code"] == -32001

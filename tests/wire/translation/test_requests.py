@@ -89,15 +89,17 @@ def test_a_list_keeps_its_filter():
         (send(metadata=json.loads('{"a":' * 40 + "1" + "}" * 40)), GRPC, "message.metadata nests deeper"),
         (send(referenceTaskIds=["t"]), OLD_REST, "message.referenceTaskIds"),
         (send(role="ROLE_ROBOT"), OLD_RPC, "message.role is no Role"),
-        (send(mood="glad"), OLD_RPC, "message.mood"),
+        (send(mood="glad"), OLD_REST, "message.mood"),
+        (send(beside={"configuration": {"Blocking": False}}), OLD_RPC, "configuration.Blocking"),
+        (send(kind="task"), OLD_RPC, "message.kind"),
         (send(mood="glad"), GRPC, "message.mood"),
-        (send(beside={"taskId": "other"}), OLD_RPC, "taskId"),
+        (send(beside={"taskId": "other"}), GRPC, "taskId"),
         (number("9007199254740993"), GRPC, "message.metadata.n is a number"),
         (number("0.12345678901234567890123"), OLD_GRPC, "message.metadata.n is a number"),
         (number("1e400"), GRPC, "message.metadata.n is a number"),
         (number("1e-99999999999999999999"), GRPC, "message.metadata.n is a number"),
         (old_send(parts=[{"kind": "video", "text": "a"}]), RPC, "message.parts[0].kind"),
-        (old_send(parts=[{"kind": "file", "file": {"uri": "u", "size": 1}}]), RPC, "parts[0].file.size"),
+        (old_send(parts=[{"kind": "file", "file": {"uri": "u", "text": "a"}}]), RPC, "parts[0].file.text"),
         (old_send({"returnImmediately": True}), RPC, "configuration.returnImmediately"),
         (
             old_send({"pushNotificationConfig": {"url": URL, "authentication": {"schemes": ["a", "b"]}}}),
@@ -114,7 +116,7 @@ def test_a_list_keeps_its_filter():
         (rpc("CancelTask", {"id": "t", "metadata": {"a": 1}}), OLD_GRPC, "metadata"),
         (rpc("GetTask", {"id": "t", "mood": "glad"}), REST, "mood"),
         (rpc("ListTaskPushNotificationConfigs", {"taskId": "t", "pageSize": 1}), OLD_RPC, "pageSize"),
-        (rpc("tasks/pushNotificationConfig/get", {"id": "t"}), REST, "id of the push config is missing"),
+        (rpc("GetTaskPushNotificationConfig", {"taskId": "t"}), REST, "id of the push config is missing"),
         (raw({"jsonrpc": "2.0", "method": "GetTask", "params": {"id": "t"}, "trace": 1}), REST, "trace"),
         (rest("GET /tasks/t?key=secret"), GRPC, "key is in the query"),
         (send(headers={"X-Name": "é"}), GRPC, "the header 'x-name'"),
@@ -154,12 +156,16 @@ def test_fields_at_their_default_are_no_loss(form):
     assert (len(call.message.parts), call.webhooks) == (2, (URL,))
 
 
-def test_an_unknown_field_passes_between_the_json_bindings_of_10():
-    call = sent(send(mood="glad", parts=[{"text": "a", "lang": "en"}], beside={"extra": {}}), REST)
+def test_an_unknown_field_passes_among_the_forms_of_free_json():
+    message = {"messageId": "m1", "parts": [{"text": "a", "lang": "en"}], "mood": "glad"}
+    params = {"message": message, "configuration": {}, "extra": {}}
+    file = {"kind": "file", "file": {"uri": "u", "size": 1}}
 
-    assert call.params == {
-        "message": {"messageId": "m1", "parts": [{"text": "a", "lang": "en"}], "mood": "glad"},
-        "extra": {},
+    assert sent(sent(call_in(REST, params=params), OLD_RPC), RPC).params == params
+    assert sent(old_send(parts=[file]), RPC).message.parts == [{"url": "u", "size": 1}]
+    assert sent(rpc("ListTaskPushNotificationConfigs", {"taskId": "t", "a": 1}), OLD_RPC).params == {
+        "id": "t",
+        "a": 1,
     }
 
 
@@ -258,6 +264,15 @@ def test_file_bytes_arrive_as_the_same_bytes():
 
     assert sent(send(parts=[{"raw": "-_8"}]), OLD_RPC).message.parts[0]["file"] == {"bytes": "+/8="}
     assert from_rest("Ky84PQ==") == from_rest("+/8=") == "+/8="  # as Python and as JavaScript write them
+
+
+@pytest.mark.parametrize("value", ["Ky84PQ==", "+/8="])
+def test_file_bytes_pass_untouched_between_the_protobuf_forms_of_03(value):
+    content = [{"file": {"fileWithBytes": value}}]
+
+    call = sent(rest("POST /v1/message:send", {"message": {"content": content}}), OLD_GRPC)
+
+    assert call.params["message"]["content"] == content
 
 
 def test_a_value_that_an_sdk_wrapped_for_03_is_unwrapped():

@@ -51,6 +51,8 @@ class RestCodec(OverHttp):
         body = status.as_json(refusal, mapped)
         if call.version != V10:  # Clients of 0.3 look for these at the top.
             body |= {"code": refusal.code, "message": str(refusal)}
+            if known := status.A2A_ERRORS.get(refusal.code):
+                body["type"] = known.name
         return mapped.http, body
 
 

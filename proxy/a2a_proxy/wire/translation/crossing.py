@@ -10,8 +10,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from a2a_proxy.wire import answers
+from a2a_proxy.wire.fields import folded
+from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.refusal import Reason, Refusal, malformed, quoted
 from a2a_proxy.wire.text import is_unicode
+from a2a_proxy.wire.traffic import Binding
 from a2a_proxy.wire.translation import doubles, model, scalars
 from a2a_proxy.wire.translation.forms import Form
 from a2a_proxy.wire.translation.model import Field, Members
@@ -62,8 +65,13 @@ class Crossing:
         self.target = target
         self.task = task  # that the call names
         self.is_answer = is_answer
-        # The protobuf of 0.3 is parsed strictly, so only the JSON bindings of 1.0 share what is unknown.
-        self.carries_unknown = source.version == target.version == "1.0" and not target.is_grpc
+        # Protobuf has no room for unknown fields, and that of 0.3 is parsed strictly from JSON too. An
+        # answer of the other version has them in metadata, where its SDK's clients can see them.
+        is_free = target.binding is Binding.JSONRPC or target == (Binding.REST, V10)
+        self.carries_unknown = is_free and (not is_answer or source.version == target.version == V10)
+        # These tell whether a side has a file's own bytes in the protobuf of 0.3, and not their base64.
+        # Between two forms of one dialect the bytes pass untouched.
+        self.reads_bare_bytes = self.writes_bare_bytes = reading is writing
         self._readers, self._writers = reading.readers, writing.writers
         self._from_grpc, self._to_grpc = source.is_grpc, target.is_grpc
         self._shapes = model.shapes()
@@ -80,6 +88,12 @@ class Crossing:
         """Raises INVALID_AGENT_RESPONSE for a loss that no metadata has taken."""
         for loss in self._losses:
             raise self.refusal(loss.path, f"{loss.cause}, and it has no metadata to keep that in")
+
+    def carries(self, key: str, shape: str) -> bool:
+        """Tells whether an unknown member can pass as it is, and will mean nothing on the other side."""
+        if self.source.version == self.target.version == V10:
+            return self.carries_unknown
+        return self.carries_unknown and folded(key) not in model.names_in(shape)
 
     def lose(self, path: Path, value: Any, cause: str = "") -> None:
         """Accounts for a value that does not arrive. An empty one is no loss."""
@@ -116,9 +130,11 @@ class Crossing:
         fields, members = self._shapes[name].fields, {}
         for key, member in value.items():
             if (field := fields.get(key)) is None:
-                if self.carries_unknown:
+                if key == "kind" and member == KINDS.get(name):
+                    continue
+                if self.carries(key, name):
                     members[key] = member
-                elif key != "kind" or member != KINDS.get(name):
+                else:
                     self.lose((path, key), member)
             elif (member is None and field.type != "Value") or (field.type == "id" and member == ""):
                 continue  # Agents of 0.3 would take an empty id for one that is given.

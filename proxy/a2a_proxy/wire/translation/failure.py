@@ -12,6 +12,9 @@ from a2a_proxy.wire.translation.model import Members
 # A detail with this reason has the JSON-RPC code of an error that A2A does not define.
 OTHER_CODE = "JSONRPC_ERROR"
 
+# A client acts on these statuses, so they stay whatever error comes under them.
+ACTIONABLE = (401, 403, 429, 503)
+
 _BY_REASON = {error.reason: code for code, error in A2A_ERRORS.items()}
 _BY_NAME = {error.name: code for code, error in A2A_ERRORS.items()}
 
@@ -44,7 +47,7 @@ class Failure:
 def of_code(code: int, message: str, data: Any, http: int) -> Failure:
     """Reads an error that has a JSON-RPC code. `http` is the status that it came under."""
     failure = Failure(code, status.of_http(http if http >= 400 else 500), message)
-    if code in A2A_ERRORS and http not in (401, 403, 429, 503):
+    if code in A2A_ERRORS and http not in ACTIONABLE:
         failure.status = A2A_ERRORS[code].status
     if data and isinstance(data, list) and all(isinstance(d, dict) and "@type" in d for d in data):
         failure.details = data
@@ -61,7 +64,7 @@ def of_status(given: Status, message: str, details: list[Members], operation: Op
         code, message = _BY_NAME[name], rest
     elif code is None and not _infos(details, PROXY_DOMAIN):
         code = likely_code(given.name, operation)
-    if code in A2A_ERRORS and given.http not in (401, 403, 429, 503):
+    if code in A2A_ERRORS and given.http not in ACTIONABLE and given.name != "UNKNOWN":
         given = A2A_ERRORS[code].status
     return _with_refusal(Failure(REFUSED if code is None else code, given, message, details))
 
@@ -81,6 +84,7 @@ def likely_code(name: str, operation: Operation) -> int | None:
         "UNIMPLEMENTED": "UnsupportedOperationError",
         "INVALID_ARGUMENT": "InvalidParamsError",
         "INTERNAL": "InternalError",
+        "UNKNOWN": "InternalError",
     }
     return _BY_NAME.get(others.get(name, ""))
 

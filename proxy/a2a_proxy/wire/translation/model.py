@@ -1,7 +1,9 @@
 """The one model: a2a-sdk's types of A2A 1.0, as JSON values. The SDK is an extra, loaded on first use.
 
-The types give each object's fields, and no message of theirs is built. One would turn each number into a
-double, lose the order of keys, and copy each large part.
+The types give each object's fields. Their messages would round numbers, reorder keys and copy large parts,
+and the SDK's conversions to and from 0.3 drop fields in silence, reject real agents' loose answers, and take
+three times as long. So the dialects convert, and tests/wire/translation/test_sdk.py holds them to the SDK's
+conversions in all that those keep.
 """
 
 import re
@@ -9,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
+from a2a_proxy.wire.fields import folded
 from a2a_proxy.wire.operations import Operation
 
 Members = dict[str, Any]
@@ -40,6 +43,7 @@ _RENAMED = {
     "Message": {"content": "parts"},
     "TaskStatus": {"update": "message"},
 }
+_ONLY_IN_03 = ("kind", "file", "blocking", "metadata", "pushNotificationConfigId")
 # The model has these too, so that they pass between two forms of 0.3.
 _OF_03 = {
     "TaskStatusUpdateEvent": Field("final", "bool"),
@@ -51,6 +55,12 @@ _OF_03 = {
 def shapes() -> dict[str, Shape]:
     found = {name: _shape(each) for name, each in _file().message_types_by_name.items()}
     return found | {name: replace(found[HOOK], name=name) for name in (NEW_HOOK, HOOK_OF_MESSAGE)}
+
+
+@cache
+def names_in(shape: str) -> frozenset[str]:
+    """Returns each name that means something in such an object in either version, in its folded form."""
+    return frozenset(map(folded, (*shapes()[shape].fields, *_ONLY_IN_03)))
 
 
 @cache

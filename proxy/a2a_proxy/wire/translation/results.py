@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from a2a_proxy.wire import cards
 from a2a_proxy.wire.operations import V03, Operation
+from a2a_proxy.wire.refusal import TASK_NOT_FOUND
 from a2a_proxy.wire.traffic import Binding
-from a2a_proxy.wire.translation import model
+from a2a_proxy.wire.translation import failure, model
 from a2a_proxy.wire.translation.crossing import KINDS, Crossing
+from a2a_proxy.wire.translation.failure import Failure
 from a2a_proxy.wire.translation.model import Members
 
 _WRAPPERS = {
@@ -41,6 +44,14 @@ def converted(crossing: Crossing, operation: Operation, result: Any, drops_histo
     if shape == "ListTaskPushNotificationConfigsResponse" and is_bare:
         return members.get("configs", [])
     return members
+
+
+def default_hook(listed: Any, task: str) -> Members | Failure:
+    """Chooses from a task's push configs as a2a-sdk does. One that was given no id has the task's."""
+    hooks = cards.objects(cards.members(listed).get("configs"))
+    if not hooks:
+        return failure.of_code(TASK_NOT_FOUND, "The task has no push notification config", None, 200)
+    return next((hook for hook in hooks if hook.get("id") == task), hooks[0])
 
 
 def _unwrapped(crossing: Crossing, operation: Operation, result: Members) -> tuple[str, Members, Members]:

@@ -7,7 +7,7 @@ from a2a_proxy.wire import answers, fields
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.cards import Card
 from a2a_proxy.wire.codecs import CODECS
-from a2a_proxy.wire.operations import V03, V10, Operation
+from a2a_proxy.wire.operations import BY_JSONRPC_METHOD, V03, V10, Operation
 from a2a_proxy.wire.refusal import METHOD_NOT_FOUND, malformed, quoted
 from a2a_proxy.wire.traffic import Binding, Event, Replayed, Reply, Request
 from a2a_proxy.wire.translation import cards, dialects, headers, model, parameters, results
@@ -19,17 +19,21 @@ from a2a_proxy.wire.translation.forms import Form, can_carry
 
 UNSUPPORTED_OPERATION = -32004
 
+_JAVASCRIPT = ("node", "grpc-node")  # Its user agents start so.
+_GET_HOOK = BY_JSONRPC_METHOD["GetTaskPushNotificationConfig"][0]
+_LIST_HOOKS = BY_JSONRPC_METHOD["ListTaskPushNotificationConfigs"][0]
+
 
 class Translation:
     """Lasts as long as its call, and so holds nothing of the request but its ids."""
-
-    __slots__ = ("_drops_history", "_failure", "_operation", "_rpc_id", "_task", "agent", "caller")
 
     def __init__(self, operation: Operation, caller: Form, agent: Form, task: str) -> None:
         self.caller = caller
         self.agent = agent
         self._operation = operation
+        self._asked = operation  # of the agent
         self._task = task
+        self._takes_bare_bytes = False
         self._rpc_id: Any = None
         self._drops_history = False
         self._failure: Failure | None = None
@@ -71,6 +75,8 @@ class Translation:
             return reply  # A notification needs no answer.
         crossing = self._crossing_back()
         result = wrapping.read_answer(self._agent_party, reply.take_body(), crossing)
+        if self._asked is not self._operation and not isinstance(result, Failure):
+            result = results.default_hook(result, self._task)
         if isinstance(result, Failure):
             return self._failed(reply, result)
         if self._operation.gives == "card":
@@ -132,13 +138,18 @@ class Translation:
         crossing = self._crossing(self.caller, self.agent, is_answer=False)
         if self.agent.binding is Binding.REST and "POST" not in operation.routes:
             crossing.carries_unknown = False  # There is no body to carry it in.
+        crossing.reads_bare_bytes |= request.headers.get("User-Agent", "").startswith(_JAVASCRIPT)
         parcel = WRAPPINGS[call.binding].read_request(call, crossing)
         self._rpc_id = parcel.envelope.get("id") if call.binding is Binding.JSONRPC else None
         given = parameters.in_model(call, parcel.params, parcel.config)
+        if operation is _GET_HOOK and self.caller.version != self.agent.version == V10 and "id" not in given:
+            self._asked = operation = _LIST_HOOKS  # Only 0.3 can get a task's push config without its id.
         parcel.params = params = crossing.whole(given, model.request_of(operation))
         del given
+        self._takes_bare_bytes = crossing.reads_bare_bytes
         if self.agent.version == V03:  # Its agents may take a length of 0 for no limit.
-            self._drops_history = params.get("configuration", params).get("historyLength") == 0
+            asked = params["configuration"] if operation.takes == "message" else params
+            self._drops_history = asked.get("historyLength") == 0
         if tenant and self.agent.binding is not Binding.REST:
             params["tenant"] = tenant
         method, path, query, body = WRAPPINGS[self.agent.binding].write_request(operation, parcel, crossing)
@@ -157,7 +168,7 @@ class Translation:
 
     @property
     def _agent_party(self) -> Party:
-        return Party(self._operation, self.agent.version)
+        return Party(self._asked, self.agent.version)
 
     @property
     def _caller_party(self) -> Party:
@@ -169,7 +180,9 @@ class Translation:
         )
 
     def _crossing_back(self) -> Crossing:
-        return self._crossing(self.agent, self.caller, is_answer=True)
+        crossing = self._crossing(self.agent, self.caller, is_answer=True)
+        crossing.writes_bare_bytes |= self._takes_bare_bytes
+        return crossing
 
     def _written(self, result: Any, crossing: Crossing) -> bytes:
         return WRAPPINGS[self.caller.binding].write_answer(self._caller_party, result, crossing)
@@ -194,11 +207,13 @@ class Translation:
         written = WRAPPINGS[self.caller.binding].write_failure(self._caller_party, failure)
         if self.caller.binding is self.agent.binding is Binding.JSONRPC:
             written.status = reply.status
-        if written.status == 200:
+        if written.status == 200 and self.caller.version == V03:  # Its clients read a stream or nothing.
             return self._succeeded(reply, written.body)
         head = self._head(reply, written.status)
         head.headers.extend(written.headers)
-        phrase = written.phrase if self.caller.is_grpc else failure.refusal and failure.refusal.value
+        phrase = written.phrase if self.caller.is_grpc else None
+        if failure.refusal and written.status >= 400:
+            phrase = failure.refusal.value
         return replace(head, body=written.body, phrase=phrase, trailers=written.trailers + head.trailers)
 
     def _error_events(self, failure: Failure, source: Event | None = None) -> list[Event]:

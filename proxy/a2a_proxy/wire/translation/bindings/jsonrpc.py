@@ -11,7 +11,7 @@ from a2a_proxy.wire.translation import exact_json
 from a2a_proxy.wire.translation.bindings import over_http
 from a2a_proxy.wire.translation.bindings.base import Parcel, Party, Wrapped
 from a2a_proxy.wire.translation.crossing import Crossing
-from a2a_proxy.wire.translation.failure import Failure
+from a2a_proxy.wire.translation.failure import ACTIONABLE, Failure
 
 _OF_A_RESPONSE = frozenset({"jsonrpc", "id", "result", "error"})
 
@@ -55,11 +55,12 @@ class JsonRpcWrapping(over_http.OverHttpWrapping):
     def write_failure(self, party: Party, failure: Failure) -> Reply:
         """An error of A2A comes under HTTP 200, as agents give it, and any other under its own status."""
         error = {"code": failure.code, "message": failure.message}
-        if (data := failure.details or failure.data) is not None:
+        needs_details = party.version == V10 and failure.code in status.A2A_ERRORS
+        if (data := failure.all_details() if needs_details else failure.details or failure.data) is not None:
             error["data"] = data
         http = failure.status.http
         if failure.refusal and failure.code == INVALID_AGENT_RESPONSE:
             http = Reason.INVALID_AGENT_RESPONSE.status
-        elif failure.code != REFUSED and http not in (401, 403, 429, 503):
+        elif failure.code != REFUSED and http not in ACTIONABLE:
             http = 200
         return json_reply(exact_json.write({"jsonrpc": "2.0", "id": party.rpc_id, "error": error}), http)

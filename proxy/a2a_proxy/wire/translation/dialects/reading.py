@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from a2a_proxy.wire.fields import folded
 from a2a_proxy.wire.translation import model
 from a2a_proxy.wire.translation.crossing import Crossing, Path, Step, is_empty
 from a2a_proxy.wire.translation.model import Members
@@ -33,6 +34,10 @@ def part(crossing: Crossing, given: Members, path: Path) -> Members:
         for key, value in file.items():
             if key in _IN_FILE and members.get(_IN_FILE[key]) is None:
                 members[_IN_FILE[key]] = value
+            elif (
+                key not in members and crossing.carries_unknown and folded(key) not in model.names_in("Part")
+            ):
+                members[key] = value
             else:
                 crossing.lose(((path, "file"), key), value)
     else:

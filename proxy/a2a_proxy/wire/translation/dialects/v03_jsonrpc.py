@@ -49,10 +49,11 @@ def _hook(crossing: Crossing, members: Members, path: Path) -> Members:
 
 
 def _hook_ids(crossing: Crossing, members: Members, path: Path) -> Members:
-    crossing.lose((path, "pageSize"), members.get("pageSize") or None)
-    crossing.lose((path, "pageToken"), members.get("pageToken"))
-    config = {"pushNotificationConfigId": members["id"]} if "id" in members else {}
-    return {"id": members["taskId"], **config}
+    crossing.lose((path, "pageSize"), members.pop("pageSize", None) or None)
+    crossing.lose((path, "pageToken"), members.pop("pageToken", None))
+    if "id" in members:
+        members["pushNotificationConfigId"] = members.pop("id")
+    return {"id": members.pop("taskId"), **members}
 
 
 def _hooks(crossing: Crossing, members: Members, path: Path) -> Members:

@@ -1,12 +1,12 @@
 """A2A 0.3 on HTTP+JSON and gRPC, whose objects are those of its protobuf.
 
 The Python and Go SDKs put a file's base64 text in `fileWithBytes`, and JavaScript's puts the bytes there.
-The first is written. Both are read, and bytes that are base64 text are taken for the first.
+Both are read, and bytes that are base64 text are taken for the first. The first is also written, except to
+a caller that has shown itself to be of the second kind.
 """
 
 from base64 import b64encode
 from binascii import a2b_base64
-from contextlib import suppress
 
 from a2a_proxy.wire.translation import model, scalars
 from a2a_proxy.wire.translation.crossing import Crossing, Path, Steps
@@ -22,12 +22,21 @@ def _read_part(crossing: Crossing, given: Members, path: Path) -> Members:
     if isinstance(data := given.get("data"), dict) and data.keys() <= {"data"}:
         given = given | {"data": data.get("data") or {}}
     members = reading.part_of_03(crossing, given, path)
-    if "raw" in members:
-        with suppress(ValueError):
-            text = a2b_base64(scalars.READERS["bytes"](members["raw"])).decode("ascii")
-            if scalars.is_base64(text):
-                members["raw"] = text
+    if members.get("raw") and not crossing.reads_bare_bytes:
+        if text := _base64_in(members["raw"]):
+            members["raw"] = text
+        else:
+            crossing.reads_bare_bytes = True
     return members
+
+
+def _base64_in(value: object) -> str:
+    """Returns the base64 text that the bytes of a file are, or else ""."""
+    try:
+        text = a2b_base64(scalars.READERS["bytes"](value)).decode("ascii")
+    except ValueError:
+        return ""
+    return text if scalars.is_base64(text) else ""
 
 
 def _read_configuration(crossing: Crossing, given: Members, path: Path) -> Members:
@@ -37,7 +46,7 @@ def _read_configuration(crossing: Crossing, given: Members, path: Path) -> Membe
 
 
 def _part(crossing: Crossing, members: Members, path: Path) -> Members:
-    if "raw" in members:
+    if "raw" in members and not crossing.writes_bare_bytes:
         members["raw"] = b64encode(members["raw"].encode()).decode()
     kind, part = v03.part(crossing, members, path, _FILE_NAMES)
     if kind == "data":
