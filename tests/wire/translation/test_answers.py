@@ -253,3 +253,9 @@ def test_a_push_config_that_03_gets_without_an_id_is_found_in_the_list():
     assert answer("a", "t")["result"]["pushNotificationConfig"]["id"] == "t"
     assert answer("a", "b")["result"]["pushNotificationConfig"]["id"] == "a"
     assert answer()["error"]["code"] == -32001
+
+
+def test_a_keep_alive_that_the_proxy_adds_to_a_grpc_stream_passes():
+    comment = Event(b": keep-alive\n\n", None)
+
+    assert between(RPC, GRPC, "SendStreamingMessage").event(comment) == [comment]

@@ -54,7 +54,7 @@ class Wrapping(ABC):
 
     def read_event(self, party: Party, event: Event, crossing: Crossing) -> Any:
         """Returns the result in an event, or else the Failure, or PING."""
-        return self.read_answer(party, event.data or b"", crossing)
+        return PING if event.data is None else self.read_answer(party, event.data, crossing)
 
     @abstractmethod
     def read_failure(self, party: Party, reply: Reply) -> Failure:
