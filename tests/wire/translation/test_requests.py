@@ -1,7 +1,7 @@
 """A request arrives whole, or is refused with the name of what cannot arrive."""
 
-import gc
 import json
+import pickle
 import subprocess
 import sys
 
@@ -344,7 +344,7 @@ def test_too_many_parts_are_refused():
 def test_a_translation_keeps_nothing_of_the_request():
     translation, _ = Translation.of(decoded(send()), *OLD_RPC)
 
-    assert not any(isinstance(each, dict | bytes | Call) for each in gc.get_referents(translation))
+    assert b"hello" not in pickle.dumps(translation)
 
 
 def test_translation_between_json_forms_needs_no_grpcio():

@@ -77,8 +77,10 @@ def _card(card: Card, versions: tuple[str, ...]) -> Card:
 
 def _with_requirements(holder: Card, versions: tuple[str, ...]) -> Card:
     new = _camel(holder)
-    given = [objects(new.pop(name, None)) for name in ("securityRequirements", "security")]
-    if ways := [_scopes_by_scheme(way) for way in given[0] or given[1]]:
+    given = [
+        new.pop(name) for name in ("securityRequirements", "security") if isinstance(new.get(name), list)
+    ]
+    if ways := [_scopes_by_scheme(way) for way in next(filter(None, map(objects, given)), [])]:
         if V10 in versions:
             new["securityRequirements"] = list(map(card_form.requirement, ways))
         if V03 in versions:
