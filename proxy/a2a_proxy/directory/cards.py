@@ -44,17 +44,20 @@ class ResolvedCard:
     credential: Credential | None = None  # The proxy shows this to the agent.
     source: Interface | None = None  # This gave the card, after any redirects.
     received: Card | None = None  # as it came, if it is signed and that differs
+    doubtful: tuple[Interface, ...] = ()  # The card lists these, though the agent may well not speak them.
     _checked: dict[Sequence[bytes], bool] = field(default_factory=dict)
 
     @classmethod
     def of_agent(cls, found: FoundCard, key: "OwnCardKey | PeerCardKey", resolve: Resolve) -> "ResolvedCard":
         card = found.card
-        listed, signs = tuple(resolve(cards.interfaces(card)).values()), cards.proof_did(card) is not None
+        behind, signs = resolve(cards.interfaces(card)), cards.proof_did(card) is not None
+        listed = tuple(behind.values())
+        doubtful = tuple(behind[entry] for entry in cards.doubtful(card) if entry in behind)
         received = found.received if card.get("signatures") and found.received != card else None
         # A card that a redirect has brought from another origin may lead the credential to no other either.
         strays = found.has_left and not all(interfaces.is_near(each, URL(key.url)) for each in listed)
         credential = None if strays else key.credential
-        return cls(card, key.url, resolve, listed, signs, key, credential, found.source, received)
+        return cls(card, key.url, resolve, listed, signs, key, credential, found.source, received, doubtful)
 
     @classmethod
     def without_card(
@@ -66,6 +69,11 @@ class ResolvedCard:
     def public_url(self) -> str:
         """An agent behind this proxy may know its public URL, and write that in its card."""
         return self.key.public if isinstance(self.key, OwnCardKey) else ""
+
+    @property
+    def spoken(self) -> Sequence[Interface]:
+        """The interfaces that translation relies on."""
+        return [i for i in self.interfaces if i not in self.doubtful] if self.doubtful else self.interfaces
 
     def is_signed_by(self, keys: tuple[bytes, ...]) -> bool:
         if keys not in self._checked:

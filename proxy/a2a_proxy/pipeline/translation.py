@@ -15,6 +15,7 @@ from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.wire import edit
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.interfaces import Interface
+from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.refusal import Refusal
 from a2a_proxy.wire.traffic import Event, Reply, Source
 from a2a_proxy.wire.translation import Translation
@@ -50,8 +51,9 @@ class Translator:
     async def stream(self, reply: Reply, source: Source) -> Reply:
         """Returns a stream that translates each event as it is read, or the error that it starts with."""
         ctx, ahead = self._ctx, None
-        if ctx.sent_codec.has_errors_in_body and not ctx.codec.has_errors_in_body:
-            try:  # The caller expects the status to tell. A silent agent's first event is a keep-alive.
+        expects_whole_error = ctx.call.version == V10 or not ctx.codec.has_errors_in_body
+        if ctx.sent_codec.has_errors_in_body and expects_whole_error:
+            try:  # A silent agent's first event is a keep-alive.
                 ahead = await source.read()
                 first = next((each for each in ahead if each.data is not None), None)
                 size = len(first.data or b"") if first else 0

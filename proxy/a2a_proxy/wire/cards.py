@@ -12,6 +12,8 @@ Card = dict[str, Any]
 
 PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 EXTENSION = "urn:a2a-trust-proxy:proof:v1"
+# In its parameters, these list the forms that a proxy translates, and those that its agent may not speak.
+TRANSLATED, DOUBTFUL = "translated", "doubtful"
 PUSH_FIELDS = ("pushNotifications", "push_notifications")
 MAX_DEPTH = 100
 MAX_LISTED = 256  # of interfaces, and of security schemes
@@ -70,6 +72,19 @@ def tidied(value: Any) -> Card:
 def interfaces(card: Card) -> list[Listed]:
     """Those in a binding and version that the proxy speaks, in the card's order."""
     return list(dict.fromkeys(listed for _, _, listed in _entries(card) if listed))
+
+
+def doubtful(card: Card) -> set[Listed]:
+    """Returns the interfaces of 0.3 that only repeat one which states no version.
+
+    a2a-sdk 1.x writes these into a card, whether or not the agent takes 0.3. A proxy's card states every
+    version, and so names their forms.
+    """
+    new = [(entry, each) for place, entry, each in _entries(card) if each and place == "supportedInterfaces"]
+    unstated = [each for entry, each in new if not entry.get("protocolVersion")]
+    repeats = {Listed(each.binding, V03, each.url) for each in unstated} - {each for _, each in new}
+    named = noted_forms(card, DOUBTFUL)
+    return {each for each in interfaces(card) if each in repeats or each.form in named}
 
 
 def unusable(card: Card) -> list[str]:
@@ -197,6 +212,13 @@ def proof_did(card: Card) -> Any:
         if extension.get("uri") == EXTENSION:
             return members(extension.get("params")).get("did") or ""
     return None
+
+
+def noted_forms(card: Card, parameter: str) -> list[str]:
+    """The forms that a parameter of our extension lists."""
+    ours = next((each for each in extensions(card) if each.get("uri") == EXTENSION), {})
+    forms = members(ours.get("params")).get(parameter)
+    return [each for each in forms[:MAX_LISTED] if isinstance(each, str)] if isinstance(forms, list) else []
 
 
 def named_dids(card: Card) -> list[Any]:

@@ -13,8 +13,6 @@ from a2a_proxy.wire.translation import can_carry
 # A call in a binding that the agent lacks comes to one of these.
 _STAND_INS = (*interfaces.GENERIC, interfaces.GENERIC_GRPC)
 
-TRANSLATED = "translated"  # In our extension's parameters, this lists the forms that a proxy translates.
-
 
 def missing(served: list[Listed], base_url: str) -> Iterator[Listed]:
     """Yields each form that a served card lacks. A binding has one URL for both versions. gRPC gets none."""
@@ -40,7 +38,7 @@ def needs_translation(call: Call, chosen: Interface) -> bool:
 
 def nearest(listed: Iterable[Interface], call: Call, card: Card) -> Interface | None:
     """Returns the interface to translate the call for: the one that loses least, and then the most alike."""
-    second_hand = translated(card)
+    second_hand = cards.noted_forms(card, cards.TRANSLATED)
 
     def distance(each: Interface) -> tuple[bool, ...]:
         return (
@@ -56,16 +54,9 @@ def nearest(listed: Iterable[Interface], call: Call, card: Card) -> Interface | 
     return min((each for each in listed if each.version), key=distance, default=None)
 
 
-def translated(card: Card) -> list[str]:
-    """Returns the forms that the proxy which served this card translates."""
-    ours = next((each for each in cards.extensions(card) if each.get("uri") == cards.EXTENSION), {})
-    forms = cards.members(ours.get("params")).get(TRANSLATED)
-    return [each for each in forms if isinstance(each, str)] if isinstance(forms, list) else []
-
-
 def not_first_hand(served: Card, original: Card, behind: Iterable[Interface]) -> list[str]:
     """Returns the forms of a served card that this proxy translates, or one behind it."""
-    own = {each.form for each in behind}.difference(translated(original))
+    own = {each.form for each in behind}.difference(cards.noted_forms(original, cards.TRANSLATED))
     return sorted({each.form for each in cards.interfaces(served)} - own)
 
 

@@ -8,6 +8,7 @@ import pytest
 from aiohttp import web
 
 from a2a_proxy.crypto import envelope
+from a2a_proxy.wire import legacy_card
 from tests.e2e.translation.test_operations import OPEN, form_of
 from tests.e2e.trust.audit import exported
 from tests.support.agent import Agent
@@ -234,3 +235,32 @@ async def test_a_grpc_call_that_finds_no_interface_is_told_the_true_cause(stage,
     assert "set translate: true" in await refusal(scene.inbound, "inbound", {})
     to_service = await refusal(scene.outbound, "outbound", {"Trust-Target": f"/did/{did('files')}"})
     assert "has no GRPC interface" in to_service
+
+
+async def test_an_interface_that_states_no_version_is_of_10_whatever_the_sdk_adds(stage, start):
+    """Microsoft Agent Framework has such a card, into which a2a-sdk writes the `url` of 0.3."""
+    agent = await start(Agent(pairs=[NEW], strict=True))
+    agent.card.supported_interfaces[0].ClearField("protocol_version")
+    scene = await stage(agent=agent, targets={"translate": True}, scores=ALICE)
+    assert "set translate: true" in (await scene.caller("alice", *OLD).send()).headers["Trust-Hint"]
+    assert (await scene.local("alice", *OLD).send()).state == "completed"
+
+    await scene.inbound.reload({"agents": {"hotels": {"translate": True}}})
+
+    assert "url" in (await fetch(agent.url + "/.well-known/agent-card.json")).json
+    assert (await scene.caller("alice", *OLD).send()).state == "completed"
+
+
+async def test_the_old_route_of_the_extended_card_is_translated_only_for_an_agent_without_03(stage, start):
+    async def card(request):
+        more = stub.card | {"name": "more"}
+        return more if request.method == "POST" else web.json_response(more)
+
+    stub = await start(Stub(card))
+    for entries, folder, reached in [
+        ([(*NEW, "/a2a"), (*OLD, "/a2a")], "/a2a", "/a2a" + legacy_card.PATH),
+        ([(*NEW, "/")], "", "/"),
+    ]:
+        scene = await stage(agent=only(stub, *entries), hotels={"translate": True, **OPEN}, outbound=False)
+        reply = await fetch(scene.url + folder + legacy_card.PATH)
+        assert (reply.json["name"], stub.seen[-1].path) == ("more", reached)

@@ -98,3 +98,14 @@ async def test_a_large_part_is_counted_while_it_is_held_and_freed_after(stage, s
     assert (await calling).result["parts"] == parts
     assert round(copies) == (2 if side == "inbound" else 3)  # Outbound, a third has the envelope.
     await eventually(lambda: is_idle(proxy))
+
+
+@pytest.mark.parametrize(("binding", "status"), [("JSONRPC", 200), ("HTTP+JSON", 404)])
+async def test_a_stream_that_starts_with_an_error_is_a_whole_error_in_10(stage, start, binding, status):
+    error = b'data: {"jsonrpc": "2.0", "id": 1, "error": {"code": -32001, "message": "gone"}}\n\n'
+    stub = only(await start(Stub(lambda request: stream(request, error))), (*OLD, "/"))
+    scene = await stage(agent=stub, hotels={"translate": True}, outbound=False)
+
+    reply = await scene.caller("alice", "1.0", binding).stream()
+
+    assert (reply.status, reply.streams, reply.error["message"]) == (status, False, "gone")

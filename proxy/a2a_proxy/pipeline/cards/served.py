@@ -40,10 +40,7 @@ def as_agent(
     card = security.without_supplied(source, relocate(source, original, mount))
     card = _without_own_hosts(source, card, cards.interfaces(original), mount)
     others = [extension for extension in cards.extensions(card) if extension.get("uri") != cards.EXTENSION]
-    params: Card = {"did": agent.did}
-    may_translate = mount.translates or offers.translated(source.card)
-    if may_translate and (translated := offers.not_first_hand(card, source.card, source.interfaces)):
-        params[offers.TRANSLATED] = translated
+    params = {"did": agent.did, **_noted_forms(source, card, mount)}
     ours = {"uri": cards.EXTENSION, "description": "Signs its answers.", "params": params}
     card["capabilities"] = {**card.get("capabilities", {}), "extensions": [*others, ours]}
     if not webhooks.offered(agent):
@@ -74,6 +71,16 @@ def reply(request: Request, card: Card) -> Reply:
     if tag in request.headers.get("If-None-Match", ""):
         written.status, written.body = 304, b""
     return written
+
+
+def _noted_forms(source: ResolvedCard, card: Card, mount: Mount) -> dict[str, list[str]]:
+    """Tells a caller's proxy, which may translate too, what the agent itself speaks."""
+    noted = {}
+    if mount.translates or cards.noted_forms(source.card, cards.TRANSLATED):
+        noted[cards.TRANSLATED] = offers.not_first_hand(card, source.card, source.spoken)
+    if not mount.translates:
+        noted[cards.DOUBTFUL] = sorted({i.form for i in source.doubtful} - {i.form for i in source.spoken})
+    return {name: forms for name, forms in noted.items() if forms}
 
 
 def _without_own_hosts(source: ResolvedCard, card: Card, listed: list[Listed], mount: Mount) -> Card:

@@ -26,11 +26,10 @@ def or_nearest(call: Call, card: ResolvedCard, located: Interface | None) -> Int
     if call.method or not codec.is_a2a:  # No other form has an extension's method.
         return as_it_is(call, card, located if located and located.upstream else None)
     tenant = _stated_tenant(call, None)
-    if located and located.version == call.version and (not tenant or located.tenant == tenant):
-        return as_it_is(call, card, located)
-    listed = [each for each in card.interfaces if not tenant or each.tenant == tenant]
+    listed = [each for each in card.spoken if not tenant or each.tenant == tenant]
     if own := [each for each in codec.choices(listed, call) if each.version == call.version]:
-        return as_it_is(call, card, None if tenant else own[0])
+        at_its_url = (each for each in own if located and each.suffix == located.suffix)
+        return as_it_is(call, card, next(at_its_url, own[0]))
     if found := offers.nearest(listed, call, card.card):
         return found
     raise _unknown_tenant(tenant) if tenant else _no_interface(call)

@@ -145,14 +145,17 @@ class Route(ABC):
 
     def hint(self, upstream: Upstream, reply: Reply) -> OutcomeHook | None:
         """Many agents take a version that their card lacks, so only an error leads to the setting."""
-        call, interface = self._ctx.call, upstream.interface
-        if self.translates or interface.version in ("", call.version) or call.method:
+        call, card = self._ctx.call, upstream.card
+        is_listed = upstream.interface.version in ("", call.version) and not card.doubtful
+        if (
+            is_listed
+            or self.translates
+            or call.method
+            or not offers.lacks(card.spoken, call.binding, call.version)
+        ):
             return None
-        if not offers.lacks(upstream.card.interfaces, call.binding, call.version):
-            return None
-        return hints.on_error(
-            self._ctx.record, reply, hints.advice(self.translate_key, call.binding, call.version)
-        )
+        advice = hints.advice(self.translate_key, call.binding, call.version)
+        return hints.on_error(self._ctx.record, reply, advice)
 
     @abstractmethod
     async def card(self) -> ResolvedCard:
