@@ -105,7 +105,8 @@ async def translate(ctx: Context, to: Interface) -> Translator:
         ctx.permit.memory.set_reserved(COPIES * size)
     translation, sent = await offload(size, Translation.of, call, to.binding, to.version)
     ctx.translated = sent
-    if has_envelope and not (ctx.sent_codec.keeps_key_order and signed_parts == await _parts_digest(sent)):
+    keeps_order = ctx.codec.keeps_key_order and ctx.sent_codec.keeps_key_order
+    if has_envelope and not (keeps_order and signed_parts == await _parts_digest(sent)):
         sent.request = await offload(size, edit.with_message, sent, {}, {envelope.KEY: None})
         if sent.message:
             del sent.message.metadata[envelope.KEY]

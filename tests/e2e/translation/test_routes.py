@@ -264,3 +264,27 @@ async def test_the_old_route_of_the_extended_card_is_translated_only_for_an_agen
         scene = await stage(agent=only(stub, *entries), hotels={"translate": True, **OPEN}, outbound=False)
         reply = await fetch(scene.url + folder + legacy_card.PATH)
         assert (reply.json["name"], stub.seen[-1].path) == ("more", reached)
+
+
+@pytest.mark.parametrize("spoken", HTTP_PAIRS, ids=" ".join)
+async def test_an_outbound_envelope_and_a_scopes_ids_fit_the_translated_message(stage, start, spoken):
+    agent = await start(Agent(pairs=[spoken], strict=True))
+    targets = {"translate": True, "sign": ["aletheia"]}
+    scene = await stage(
+        agent=agent, hotels={"callers": {"accept": ["aletheia"]}}, targets=targets, scores=ALICE
+    )
+    data = {"z": 3, "a": [3.0, 9007199254740993, 1e21, None, "Grüße"]}
+    caller = scene.local(
+        "alice", "1.0", "HTTP+JSON" if spoken == NEW else "JSONRPC", headers={"Trust-Scope": "s"}
+    )
+    parts = [
+        {"text": "ask", "metadata": {"k": 1}},
+        {"data": data},
+        {"raw": "AAEC", "mediaType": "a/b", "filename": "f"},
+    ]
+
+    first, second = await caller.send(parts=parts), await caller.send("done")
+
+    assert (first.state, second.state, second.task) == ("input-required", "completed", first.task)
+    assert {seen.headers["Trust-Method"] for seen in agent.seen} == {"aletheia"}
+    assert b"[3.0,9007199254740993,1e+21,null," in agent.seen[0].body
