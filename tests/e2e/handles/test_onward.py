@@ -45,6 +45,13 @@ async def test_only_a_listed_peer_learns_the_user_and_every_peer_keeps_users_apa
         assert (await trip.onward(handle, "cars").call("get", started.task)).refusal == refusal
 
 
+async def test_a_token_with_odd_claims_is_carried(plan):
+    trip = await plan()
+    await trip.onward(await trip.open_handle("é #,", scope="rooms \ud800 é", exp=10**30)).send()
+    told = trip.peer.seen[-1].headers
+    assert (told["Trust-User"], told["Trust-User-Scope"]) == (trip.name("%C3%A9 #,"), "rooms")
+
+
 async def test_a_bad_handle_is_never_taken_for_no_user(plan):
     trip = await plan(agents={"other": {"targets": PASSES}})
     ann, ben = await trip.open_handle(), await trip.open_handle("ben")

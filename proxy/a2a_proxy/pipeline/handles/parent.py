@@ -5,21 +5,24 @@ the agent's own key, so a copy of the store shows no user and no token.
 """
 
 import hmac
-import json
+import os
 import time
-from typing import Any, NamedTuple
+from binascii import a2b_base64, b2a_base64
+from typing import TYPE_CHECKING, NamedTuple
 
-from nacl.exceptions import CryptoError
-from nacl.secret import Aead
+import orjson
 
 from a2a_proxy.config.models import Agent
-from a2a_proxy.crypto.encoding import b64, unb64
 from a2a_proxy.policy.facts import User
 from a2a_proxy.store import keys
 from a2a_proxy.store.base import Key, Store
 
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
 _VERSION = "1."
-_OF_A_USER = ("name", "expires", "scope", "claims", "actors", "signers", "links", "token")
+_NONCE = 12  # bytes
+_FAR_AHEAD = 2**53  # A token may name any expiry, and orjson writes no integer past 64 bits.
 
 
 class ParentCall(NamedTuple):
@@ -45,9 +48,17 @@ def mark_of(key: Key) -> str:
 
 
 def sealed(agent: Agent, handle: str, parent: ParentCall) -> str:
-    user = parent.user and {name: getattr(parent.user, name) for name in _OF_A_USER}
-    text = json.dumps(parent._asdict() | {"user": user}, separators=(",", ":"))
-    return _VERSION + b64(_box(agent, handle).encrypt(text.encode()))
+    user = parent.user and _of_user(parent.user)
+    text = orjson.dumps((parent.id, parent.txn, parent.expires, user, parent.wallet, parent.task))
+    nonce = os.urandom(_NONCE)
+    encrypted = nonce + _cipher(agent, handle).encrypt(nonce, text, None)
+    return _VERSION + b2a_base64(encrypted, newline=False).decode()
+
+
+def _of_user(user: User) -> tuple[object, ...]:
+    """A scope outside ASCII can go in no chain, and may not even be Unicode."""
+    scope, expires = [each for each in user.scope if each.isascii()], min(user.expires, _FAR_AHEAD)
+    return user.name, expires, scope, user.claims, user.actors, user.signers, user.links, user.token
 
 
 async def find(store: Store, agent: Agent, handle: str) -> ParentCall | None:
@@ -64,20 +75,25 @@ async def find(store: Store, agent: Agent, handle: str) -> ParentCall | None:
 
 
 def _opened(agent: Agent, handle: str, stored: str) -> ParentCall | None:
+    from cryptography.exceptions import InvalidTag
+
     if not stored.startswith(_VERSION):
         return None
     try:
-        values = json.loads(_box(agent, handle).decrypt(unb64(stored.removeprefix(_VERSION))))
-    except (CryptoError, ValueError):  # The agent has another key by now.
+        encrypted = a2b_base64(stored[len(_VERSION) :])
+        text = _cipher(agent, handle).decrypt(encrypted[:_NONCE], encrypted[_NONCE:], None)
+    except (InvalidTag, ValueError):  # The agent has another key by now.
         return None
-    return ParentCall(**values | {"user": values["user"] and _user(values["user"])})
+    call, txn, expires, user, wallet, task = orjson.loads(text)
+    if user:
+        name, user_expires, scope, claims, actors, signers, links, token = user
+        user = User(
+            name, user_expires, tuple(scope), claims, tuple(actors), tuple(signers), tuple(links), token
+        )
+    return ParentCall(call, txn, expires, user, wallet, task)
 
 
-def _user(stored: dict[str, Any]) -> User:
-    """JSON has made lists of the tuples."""
-    tuples: dict[str, Any] = {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
-    return User(**stored | tuples)
+def _cipher(agent: Agent, handle: str) -> "AESGCM":
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-
-def _box(agent: Agent, handle: str) -> Aead:
-    return Aead(hmac.digest(agent.identity.key.derive("handle"), handle.encode(), "sha256"))
+    return AESGCM(hmac.digest(agent.identity.key.derive("handle"), handle.encode(), "sha256"))
