@@ -132,7 +132,11 @@ def extend(
     link = _link(sender, audience, chain.txn, ends, now) | {"prev": _hash(chain.links[-1])}
     if scope is not None and (kept := set(scope) & set(chain.scope)) != set(chain.scope):
         link["scope"] = _words(kept)
-    return _live(parse(chain.text + SEPARATOR + jws.sign(sender.key, LINK, link)), now)
+    token = jws.sign(sender.key, LINK, link)
+    _check_size(text := chain.text + SEPARATOR + token)
+    last = _parse_link(token, len(chain.links) + 1)
+    _check_follows(chain.links[-1], last.claims, len(chain.links) + 1)
+    return _live(UserChain(text, (*chain.links, last)), now)
 
 
 def read(text: str | None, call: Mapping[str, Any], now: float) -> UserChain | None:
@@ -172,12 +176,8 @@ def verify_link(chain: UserChain, number: int, keys: Collection[bytes]) -> None:
 
 def parse(text: str) -> UserChain:
     """Makes the checks that need neither a key, a call nor a clock."""
-    if len(text) > MAX_LENGTH:
-        raise _invalid(f"it is longer than {MAX_LENGTH} bytes; share fewer claims, or pass fewer agents")
-    tokens = text.split(SEPARATOR)
-    if len(tokens) > MAX_LINKS:
-        raise _invalid(f"it has more than {MAX_LINKS} links; look for agents that call each other in a loop")
-    links = tuple(_parse_link(token, number) for number, token in enumerate(tokens, 1))
+    _check_size(text)
+    links = tuple(_parse_link(token, number) for number, token in enumerate(text.split(SEPARATOR), 1))
     _check_first(links[0].claims)
     scope = set(links[0].claims["scope"].split())
     for number, (before, link) in enumerate(pairwise(links), 2):
@@ -187,6 +187,13 @@ def parse(text: str) -> UserChain:
             if not scope <= wider:
                 raise _invalid(f"link {number} widens the scope by {quoted(_words(scope - wider))}")
     return UserChain(text, links)
+
+
+def _check_size(text: str) -> None:
+    if len(text) > MAX_LENGTH:
+        raise _invalid(f"it is longer than {MAX_LENGTH} bytes; share fewer claims, or pass fewer agents")
+    if text.count(SEPARATOR) >= MAX_LINKS:
+        raise _invalid(f"it has more than {MAX_LINKS} links; look for agents that call each other in a loop")
 
 
 def _parse_link(token: str, number: int) -> jws.Unverified:
