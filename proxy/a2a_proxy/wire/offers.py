@@ -42,7 +42,7 @@ def nearest(listed: Iterable[Interface], call: Call, card: Card) -> Interface | 
 
     def distance(each: Interface) -> tuple[bool, ...]:
         return (
-            not can_carry(call.operation, each.binding, each.version),
+            not can_carry(call.operation, each.version),
             each.form in second_hand,  # The peer's proxy would translate it again.
             each.binding is Binding.GRPC and call.binding is not Binding.GRPC,  # Its numbers are doubles.
             each.version == V03 and each.binding is not Binding.JSONRPC,  # These lack some fields.

@@ -55,7 +55,7 @@ def test_each_recorded_exchange_serves_a_caller_of_any_form(form):
     for exchange in RECORDED["exchanges"]:
         recorded, response = _call(exchange), exchange["response"]
         agent, operation = Form(recorded.binding, recorded.version), recorded.operation
-        if form == agent or not can_carry(operation, *form):
+        if form == agent or not can_carry(operation, form.version):
             continue
         call = sent(recorded, form)
         translation, back = Translation.of(call, *agent)

@@ -19,8 +19,8 @@ class Form(NamedTuple):
         return self.binding is Binding.GRPC
 
 
-def can_carry(operation: Operation, binding: Binding, version: str) -> bool:
-    """Tells whether a call can be translated to that form.
+def can_carry(operation: Operation, version: str) -> bool:
+    """Tells whether a call can be translated to a form of that version.
 
     An extension's shapes are not known here, and 0.3 defines no way to list tasks that its agents have.
     """

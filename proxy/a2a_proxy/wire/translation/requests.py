@@ -32,7 +32,7 @@ class Wishes(NamedTuple):
 def converted(call: Call, agent: Form, tenant: str) -> tuple[Call, Wishes]:
     """Raises Refusal."""
     operation = call.operation
-    if not can_carry(operation, *agent):
+    if not can_carry(operation, agent.version):
         raise malformed(
             f"the agent needs this call translated to {agent}, and {quoted(call.name)} cannot be; "
             "call it in a version and binding that the agent itself speaks",
