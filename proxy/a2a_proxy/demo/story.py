@@ -109,7 +109,7 @@ class Story:
         )
         exports = [str(self._export(name)) for name in AGENTS]
         tree = _command("receipts", "trace", "--user", self._stage.issuer.name_of("ann"), *exports)
-        typer.echo(textwrap.indent(self._with_names(tree.rstrip()), "   "))
+        typer.echo(textwrap.indent(tree.rstrip(), "   "))
 
     async def _through_proxy(
         self, name: str, peer: str, body: bytes, headers: dict[str, str] | None = None
