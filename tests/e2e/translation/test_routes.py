@@ -9,6 +9,7 @@ from aiohttp import web
 
 from a2a_proxy.crypto import envelope
 from a2a_proxy.wire import legacy_card
+from tests.e2e.fleet.test_traces import Collector, attributes, flushed
 from tests.e2e.translation.test_operations import OPEN, form_of
 from tests.e2e.trust.audit import exported
 from tests.support.agent import Agent
@@ -20,6 +21,7 @@ from tests.support.grpc_calls import GrpcRequest
 from tests.support.names import HTTP_PAIRS, did, identity
 from tests.support.ports import free_port
 from tests.support.stub import MESSAGE, Stub
+from tests.support.wallet import Wallet
 
 NEW, OLD = ("1.0", "JSONRPC"), ("0.3", "JSONRPC")
 ALICE = {"alice": 90}
@@ -104,6 +106,9 @@ async def test_a_capability_fails_over_to_another_form_and_stays_there(run_proxy
     assert (await caller.send("done", task=asked.task, context=asked.context)).state == "completed"
     assert [form_of(seen) for seen in agents["first"].seen] == [OLD, OLD]
 
+    assert (await caller.call("list")).error is None
+    assert [seen.operation for seen in agents["second"].seen] == ["list"]  # A2A 0.3 has no list.
+
     await agents["first"].stop()
     await agents["second"].stop()
     text = "x" * 5000
@@ -114,7 +119,11 @@ async def test_a_capability_fails_over_to_another_form_and_stays_there(run_proxy
     signed = envelope.read(message["metadata"][envelope.KEY], message["messageId"], time(), 60)
     envelope.verify(signed, envelope.parts_digest([{"text": text}]), [identity("alice").key.public])
     _, receipts = await exported(proxy)
-    assert Counter(each.get("translated_to") for each in receipts) == {"0.3 JSONRPC": 2, None: 1}
+    assert Counter(each.get("translated_to") for each in receipts) == {
+        "0.3 JSONRPC": 2,
+        "1.0 HTTP+JSON": 1,
+        None: 1,
+    }
 
 
 @pytest.mark.parametrize("key", [{"translate": True}, {"targets": {"translate": True}}], ids=str)
@@ -129,15 +138,18 @@ async def test_either_key_turns_it_on_at_a_gateway(run_proxy, start, key):
         assert (await fetch(proxy.url("gate") + base + "/health")).status == 200
 
 
-async def test_what_cannot_be_expressed_is_refused_before_anything_is_sent(stage, start):
+async def test_what_cannot_be_expressed_is_neither_sent_nor_charged(stage, start):
     agent = await start(Agent(pairs=[("1.0", "GRPC")]))
-    scene = await stage(agent=agent, hotels={"translate": True}, outbound=False)
+    hotels = {"translate": True, "skills": {"book": {"delegation": {"scope": "booking", "price": "1 USD"}}}}
+    scene = await stage(agent=agent, hotels=hotels, outbound=False)
+    paid = {"skill": "book", "delegation": Wallet().delegate(did("alice"), limit="1 USD")}
 
-    reply = await scene.caller().send(metadata={"order": 9007199254740993})
+    reply = await scene.caller().send(metadata={"order": 9007199254740993}, **paid)
 
     assert (reply.refusal, agent.seen) == ("MALFORMED_REQUEST", [])
     assert "metadata.order" in reply.error["message"]
     assert (await scene.inbound.logged(event="call"))["translated_to"] == "1.0 GRPC"
+    assert [(await scene.caller().send(**paid)).refusal for _ in range(2)] == [None, "SPEND_LIMIT_EXCEEDED"]
 
 
 @pytest.mark.parametrize(
@@ -288,3 +300,15 @@ async def test_an_outbound_envelope_and_a_scopes_ids_fit_the_translated_message(
     assert (first.state, second.state, second.task) == ("input-required", "completed", first.task)
     assert {seen.headers["Trust-Method"] for seen in agent.seen} == {"aletheia"}
     assert b"[3.0,9007199254740993,1e+21,null," in agent.seen[0].body
+
+
+async def test_each_span_has_its_own_form(stage, start):
+    collector, agent = await start(Collector()), await start(Agent(pairs=[NEW]))
+    traces = {"traces": {"endpoint": collector.url, "sample": 1}}
+    scene = await stage(agent=agent, hotels={"translate": True}, inbound=traces, outbound=False)
+
+    await scene.caller("alice", *OLD).send()
+
+    spans = map(attributes, await flushed(scene, collector))
+    said = {each["rpc.method"]: each.get("a2a.translated_from") for each in spans}
+    assert said == {"message/send": "0.3 JSONRPC", "SendMessage": None}
