@@ -53,7 +53,9 @@ async def test_a_token_with_odd_claims_is_carried(plan):
 
 
 async def test_a_bad_handle_is_never_taken_for_no_user(plan):
-    trip = await plan(agents={"other": {"targets": PASSES}})
+    trip = await plan(
+        agents={"other": {"targets": PASSES}, "twin": {"targets": PASSES, "key_file": "planner.key"}}
+    )
     ann, ben = await trip.open_handle(), await trip.open_handle("ben")
 
     for caller in (
@@ -62,6 +64,7 @@ async def test_a_bad_handle_is_never_taken_for_no_user(plan):
         trip.onward(""),
         trip.onward("é" * 47),
         trip.onward(ann, name="other"),
+        trip.onward(ann, name="twin"),
         trip.onward(baggage="trust-context="),
         trip.onward(ann, baggage=f"trust-context={ben}"),
         trip.onward(baggage=f"trust-context={ann},trust-context={ben}"),
