@@ -27,6 +27,7 @@ WIDE_AGENTS = [(sdk, tuple(forms)) for sdk, forms in FORMS.items()]
 
 SIDES = ("inbound", "outbound")
 UNTRANSLATED = {side: {(None, None)} for side in SIDES}
+PROTOBUF_03 = [("0.3", "HTTP+JSON"), ("0.3", "GRPC")]
 GRPC_SERVICES = {"1.0": "lf.a2a.v1.A2AService", "0.3": "a2a.v1.A2AService"}
 
 # The steps that fail between two SDKs with no proxy, by form, client and agent.
@@ -69,6 +70,17 @@ class Venue(Service):
     def sdk_faults(self, client):
         sdk, form = client
         return SDK_FAULTS.get(form, {}).get((sdk, self.sdk), set())
+
+    def lost_in_translation(self, client, translator):
+        """The SDKs disagree on 0.3's protobuf, and a proxy that cannot tell them apart writes for Python."""
+        (sdk, form), [own] = client, self.forms
+        js_client, js_agent = sdk != "python" and form in PROTOBUF_03, self.sdk != "python"
+        if own in PROTOBUF_03:
+            file_differs = js_client != js_agent
+        else:  # A caller is known by its User-Agent, which on gRPC only the first proxy sees.
+            file_differs = js_client and form[1] == "GRPC" and translator == "inbound"
+        push_differs = (self.sdk, own) == ("js-1.3", ("0.3", "HTTP+JSON"))
+        return ({"file"} if file_differs else set()) | (PUSH if push_differs else set())
 
     async def converse(self, client, url, caller):
         """Returns what each step that went wrong gave. The agent must see `caller` in every call."""
@@ -161,7 +173,7 @@ async def test_translated(visit, agent, client, translator):
 
     wrong, translations = await venue.through_proxies(client, translator)
 
-    assert wrong == {}
+    assert wrong.keys() == venue.lost_in_translation(client, translator), wrong
     assert translations == UNTRANSLATED | {translator: {(" ".join(client[1]), " ".join(venue.forms[0]))}}
 
 
