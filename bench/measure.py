@@ -68,7 +68,11 @@ def ratio_table(title, pairs, most):
 def table(title, headings, rows):
     print(f"\n## {title}\n")
     for cells in (headings, ["---"] * len(headings), *rows):
-        print(f"| {' | '.join(cells)} |", flush=True)
+        row(cells)
+
+
+def row(cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def bar(value, most, unit="", digits=2):

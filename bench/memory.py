@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import suppress
 
 from bench.heavy_calls import Client
-from bench.measure import bar, table
+from bench.measure import bar, row, table
 from bench.rig import Rig
 from tests.support.ports import free_port
 
@@ -62,7 +62,8 @@ async def translated(_, options):
 
 
 async def _table(ways, options):
-    rows = []
+    headings = ["Load", "Proxy", "Peak memory", "Seconds", "Outcomes", "Small calls beside it", "Slowest"]
+    table("Under a cap of 1 GiB", headings, [])
     for side in ("inbound", "outbound"):
         for way, (form, only) in ways.items():
             for name, *load, more in LOADS:
@@ -71,9 +72,7 @@ async def _table(ways, options):
                     with Rig() as rig:
                         proxy, client = _started(rig, side == "outbound", only)
                         cells = await _run(proxy, client, *load, form, more)
-                    rows.append([name, f"{side} {way}", *cells])
-    headings = ["Load", "Proxy", "Peak memory", "Seconds", "Outcomes", "Small calls beside it", "Slowest"]
-    table("Under a cap of 1 GiB", headings, rows)
+                    row([name, f"{side} {way}", *cells])
 
 
 async def _run(proxy, client, count, at_once, form, more):
