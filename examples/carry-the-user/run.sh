@@ -19,6 +19,7 @@ work=$(mktemp -d)
 trap 'kill $(jobs -p) 2>/dev/null || true; wait; rm -r "$work"' EXIT
 cd "$work"
 cp "$here"/*.yaml .
+export NO_PROXY=127.0.0.1 no_proxy=127.0.0.1
 
 # Each party has twelve ports: its agent's, then a balancer's and two replicas' for each listener.
 planner=$((base + 12)) hotels=$((base + 24)) payments=$((base + 36))
@@ -37,11 +38,16 @@ agents:
   - {did: "$PAYMENTS", name: payments, url: "$(url payments+1)"}
 END
 
+start() {
+  "$@" &
+  started+=($!)
+}
+
 # Starts an agent. OpenTelemetry exports nothing, and is here only to pass the `baggage` header on.
 agent() {
   PORT=${!1} OTEL_TRACES_EXPORTER=none OTEL_METRICS_EXPORTER=none OTEL_LOGS_EXPORTER=none \
-    "$adk/bin/opentelemetry-instrument" "$adk/bin/python" -m uvicorn "$1:app" \
-    --app-dir "$here/agents" --port "${!1}" > "$1-agent.log" 2>&1 &
+    start "$adk/bin/opentelemetry-instrument" "$adk/bin/python" -m uvicorn "$1:app" \
+    --app-dir "$here/agents" --port "${!1}" > "$1-agent.log" 2>&1
 }
 
 # Sets the variables of a party's config, for its replica 1 or 2.
@@ -53,8 +59,17 @@ configure() {
   export INBOUND_PORT=$((first + 1 + $2)) OUTBOUND_PORT=$((first + 4 + $2)) ADMIN_PORT=$((first + 7 + $2))
 }
 
+# Waits until a URL answers, and gives up as soon as a process has ended.
 await() {
-  curl -fs -o /dev/null --retry 180 --retry-delay 1 --retry-all-errors "$1" || { tail ./*.log >&2; exit 1; }
+  until curl -fs -o /dev/null --max-time 5 "$1"; do
+    for process in "${started[@]}"; do
+      kill -0 "$process" 2>/dev/null && continue
+      tail -n 5 ./*.log >&2
+      echo "A process did not start. If one of the 48 ports from $base is taken, set BASE_PORT." >&2
+      exit 1
+    done
+    sleep 0.3
+  done
 }
 
 echo "Starting the provider, Redis, three agents and six proxies"
@@ -62,19 +77,19 @@ card=.well-known/agent-card.json
 HOTELS_CARD=$(url planner+4)/did/$HOTELS/$card agent planner
 PAYMENTS_CARD=$(url hotels+4)/did/$PAYMENTS/$card agent hotels
 agent payments
-redis-server --bind 127.0.0.1 --port $redis --save '' --appendonly yes > redis.log &
-node "$here/login.js" $base > login.log 2>&1 &
-node "$here/tap.js" $tap $payments > payments-saw.jsonl &
+start redis-server --bind 127.0.0.1 --port $redis --save '' --appendonly yes > redis.log
+start node "$here/login.js" $base > login.log 2>&1
+start node "$here/tap.js" $tap $payments > payments-saw.jsonl
 for party in planner hotels payments; do
   for port in $((${!party} + 1)) $((${!party} + 4)); do routes+=("$port:$((port + 1)),$((port + 2))"); done
 done
-node "$here/balancer.js" "${routes[@]}" &
+start node "$here/balancer.js" "${routes[@]}"
 await "$ISSUER/.well-known/openid-configuration"
 for party in planner hotels payments; do
   await "$(url "${!party}")/$card"
   for replica in 1 2; do
     configure $party $replica
-    a2a-proxy serve -c $party.yaml 2> $party-proxy-$replica.log &
+    start a2a-proxy serve -c $party.yaml 2> $party-proxy-$replica.log
     replicas+=("$(url INBOUND_PORT)")
   done
 done
@@ -82,7 +97,6 @@ for replica in "${replicas[@]}"; do await "$replica/readyz"; done
 
 step() { printf '\n== %s\n' "$1"; }
 user() { python "$here/user.py" "$@"; }
-named() { sed "s/$PLANNER/<planner>/g; s/$HOTELS/<hotels>/g; s/$PAYMENTS/<payments>/g"; }
 
 step "Ann and Bob sign in, and each asks the planner for a room"
 told=$(user ann ask "A room in Lisbon")
@@ -90,7 +104,7 @@ echo "$told"
 user bob ask "A room in Oslo"
 
 step "What the last agent was told"
-named < payments-saw.jsonl
+sed "s/$PLANNER/<planner>/; s/$HOTELS/<hotels>/" payments-saw.jsonl
 
 step "Bob asks for Ann's task"
 user bob get "${told##* }"
@@ -100,7 +114,7 @@ for party in planner hotels payments; do
   configure $party 1
   a2a-proxy receipts export -c $party.yaml > $party.jsonl
 done
-a2a-proxy receipts trace --user "jwt:$ISSUER#ann" planner.jsonl hotels.jsonl payments.jsonl | named
+a2a-proxy receipts trace --user "jwt:$ISSUER#ann" planner.jsonl hotels.jsonl payments.jsonl
 
 if [ "${1:-}" = --keep ]; then
   step "It all runs on"

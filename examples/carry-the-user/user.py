@@ -53,4 +53,6 @@ async def main(name, action, text):
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 4 or sys.argv[2] not in ("ask", "get"):
+        sys.exit(__doc__)
     asyncio.run(main(*sys.argv[1:]))
