@@ -17,7 +17,10 @@ interop: $(READY)
 	npm install --silent --prefix tests/interop
 	$(BIN)/pytest -q -n 2 tests/interop
 
-interop-frameworks: $(BIN)/uv
+interop-frameworks: $(BIN)/uv redis
+	@command -v npm >/dev/null || scripts/install-package npm npm
+	@command -v curl >/dev/null || scripts/install-package curl curl
+	npm install --silent --prefix examples/carry-the-user
 	scripts/install-frameworks $(FRAMEWORKS)
 	FRAMEWORKS="$(FRAMEWORKS)" $(BIN)/pytest -q tests/frameworks $(ARGS)
 
