@@ -32,11 +32,17 @@ class Wishes(NamedTuple):
 def converted(call: Call, agent: Form, tenant: str) -> tuple[Call, Wishes]:
     """Raises Refusal."""
     operation = call.operation
+    if call.method:
+        raise malformed(
+            f"{quoted(call.method)} is an extension's method, which cannot be translated to {agent}; "
+            "call it in a version and binding that the agent itself speaks",
+            METHOD_NOT_FOUND,
+        )
     if not can_carry(operation, agent.version):
         raise malformed(
-            f"the agent needs this call translated to {agent}, and {quoted(call.name)} cannot be; "
-            "call it in a version and binding that the agent itself speaks",
-            METHOD_NOT_FOUND if call.method else UNSUPPORTED_OPERATION,
+            f"the agent speaks only A2A {agent.version}, which has no {quoted(operation.name)}; "
+            "get each task by its id",
+            UNSUPPORTED_OPERATION,
         )
     crossing = dialects.crossing(Form(call.binding, call.version), agent, call.task, is_answer=False)
     if agent.binding is Binding.REST and "POST" not in operation.routes:
