@@ -163,7 +163,8 @@ async def test_it_expires_with_the_token_or_the_limit(plan, monkeypatch):
     brief, usual = await trip.open_handle(exp=time.time() + 100), await trip.open_handle()
 
     clocks.step(101)  # The store does not believe a step yet, and still has the key.
-    assert not await trip.is_live(brief)
+    without_chain = trip.onward(brief, peer="cars")  # A chain would be refused for its own expiry.
+    assert (await without_chain.send("direct")).refusal == "USER_INVALID"
     clocks.step(-101)
     clocks.wait(101)
     assert (await trip.is_live(brief), await trip.is_live(usual)) == (False, True)
