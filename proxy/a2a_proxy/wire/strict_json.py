@@ -8,6 +8,7 @@ from a2a_proxy.wire.refusal import INVALID_REQUEST, PARSE_ERROR, malformed, quot
 
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+_SLICE = 1 << 16  # Cut at each quote, a whole body would take many times its size.
 
 
 def parse(body: bytes, max_depth: int, max_values: int) -> Any:
@@ -25,13 +26,19 @@ def check_size(body: bytes, max_depth: int, max_values: int) -> None:
     has_few_values = len(body) < max_values or body.count(b",") + max_depth < max_values
     if has_few_values and body.count(b"{") + body.count(b"[") <= max_depth:
         return
-    pieces = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * max_values)
-    skeleton = b"".join(pieces[::2])
-    brackets = skeleton.translate(None, _NOT_BRACKETS)
-    if max(accumulate(map(_STEP.__getitem__, brackets[: 2 * max_values])), default=0) > max_depth:
-        raise too_deep(max_depth)
-    if skeleton.count(b",") + len(brackets) // 2 > max_values:
-        raise too_many_values(max_values)
+    text = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    depth = quotes = commas = brackets = 0
+    for start in range(0, len(text), _SLICE):
+        pieces = text[start : start + _SLICE].split(b'"')
+        skeleton = b"".join(pieces[quotes % 2 :: 2])
+        steps = map(_STEP.__getitem__, skeleton.translate(None, _NOT_BRACKETS))
+        depths = list(accumulate(steps, initial=depth))
+        if max(depths) > max_depth:
+            raise too_deep(max_depth)
+        depth, quotes = depths[-1], quotes + len(pieces) - 1
+        commas, brackets = commas + skeleton.count(b","), brackets + len(depths) - 1
+        if commas + brackets // 2 > max_values or quotes > 4 * max_values + 4:  # A value may have a key.
+            raise too_many_values(max_values)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
