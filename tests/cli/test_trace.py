@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from a2a_proxy.crypto import chain
+from a2a_proxy.crypto import chain, envelope, proof
+from a2a_proxy.pipeline.proofs import envelope_evidence
 from a2a_proxy.receipts.trace import search
 from tests.cli.test_receipts import Side, records, run
 from tests.crypto.vectors import JUNK
@@ -220,6 +221,10 @@ def extended(first):
 
 LIES_OF_ONE_RECEIPT = {
     "`user` is not": lambda trip: trip.rooms.receive.update(user=BOB),
+    "`user` is not that": lambda trip: (
+        trip.rooms.receive.pop("via"),
+        trip.rooms.receive.update(user="0x" + "ab" * 20, grant="nonce"),
+    ),
     "`via` is not": lambda trip: trip.rooms.receive.update(via=[did("hotels")]),
     "`txn` is not that of the signed call": lambda trip: trip.rooms.receive.update(txn="other"),
     "changed, cut or moved": lambda trip: trip.rooms.receive.update(user_chain=afresh(trip).text),
@@ -265,13 +270,10 @@ def test_two_answers_to_one_call_are_false_unless_one_is_unsigned_or_a_replay(wo
     assert "recorded a different `answer_hash`" in run("trace", *world.export(), code=1).stdout
 
 
-def test_a_wallet_may_stand_beside_a_chain_that_was_not_believed(world):
-    call = world.call("travel", "hotels", world.sign_in(ALICE, "travel"), believed=False)
-    call.receive.update(user="0x" + "Ab" * 20, grant="nonce")
+def test_a_wallet_is_found_in_any_letter_case_and_is_never_proved(world):
+    world.call("travel", "hotels").receive.update(user="0x" + "Ab" * 20, grant="nonce")
 
-    assert shapes(*world.export(), "--user", "0x" + "aB" * 20) == [
-        ["alice>travel word", " travel>hotels word"]
-    ]
+    assert shapes(*world.export(), "--user", "0x" + "aB" * 20) == [["travel>hotels word"]]
 
 
 def test_a_did_web_is_checked_with_a_key_that_is_stated_or_pinned(tmp_path):
@@ -356,3 +358,68 @@ def test_a_websocket_that_was_changed_is_false_and_one_that_broke_is_not(world, 
         world.receipts[receipt["agent"]].append((NOW * 1000 + 99, closed))
 
     assert f"{remark}: travel -> hotels: on its WebSocket" in run("trace", *world.export(), code=code).stdout
+
+
+def without(receipt, *names):
+    return {name: value for name, value in receipt.items() if name not in names}
+
+
+def test_a_stranger_cannot_piece_a_proved_call_together(world, trip):
+    """It signs a call of its own, and shows the answer to another's in a second receipt."""
+    covered = {"target": "?", "ver": "1.0", "ext": "", "body": trip.rooms.send["request_hash"]}
+    own = proof.redacted_copy(proof.sign_call(identity("stranger"), did("rooms"), covered, NOW, redact=True))
+    answer = without(trip.rooms.send, "call_proof", "user_chain", "user", "via", "parent")
+    answer["caller"] = did("stranger")
+    call = without(answer, "answer_proof") | {"redacted_proof": own}
+    world.receipts["stranger"] = [(NOW * 1000, call), (NOW * 1000, answer)]
+
+    assert shapes(*world.export("stranger")) == [["stranger>rooms word"]]
+
+
+def test_a_receiver_cannot_prove_a_user_with_the_chain_of_another_call(world, trip):
+    plain = world.call("travel", "hotels", txn=trip.txn).receive
+    borrowed = {name: trip.hotels.receive[name] for name in ("user_chain", "user", "via")}
+    world.receipts["hotels"] = [
+        (NOW * 1000, plain),
+        (NOW * 1000, without(plain, "call_proof", "answer_proof") | borrowed),
+    ]
+
+    assert shapes(*world.export("hotels")) == [["travel>hotels word"]]
+
+
+def test_an_envelope_does_not_prove_whom_it_was_sent_to(world):
+    parts = envelope.parts_digest([{"text": "for hotels"}])
+    signed = envelope.sign(identity("travel"), "m1", parts, NOW * 1000)
+    evidence = envelope_evidence(signed, signed.signed_text(parts))
+    for receipt in world.call("travel", "rooms"):
+        claims = proof.answer_claims(evidence["call"], 200, receipt["answer_hash"])
+        receipt.update(evidence, answer_proof=proof.sign_reply(identity("rooms"), proof.ANSWER, claims, NOW))
+        del receipt["call_proof"]
+
+    assert shapes(*world.export("rooms")) == [["travel>rooms word"]]
+    assert shapes(*world.export()) == [["travel>rooms proved"]]
+
+
+def test_a_party_cannot_hide_that_a_call_was_for_a_user(world, trip):
+    for receipt in trip.rooms:
+        del receipt["user_chain"], receipt["user"], receipt["via"]
+
+    assert (
+        "lacks the chain that its signed call names" in run("trace", *world.export("hotels"), code=1).stdout
+    )
+    assert "signed with a chain that no receipt here holds" in run("trace", *world.export("rooms")).stdout
+
+
+@pytest.mark.parametrize("delay", [-99, 99])
+def test_a_copy_that_was_turned_away_does_not_stand_for_the_call(world, trip, delay):
+    """A relay sends the call again without its chain, which is refused before any check for a replay."""
+    refusal = {"outcome": "USER_INVALID", "status": 403, "answer_hash": "refusal"}
+    copied = without(trip.hotels.receive, "answer_proof", "user_chain", "user", "via") | refusal
+    world.receipts["hotels"].append((NOW * 1000 + delay, copied))
+    world.receipts["hotels"].sort(key=lambda each: each[0])
+
+    (tree,) = records(run("trace", "--json", *world.export()))
+
+    call = tree["calls"][1]
+    assert (call["verdict"], call["outcome"], call["user"]) == ("proved", "ANSWERED", ALICE)
+    assert call["notes"] == [f"{did('hotels')} refused 1 replay of it"]

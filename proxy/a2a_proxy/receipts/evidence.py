@@ -73,6 +73,8 @@ def signatures(receipt: dict[str, Any], signer: Signer, stated: StatedKeys) -> l
             found += _user_chain(receipt, call, signer, stated)
         except Refusal as refusal:
             raise ValueError(f"its {refusal.advice}") from None
+    elif "chain" in call and receipt.get("action") == "a2a_send":
+        raise ValueError("it lacks the chain that its signed call names")
     return found
 
 
@@ -94,8 +96,6 @@ def _user_chain(
         if type(call.get("iat")) not in (int, float) or call["iat"] - proof.SKEW_SECONDS >= carried.expires:
             raise ValueError("its `user_chain` had expired when the call was signed")
     said = {"user": carried.user, "via": list(carried.via), "txn": carried.txn, "callee": carried.audience}
-    if "grant" in receipt and "via" not in receipt:
-        del said["user"]  # It is the wallet of a delegation.
     if _named_by_signature(receipt):
         said["caller"] = carried.signers[-1]
     for name, value in said.items():

@@ -10,9 +10,11 @@ from a2a_proxy.receipts import evidence
 from a2a_proxy.receipts.evidence import Signature, StatedKeys
 from a2a_proxy.receipts.lines import Signer
 from a2a_proxy.receipts.timeline import timeline
-from a2a_proxy.wire.refusal import Reason
+from a2a_proxy.wire.refusal import AFTER_FORWARDING, Reason
 
-_OF_CALL = ("call_proof", "redacted_proof", "envelope_text")
+_PROOFS = ("call_proof", "redacted_proof")
+_OF_CALL = (*_PROOFS, "envelope_text")
+_BEFORE_FORWARDING = frozenset(Reason) - AFTER_FORWARDING
 
 
 class Testimony:
@@ -24,12 +26,14 @@ class Testimony:
         self.is_by_party = self.recorder == self.text("caller" if self.is_send else "callee")
         self.signatures: list[Signature] = []
         self.chain: UserChain | None = None
+        self.names_chain = False  # The call's proof does, even if the receipt keeps none.
         self.fault = ""
         try:
             if not self.is_by_party:
                 raise ValueError("it names another as its " + ("caller" if self.is_send else "callee"))
             self.signatures = evidence.signatures(receipt, signer, keys)
             self.chain = chain.parse(self.text("user_chain")) if "user_chain" in receipt else None
+            self.names_chain = "chain" in evidence.call_claims(receipt)
         except ValueError as error:
             self.fault = f"in a receipt that {self.recorder} signed, {error}"
 
@@ -38,7 +42,27 @@ class Testimony:
 
     @property
     def is_chain_checked(self) -> bool:
-        return bool(self.chain) and all(s.is_checked for s in self.signatures if s.field == "user_chain")
+        """Every link verified, and the call's proof names this chain."""
+        links = (each.is_checked for each in self.signatures if each.field == "user_chain")
+        return bool(self.chain) and self.names_chain and all(links)
+
+    @property
+    def is_call_signed(self) -> bool:
+        """An envelope names no receiver, so only its sender can say where it went."""
+        return self.caller in self._signers(*(_OF_CALL if self.is_send else _PROOFS))
+
+    @property
+    def is_answer_signed(self) -> bool:
+        return bool(self.text("call")) and self.text("callee") in self._signers("answer_proof")
+
+    @property
+    def is_signed(self) -> bool:
+        """Only within one receipt is it checked that the answer is to this very call."""
+        return self.is_call_signed and self.is_answer_signed
+
+    @property
+    def is_turned_away(self) -> bool:
+        return self.text("part") == "answer" and self.text("outcome") in _BEFORE_FORWARDING
 
     @property
     def caller(self) -> str:
@@ -59,6 +83,9 @@ class Testimony:
             self.is_send,
             *map(self.text, ("request_id", "txn", "caller", "callee", "message")),
         )
+
+    def _signers(self, *fields: str) -> set[str]:
+        return {each.signer for each in self.signatures if each.is_checked and each.field in fields}
 
 
 @dataclass(eq=False, slots=True)
@@ -86,7 +113,8 @@ class Hop:
         hop = cls(heard[0].caller, heard[0].text("callee"), heard[0].receipt["at"])
         hop.sends = [each for each in heard if each.is_send]
         receives = [each for each in heard if not each.is_send]
-        hop.receives = [each for each in receives if each.text("outcome") != Reason.REPLAYED] or receives
+        # Anybody on the way can send a copy of the call, which may be refused for any reason.
+        hop.receives = [each for each in receives if not each.is_turned_away] or receives[:1]
         hop.replays = len(receives) - len(hop.receives)
         hop.txn = hop.said("txn")
         hop.chain = next((each.chain for each in heard if each.chain), None)
@@ -95,6 +123,8 @@ class Hop:
         hop.faults = list(dict.fromkeys(each.fault for each in heard if each.fault))
         if not hop.faults:
             hop._compare_sides()
+        if not hop.chain and any(each.names_chain for each in heard):
+            hop.doubts.append("it was signed with a chain that no receipt here holds")
         return hop
 
     @property
@@ -119,20 +149,23 @@ class Hop:
 
     @property
     def is_call_signed(self) -> bool:
-        return self.caller in self._signers(*_OF_CALL)
+        return any(each.is_call_signed for each in self.testimony)
 
     @property
     def is_answer_signed(self) -> bool:
-        return bool(self.said("call")) and self.callee in self._signers("answer_proof")
+        return any(each.is_answer_signed for each in self.testimony)
 
     @property
     def is_signed(self) -> bool:
-        return self.is_call_signed and self.is_answer_signed
+        return any(each.is_signed for each in self.testimony)
 
     @property
     def is_proved(self) -> bool:
         """Both parties signed, and so did everybody who passed the user on, if there is one."""
-        return self.is_signed and (self.is_user_signed or not self.user) and not self.faults
+        signed = [each for each in self.testimony if each.is_signed]
+        if self.user:
+            signed = [each for each in signed if each.is_chain_checked and each.chain == self.chain]
+        return bool(signed) and (self.is_user_signed or not self.user) and not self.faults
 
     @property
     def unchecked(self) -> list[str]:
@@ -145,9 +178,6 @@ class Hop:
         has_left = not self.sends or bool(self.said("call"))
         lacking = [self.caller] if not self.sends and self.caller.startswith("did:") else []
         return lacking + ([self.callee] if not self.receives and has_left and self.callee else [])
-
-    def _signers(self, *fields: str) -> set[str]:
-        return {each.signer for each in self.signatures if each.is_checked and each.field in fields}
 
     def _compare_sides(self) -> None:
         """An unsigned error may be a load balancer's, and the answer to a replay is not the first answer."""
