@@ -29,6 +29,25 @@ def test_the_first_entry_that_matches_decides(tmp_path, written, passed):
 
 
 @pytest.mark.parametrize(
+    ("pattern", "peer", "matches"),
+    [
+        ("did:web:*.example.com", "did:web:a.b.example.com", True),
+        ("did:web:*.example.com", "did:web:evil.test:a.example.com", False),
+        ("did:web:*.example.com", "did:web:a.example.evil.test:a.example.com", False),
+        ("did:web:????.??.example.com", "did:web:e.vi.l:.example.com", False),
+        ("did:web:*.example.com:*", "did:web:a.example.com:agents:hotels", True),
+        ("did:web:*.example.com:*", "did:web:evil.test:a.example.com:hotels", False),
+        ("did:web:example.com*", "did:web:example.com%3A8443:agents:hotels", True),
+        ("did:web:*:hotels", "did:web:example.com:agents:hotels", True),
+    ],
+)
+def test_a_path_on_another_host_is_no_subdomain(tmp_path, pattern, peer, matches):
+    written = f"targets: {{pass_user: '{pattern}', allow: '{pattern}'}}"
+    targets = loads(tmp_path, agent(written)).config.agents["a"].targets
+    assert (passed_scope(targets, peer, []) is not None, peer in targets.allow) == (matches, matches)
+
+
+@pytest.mark.parametrize(
     ("targets", "expected"),
     [
         ("pass_user: '*', sign: aletheia", "needs `proof` in `sign`"),

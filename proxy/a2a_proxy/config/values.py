@@ -34,12 +34,19 @@ class Rate(NamedTuple):
     period: float
 
 
+def _as_regex(glob: str) -> str:
+    """A did:web's subdomains hold no colon, or `*.example.com` would match a path on anybody's host."""
+    host = found[0] if (found := re.match(r"did:web:[^:]*\.", glob)) else ""
+    within_host = re.escape(host).replace(r"\*", "[^:]*").replace(r"\?", "[^:]")
+    return within_host + translate(glob.removeprefix(host).replace("[", "[[]"))
+
+
 class Globs:
     """Patterns with `*` and `?`, matched against whole values."""
 
     def __init__(self, patterns: Iterable[str] = ()) -> None:
         self.patterns = tuple(patterns)
-        self._regex = re.compile("|".join(translate(p.replace("[", "[[]")) for p in self.patterns) or "(?!)")
+        self._regex = re.compile("|".join(map(_as_regex, self.patterns)) or "(?!)")
 
     def __contains__(self, value: object) -> bool:
         return isinstance(value, str) and self._regex.match(value) is not None
