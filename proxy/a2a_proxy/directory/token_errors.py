@@ -7,8 +7,10 @@ from a2a_proxy.wire.refusal import Reason, Refusal
 
 MAX_DESCRIPTION = 300
 
-# With any other code, an endpoint that refuses an exchange is taken to refuse the user's token.
+# These codes say whose fault a refused exchange is. With any other, its status does.
 _OF_THE_CLIENT = ("invalid_client", "unauthorized_client", "unsupported_grant_type", "invalid_target")
+_OF_THE_USER = ("invalid_grant", "invalid_token")
+_STATUSES_OF_THE_USER = (400, 403, 413, 422)
 _ERROR_CODE = re.compile(r"[a-z_]{1,40}")
 # It has a digit or is long, so it is not one of prose.
 _WORD = re.compile(r"(?=[\w~+/%-]*[0-9])[\w~+/%-]{6,}|[\w~+/%-]{12,}")
@@ -30,7 +32,8 @@ def refusal(token_url: str, error: FetchError, secrets: list[str], subject_token
         description = description or code
     if subject_token:
         cause, description = (_ENCODED.sub(_HIDDEN, text) for text in (_shown(cause, secrets), description))
-    if subject_token and error.status in (400, 403) and code not in _OF_THE_CLIENT:
+    is_users = code in _OF_THE_USER or (error.status in _STATUSES_OF_THE_USER and code not in _OF_THE_CLIENT)
+    if subject_token and is_users:
         reason = Reason.USER_INVALID
         advice = (
             f"the token endpoint would not exchange this user's token: {cause}. Nothing was sent; have the "

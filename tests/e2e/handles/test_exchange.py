@@ -137,7 +137,11 @@ async def test_a_rejected_token_is_not_repeated_and_harms_no_other_user(exchangi
             assert reply.refusal == refusal and "bad" in reply.error["message"]
             assert echo(endpoint.forms[-1]["subject_token"])[-20:] not in str((reply.body, trip.front.logs))
 
-    assert (await trip.onward(ann, "/capability/x").send()).refusal == "USER_INVALID"
+    for status, code in ((400, "invalid_request"), (401, "invalid_grant"), (413, "")):
+        endpoint.refuses = lambda form, status=status, code=code: web.json_response(
+            {"error": code}, status=status
+        )
+        assert (await trip.onward(ann, "/capability/x").send()).refusal == "USER_INVALID", status
     endpoint.refuses = lambda form: None
     await trip.onward(await trip.open_handle("ben"), "/capability/x").send()
     assert len(crm.seen) == 1
