@@ -49,7 +49,10 @@ def put(headers: CIMultiDict[str], value: str) -> None:
 
     Other members stay as they are, but for the last ones where all together would pass the limits.
     """
-    first, *later = headers.popall(HEADER, [""])
+    if HEADER not in headers:
+        headers[HEADER] = f"{MEMBER}={value}"
+        return
+    first, *later = headers.popall(HEADER)
     lines = [f"{MEMBER}={value},{first}" if first else f"{MEMBER}={value}", *later]
     room, places = MAX_BYTES + 1, MAX_MEMBERS  # Each member is counted with a comma.
     for line in lines:

@@ -4,7 +4,6 @@ The store has only a hash of the handle. The value is encrypted under a key that
 the agent's own key, so a copy of the store shows no user and no token.
 """
 
-import hmac
 import os
 import time
 from binascii import a2b_base64, b2a_base64
@@ -96,4 +95,4 @@ def _opened(agent: Agent, handle: str, stored: str) -> ParentCall | None:
 def _cipher(agent: Agent, handle: str) -> "AESGCM":
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-    return AESGCM(hmac.digest(agent.identity.key.derive("handle"), handle.encode(), "sha256"))
+    return AESGCM(agent.identity.key.derive(f"handle {handle}"))
