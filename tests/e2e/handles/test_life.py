@@ -1,6 +1,7 @@
 """A handle works from its call's claim until its task or reply ends, and no longer."""
 
 import asyncio
+import json
 import time
 
 import pytest
@@ -15,6 +16,9 @@ from tests.support.redis import RedisCluster, RedisServer
 from tests.support.stub import Stub, event, stream
 from tests.support.waiting import eventually
 from tests.support.websocket import WebSocketService, connect
+
+ERROR = {"jsonrpc": "2.0", "id": 1, "error": {"code": -32603, "message": "no"}}
+ERROR_EVENT = f"data: {json.dumps(ERROR)}\n\n".encode()
 
 
 async def test_whichever_call_sees_the_task_end_ends_all_its_handles_on_every_replica(plan, start, tmp_path):
@@ -61,25 +65,21 @@ async def test_whichever_call_sees_the_task_end_ends_all_its_handles_on_every_re
 async def test_a_reply_with_no_task_ends_it(plan, start, each_store):
     planner = await start(Stub())
     trip = await plan(planner=planner, **({"store": each_store} if each_store else {}))
-    error = {"jsonrpc": "2.0", "id": 1, "error": {"code": -32603, "message": "no"}}
 
     async def hang_up(request):
         request.transport.abort()
         return web.Response()
 
-    async def failing_stream(request):
-        return await stream(request, task("WORKING"), b"data: %b\n\n" % web.json_response(error).body)
-
     for operation, answer in {
         "a message": ("send", lambda _: message()),
         "a message that names a task": ("send", lambda _: message(taskId="t9")),
-        "an error": ("send", lambda _: web.json_response(error)),
+        "an error": ("send", lambda _: web.json_response(ERROR)),
         "a 500": ("send", lambda _: web.Response(status=500)),
         "no JSON": ("send", lambda _: web.Response(text="OK")),
         "no answer": ("send", hang_up),
         "a streamed message": ("stream", lambda request: stream(request, message())),
         "an empty stream": ("stream", stream),
-        "an error in a stream": ("stream", failing_stream),
+        "a streamed error": ("stream", lambda request: stream(request, ERROR_EVENT)),
     }.values():
         during = []
 
@@ -91,6 +91,28 @@ async def test_a_reply_with_no_task_ends_it(plan, start, each_store):
         planner.handler = handler
         await trip.user().call(operation)
         assert (during, await trip.is_live(trip.handle)) == ([True], False), (operation, answer)
+
+
+async def test_it_lives_while_its_task_works_whatever_else_fails(plan, start):
+    planner = await start(Stub(lambda request: stream(request, task("WORKING"), ERROR_EVENT, message())))
+    trip = await plan(planner=planner)
+    await trip.user().stream()
+    assert await trip.is_live(first := trip.handle)
+
+    for answer in (
+        lambda _: web.json_response(ERROR),
+        lambda _: web.Response(status=500),
+        lambda _: message(),
+    ):
+        planner.handler = answer
+        await trip.user().call("send", "t1")
+        assert (await trip.is_live(first), await trip.is_live(trip.handle)) == (True, False)
+
+    planner.handler = lambda _: task("CANCELED")["task"]
+    assert (await trip.user("ben").call("cancel", "t1")).refusal == "TASK_NOT_FOUND"
+    assert await trip.is_live(first)
+    await trip.user().call("get", "t1")
+    assert not await trip.is_live(first)
 
 
 async def test_it_is_dead_by_the_last_event_and_a_reused_task_id_revives_none(plan, start):

@@ -194,6 +194,17 @@ async def test_no_header_gives_the_handle_to_the_caller(plan, start):
     assert reply.headers["baggage"] == "a=b" and trip.handle not in str(reply.headers)
 
 
+async def test_no_header_gives_the_handle_to_a_peer(plan):
+    """Some propagators write baggage into a header of their own, as AWS X-Ray's and Brave's do."""
+    trip = await plan()
+    ann = await trip.open_handle()
+    headers = {"X-Amzn-Trace-Id": f"Root=1-5;trust-context={ann}", "baggage-trust-context": ann}
+    await trip.onward(ann, baggage=f"a=b,renamed={ann}", **headers).send()
+    told = trip.peer.seen[-1].headers
+    assert ann not in str(told) and told["Trust-User"] == trip.name("ann")
+    assert told["X-Amzn-Trace-Id"].startswith("Root=1-5;") and told["baggage"].startswith("a=b,")
+
+
 async def test_a_released_config_gets_no_handle(plan):
     trip = await plan({})
     await Caller("alice", trip.front.url("planner"), did("planner")).send(

@@ -68,9 +68,8 @@ class Handle:
         return request
 
     async def answered(self, call: Call, reply: Reply) -> None:
-        """Takes the agent's reply before it is observed, and drops any header that repeats the handle."""
-        for name in {name for name, value in reply.headers.items() if self.text in value}:
-            reply.headers.popall(name, None)
+        """Takes the agent's reply before it is observed, and keeps the handle out of its headers."""
+        handles.mask(reply.headers)
         reply.trailers = tuple(pair for pair in reply.trailers if self.text not in str(pair[1]))
         self._streams = reply.source is not None
         if call.operation.gives == "tasks" and not self._streams:
@@ -84,7 +83,7 @@ class Handle:
             return [*(self._end() if is_own else ()), self._unlisted(outcome.task)]
         if is_task and self._is_message:
             return self._tie(outcome.task)
-        if not self._streams or outcome.is_error or (outcome.is_message and not self._has_task):
+        if not self._streams or ((outcome.is_message or outcome.is_error) and not self._has_task):
             return [*self._end(), *map(self._unlisted, self._ended_tasks)]
         return []
 

@@ -34,6 +34,7 @@ async def load(ctx: Context, entrance: Entrance) -> ParentCall | None:
     agent, targets, record, parent = entrance.agent, entrance.targets, ctx.record, None
     if not targets.carries_user:
         return None
+    handles.mask(ctx.call.request.headers)
     if (given := ctx.call.request.trust.get(handles.CONTEXT)) is None:
         record.txn = proof.new_txn()
     elif parent := await find(ctx.runtime.store, agent, _only(given)):
