@@ -96,6 +96,10 @@ def test_it_says_what_the_peer_is_told(explain):
     }
     assert f"The peer gets a chain for {ANN}, and believes it if it lists {FRONT}." in explain(words).stdout
 
+    words = f"--target did:web:crm.example --user {ANN}"
+    assert "The peer gets a token in exchange" in explain(words).stdout
+    assert "came in a chain" in explain(f"{words} --via {FRONT}").stdout
+
 
 @pytest.mark.parametrize(
     ("words", "message"),

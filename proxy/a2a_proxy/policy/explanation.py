@@ -170,8 +170,12 @@ def _passing(
 def _as_passed(agent: Agent, rules: Targets, peer: str, user: User) -> tuple[User | None, str]:
     """Returns the user as the peer is told, if it is, and a sentence that says so."""
     if agent.gateway:
-        return user, f"A gateway names {user.name} in Trust-User, which a peer's own proxy drops."
+        if not (told := passing.told_by_gateway(rules, peer, user)):
+            return None, f"The peer is not in targets.pass_user, and gets no Trust-User for {user.name}."
+        return told, f"A gateway names {user.name} in Trust-User, which a peer's own proxy drops."
     if (scope := passing.passed_scope(rules, peer, user.scope)) is None:
+        if user.token and peer in rules.credentials and rules.credentials[peer].exchanges_token:
+            return None, f"The peer gets a token in exchange for that of {user.name}, and no chain."
         return None, f"The peer gets no chain for {user.name}. That takes targets.pass_user, and a proof."
     told = replace(user, scope=scope, signers=(*user.signers, agent.did))
     return told, f"The peer gets a chain for {user.name}, and believes it if it lists {told.signers[0]}."

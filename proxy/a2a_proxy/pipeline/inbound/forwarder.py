@@ -94,8 +94,10 @@ class Forwarder(Sender):
         return reply
 
     async def _forward(self, upstream: Upstream, request: Request) -> Reply:
-        runtime, admission = self._ctx.runtime, self._admission
-        trust, timeout = trust_headers.of(admission.facts, admission.skill), runtime.config.limits.response
+        runtime, facts, targets = self._ctx.runtime, self._admission.facts, self._agent.targets
+        if facts.user and upstream.peer and targets:
+            facts = facts._replace(user=passing.told_by_gateway(targets, upstream.peer.entry.did, facts.user))
+        trust, timeout = trust_headers.of(facts, self._admission.skill), runtime.config.limits.response
         if handle := self._ctx.handle:
             request, trust[handles.CONTEXT] = handle.in_baggage(request), handle.text
         if self._agent.users.in_metadata and self._ctx.sent.message:
