@@ -3,6 +3,8 @@
 A client and a server that share no version converse through translation.
 """
 
+from uuid import uuid4
+
 import pytest
 
 from tests.frameworks.catalog import CLIENTS, ROUTES, SERVERS, WELL_KNOWN, only
@@ -93,14 +95,17 @@ async def test_three_turns_through_translation(translating, client, server, vers
     questions = [f"Any rooms in {city}?" for city in CITIES]
     remembers = server.framework.remembers and client.framework.keeps_context
     expected = [answer(*CITIES[: n + 1]) if remembers else answer(city) for n, city in enumerate(CITIES)]
-    if (client.framework.name, server.framework.name) == ("crewai", "adk"):
+    options = {"stream": streaming, "version": version}
+    if crewai_and_adk := (client.framework.name, server.framework.name) == ("crewai", "adk"):
         # ADK gives its answer as a message and as an artifact, and CrewAI joins the two.
         expected = [f"{text} {text}" for text in expected]
 
     for route, (card_url, proxy) in (await translating(server)).items():
         await server.reset()
         proxy.logs.clear()
-        answers = await client.converse(card_url, *questions, stream=streaming, version=version)
+        if crewai_and_adk:  # CrewAI would take the context from the agent's last message, and ADK's has none.
+            options["context_id"] = uuid4().hex
+        answers = await client.converse(card_url, *questions, **options)
 
         assert [" ".join(text.split()) for text in answers] == expected, route
         assert server.callers == {ROUTES[route]}

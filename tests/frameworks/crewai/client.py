@@ -21,7 +21,7 @@ class Delegator(BaseLLM):
         return json.dumps({"a2a_ids": [self.peer], "message": self.texts.pop(0), "is_a2a": True})
 
 
-async def converse(card_url, texts, stream, metadata=None):
+async def converse(card_url, texts, stream, metadata=None, context_id=None):
     agent = Agent(
         role="planner",
         goal="Plan trips",
@@ -31,7 +31,8 @@ async def converse(card_url, texts, stream, metadata=None):
     )
     task = Task(description="Plan a trip", expected_output="A plan", agent=agent)
     crew = Crew(agents=[agent], tasks=[task])
-    task.config = {"metadata": metadata}  # Validation would refuse this key, though delegation reads it.
+    # Validation would refuse these keys, though delegation reads them.
+    task.config = {"metadata": metadata, "context_id": context_id}
     completed.clear()
     await asyncio.to_thread(crew.kickoff)
     crewai_event_bus.flush()
