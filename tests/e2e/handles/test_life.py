@@ -196,6 +196,12 @@ async def test_it_expires_with_the_token_or_the_limit(plan, monkeypatch):
     assert not await trip.is_live(usual)
 
 
+async def test_a_token_within_its_leeway_brings_a_dead_one_and_the_log_says_so(plan):
+    trip = await plan()
+    assert not await trip.is_live(await trip.open_handle(exp=time.time() - 5))
+    assert "has expired" in (await trip.front.logged(side="inbound", event="call"))["hint"]
+
+
 async def test_a_translated_call_ends_it_too(plan, start):
     trip = await plan(planner=await start(Agent(pairs=[("0.3", "JSONRPC")])), rules={"translate": True})
     user = trip.user()

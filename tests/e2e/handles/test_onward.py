@@ -45,6 +45,13 @@ async def test_only_a_listed_peer_learns_the_user_and_every_peer_keeps_users_apa
         assert (await trip.onward(handle, "cars").call("get", started.task)).refusal == refusal
 
 
+async def test_the_log_says_why_a_peer_missed_the_user(plan):
+    trip = await plan()
+    await trip.back.reload({"agents": {"cars": {"users": {"required": True}}}})
+    assert (await trip.onward(await trip.open_handle(), "cars").send()).refusal == "USER_REQUIRED"
+    assert "targets.pass_user" in (await trip.front.logged(outcome="USER_REQUIRED"))["hint"]
+
+
 async def test_a_token_with_odd_claims_is_carried(plan):
     trip = await plan()
     await trip.onward(await trip.open_handle("é #,", scope="rooms \ud800 é", exp=10**30)).send()

@@ -27,6 +27,10 @@ from a2a_proxy.wire.traffic import Reply, Request
 
 MAX_TURNS = 128  # A task keeps the handles of this many of its latest turns.
 
+_EXPIRED = (
+    "the user's credential has expired within its leeway, so this call's Trust-Context has too; renew it"
+)
+
 _closing: set["asyncio.Task[None]"] = set()  # The event loop keeps only weak references to its tasks.
 
 
@@ -126,7 +130,10 @@ def issue(
     user, grant = facts.user, facts.grant
     if user and user.token and not agent.targets.exchanges_tokens:
         user = replace(user, token="")
-    expires = min([time.time() + life, *(each.expires for each in (user, grant) if each)])
+    now = time.time()
+    expires = min([now + life, *(each.expires for each in (user, grant) if each)])
+    if expires <= now:
+        record.hint = _EXPIRED
     record.txn = record.txn or proof.new_txn()
     task = call.task if call.message else ""
     parent = ParentCall(record.as_parent, record.txn, expires, user, grant.user if grant else "", task)

@@ -15,6 +15,7 @@ from a2a_proxy.config.models import Agent
 from a2a_proxy.policy.facts import User
 from a2a_proxy.store import keys
 from a2a_proxy.store.base import Key, Store
+from a2a_proxy.wire.refusal import Reason, Refusal
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -60,17 +61,25 @@ def _of_user(user: User) -> tuple[object, ...]:
     return user.name, expires, scope, user.claims, user.actors, user.signers, user.links, user.token
 
 
-async def find(store: Store, agent: Agent, handle: str) -> ParentCall | None:
-    """Returns None unless this agent was given the handle, and it has not ended."""
+async def find(store: Store, agent: Agent, handle: str) -> ParentCall:
+    """Raises USER_INVALID unless this agent was given the handle, and it has not ended."""
     key = key_of(agent, handle)
     (stored,) = await store.get([key])
     if not (parent := _opened(agent, handle, stored or "")) or parent.expires <= time.time():
-        return None
+        raise _not_live(
+            "is not one of this agent's, or has ended: with its task or reply, with the user's token, "
+            "or after limits.context"
+        )
     if parent.task:
         (listed,) = await store.get([keys.task_handles(agent.did, parent.task)])
         if mark_of(key) not in (listed or ""):
-            return None
+            raise _not_live("has ended with its task, or after too many later turns of it")
     return parent
+
+
+def _not_live(cause: str) -> Refusal:
+    advice = f"this Trust-Context {cause}. Nothing was sent; pass on that of the call that this one serves"
+    return Refusal(Reason.USER_INVALID, advice)
 
 
 def _opened(agent: Agent, handle: str, stored: str) -> ParentCall | None:

@@ -20,10 +20,6 @@ _NO_HANDLE = (
     "this call has no Trust-Context; pass on that header, or the `baggage`, of the call that it serves"
 )
 _NO_USER = "the call that this Trust-Context stands for had no user; have that caller bring one"
-_NOT_LIVE = (
-    "this Trust-Context is not one of this agent's, or has ended: with its task or reply, with the user's "
-    "token, or after limits.context. Nothing was sent; pass on that of the call that this one serves"
-)
 
 
 async def load(ctx: Context, entrance: Entrance) -> ParentCall | None:
@@ -37,11 +33,10 @@ async def load(ctx: Context, entrance: Entrance) -> ParentCall | None:
     handles.mask(ctx.call.request.headers)
     if (given := ctx.call.request.trust.get(handles.CONTEXT)) is None:
         record.txn = proof.new_txn()
-    elif parent := await find(ctx.runtime.store, agent, _only(given)):
+    else:
+        parent = await find(ctx.runtime.store, agent, _only(given))
         record.txn, record.parent, record.user = parent.txn, parent.id, parent.user_name
         record.via = (*(parent.user.via if parent.user else ()), agent.did)
-    else:
-        raise Refusal(Reason.USER_INVALID, _NOT_LIVE)
     if refusal := passing.required(targets, bool(record.user), _NO_USER if parent else _NO_HANDLE):
         raise refusal
     return parent

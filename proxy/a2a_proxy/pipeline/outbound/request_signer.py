@@ -94,6 +94,8 @@ class RequestSigner(Sender):
             upstream.interface, request, trust, self._timeout, ctx.flight
         )
         answer = await response_verifier.verify(ctx, peer, call_id, reply)
+        if self.user and answer.peer_refusal == Reason.USER_REQUIRED and CHAIN not in trust:
+            record.hint = "this call has a user, and the peer got no chain; list it in targets.pass_user"
         if session:
             return answer._replace(hooks=(partial(session.update, call, did, ids, answer.peer_refusal),))
         return answer
