@@ -60,6 +60,12 @@ def test_what_cannot_work_is_warned_of(tmp_path, targets, expected):
     assert "targets.pass_user" in warning and expected in warning
 
 
+def test_an_exchange_with_no_source_of_tokens_is_warned_of(tmp_path):
+    credentials = f"{{did:web:a.example: {{oauth2: {{grant: token_exchange, {OAUTH2}}}}}}}"
+    (warning,) = warnings(loads(tmp_path, agent(f"targets: {{credentials: {credentials}}}")))
+    assert "`users: true`" in warning
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

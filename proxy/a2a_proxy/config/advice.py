@@ -215,10 +215,7 @@ def _targets(targets: Targets, gateway: bool, config: Config) -> Iterator[Fault]
 
 
 def _carrying(agent: Agent, targets: Targets) -> Iterator[Fault]:
-    if targets.pass_user and agent.gateway:
-        why = "does nothing in a gateway, which signs no call; use `grant: token_exchange` for its peers"
-        yield Fault(("targets", "pass_user"), why)
-    elif targets.pass_user and "proof" not in targets.sign:
+    if targets.pass_user and not agent.gateway and "proof" not in targets.sign:
         yield Fault(("targets", "pass_user"), "needs `proof` in `sign`: a chain counts only beside a proof")
     for place, entry in enumerate(targets.pass_user):
         keys, (pattern,) = ("targets", "pass_user", place), entry.did.patterns
@@ -230,6 +227,9 @@ def _carrying(agent: Agent, targets: Targets) -> Iterator[Fault]:
         name = "pass_user" if targets.pass_user else "require_user" if targets.require_user else "credentials"
         why = "can have a user only from a replica that serves this agent under the same name, with a `url`"
         yield Fault(("targets", name), why)
+    elif targets.exchanges_tokens and not any(issuer.users for issuer in agent.callers.jwt):
+        why = "has a token_exchange that can never work: no entry of `callers.jwt` has `users: true`"
+        yield Fault(("targets", "credentials"), why)
 
 
 def _cleartext(keys: Keys, url: str | None, harm: str) -> Iterator[Fault]:

@@ -12,6 +12,8 @@ from tests.support.waiting import eventually
 ONLY_AGENTS = Gap("only the agent behind a proxy is given a handle", (*OUTBOUND, *GATEWAY))
 ONLY_SIGNERS = Gap("only an outbound proxy signs a call, and so a chain", (*INBOUND, *GATEWAY))
 
+ONLY_GATEWAYS = Gap("only a gateway names a user to a peer in a header", (*INBOUND, *OUTBOUND))
+
 
 @row("Trust-Context", ONLY_AGENTS)
 async def given_and_ended(cell):
@@ -53,6 +55,20 @@ async def passed(cell):
     told = cell.seen[-1].headers
     assert (told["Trust-User"], told["Trust-Via"]) == (f"jwt:{issuer.url}#ann", did("alice"))
     await cell.refuses("USER_INVALID", headers={"baggage": "trust-context=tc1_" + "A" * 43})
+
+
+@row("targets.pass_user: at a gateway", ONLY_GATEWAYS)
+async def told_by_a_gateway(cell):
+    issuer = await cell.start(Issuer())
+    bearer = {"Authorization": f"Bearer {issuer.token(scope='rooms pay')}"}
+    await cell.open({"callers": _callers(issuer)}, {"pass_user": [{"did": did("hotels"), "scopes": "pay"}]})
+    await cell.admits(headers=bearer)
+    told = cell.seen[-1].headers
+    assert (told["Trust-User"], told["Trust-User-Scope"]) == (f"jwt:{issuer.url}#ann", "pay")
+
+    await cell.reload(targets={"pass_user": [did("spare")]})
+    await cell.admits(headers=bearer)
+    assert issuer.url not in str(told := cell.seen[-1].headers) and "Trust-Via" not in told
 
 
 @row("targets.require_user: and token exchange", NO_TARGETS)
