@@ -62,6 +62,8 @@ def never_matches(pattern: str, prefixes: list[str], must_sign: bool) -> str | N
         return f"here a name starts with {' or '.join(prefixes)}"
     if not pattern.isascii():
         return f"names are percent-encoded, so write {header_text(pattern)}"
+    if exact and pattern.startswith("jwt:") and (read := caller_names.read(pattern)) and read[0] != pattern:
+        return f"names have one spelling, so write {read[0]}"
     if exact and pattern.startswith(caller_names.SPIFFE) and not caller_names.is_spiffe_id(pattern):
         return "it is not a SPIFFE id, which has a lower-case trust domain and no final slash"
     if exact and pattern.startswith("did:"):

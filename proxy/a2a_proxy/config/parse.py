@@ -150,6 +150,8 @@ def user_glob(text: str) -> str:
     if re.fullmatch(r"0x[0-9a-f]{40}|[0-9a-fx]+[*?][0-9a-fx*?]*", text.lower()):
         return text.lower()
     if not re.fullmatch(r"jwt:.+#.+|(?:j|jw|jwt|jwt:.*)?[*?].*", text):
+        if text.startswith("jwt:"):
+            raise ValueError("expected jwt:ISSUER#SUBJECT; in YAML, a # after a space starts a comment")
         raise ValueError("expected a wallet address (0x and 40 hex digits), jwt:ISSUER#SUBJECT, or a glob")
     return text
 

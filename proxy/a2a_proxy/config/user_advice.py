@@ -1,5 +1,6 @@
 """Settings on users that are valid, and admit more or fewer than they seem to."""
 
+import re
 from collections.abc import Iterator
 
 from a2a_proxy.config import list_advice
@@ -7,8 +8,8 @@ from a2a_proxy.config.errors import Fault
 from a2a_proxy.config.models import Agent, Jwt
 from a2a_proxy.wire import caller_names
 
-# Anybody can get a DID that starts with one of these.
-_FREE_DIDS = ("did:key:z6Mk", "did:web:x")
+# A pattern matches only one owner's DIDs if it is exact, or names a host or a whole domain.
+_OWNED = re.compile(r"[^*?]*|did:web:(?:[^:*?]+|[^:]*(?:\.[^:*?.]+){2})(?:(?::|%3[Aa]).*)?")
 
 
 def of_users(agent: Agent) -> Iterator[Fault]:
@@ -19,11 +20,14 @@ def of_users(agent: Agent) -> Iterator[Fault]:
     if users.required and not starts:
         why = "refuses every call but a message with a delegation; set `vouched_by` or `callers.jwt.users`"
         yield Fault(("users", "required"), why)
+    if entries and agent.targets and agent.targets.pass_user and not starts:
+        why = "has no user to pass until `users.vouched_by` or `callers.jwt.users` gives one"
+        yield Fault(("targets", "pass_user"), why)
     if users.in_metadata and agent.protocol == "http":
         yield Fault(("users", "in_metadata"), "does nothing with `protocol: http`, which reads no messages")
     for place, voucher in enumerate(users.vouched_by):
         keys = ("users", "vouched_by", place)
-        if any(did in voucher.did for did in _FREE_DIDS):
+        if not all(map(_OWNED.fullmatch, voucher.did.patterns)):
             yield Fault(keys, "matches DIDs that anybody can make, who could then name any of these users")
         causes = (
             *(list_advice.never_matches(each, ["did:"], must_sign=True) for each in voucher.did.patterns),

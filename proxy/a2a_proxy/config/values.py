@@ -34,11 +34,17 @@ class Rate(NamedTuple):
     period: float
 
 
+# These find the part of a glob that says who issued a name. No wildcard in it matches the separator, or
+# `did:web:*.example.com` would match a path on anybody's host, and `jwt:*#admin` the subject `eve#admin`.
+_AUTHORITIES = {":": re.compile(r"did:web:[^:]*\."), "#": re.compile(r"(?:jwt:|\*)[^#]*#")}
+
+
 def _as_regex(glob: str) -> str:
-    """A did:web's subdomains hold no colon, or `*.example.com` would match a path on anybody's host."""
-    host = found[0] if (found := re.match(r"did:web:[^:]*\.", glob)) else ""
-    within_host = re.escape(host).replace(r"\*", "[^:]*").replace(r"\?", "[^:]")
-    return within_host + translate(glob.removeprefix(host).replace("[", "[[]"))
+    for separator, authority in _AUTHORITIES.items():
+        if found := authority.match(glob):
+            within = re.escape(found[0]).replace(r"\*", f"[^{separator}]*").replace(r"\?", f"[^{separator}]")
+            return within + translate(glob[found.end() :].replace("[", "[[]"))
+    return translate(glob.replace("[", "[[]"))
 
 
 class Globs:
