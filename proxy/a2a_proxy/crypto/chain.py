@@ -65,12 +65,17 @@ class UserChain:
     @property
     def signers(self) -> tuple[str, ...]:
         """First to last. The first one vouches for the user."""
-        return tuple(link.claims["iss"] for link in self.links)
+        return tuple([link.claims["iss"] for link in self.links])
+
+    @property
+    def actors(self) -> tuple[str, ...]:
+        """Those that the user's token named as acting for it, first to last."""
+        return tuple(self.links[0].claims.get("act", ()))
 
     @property
     def via(self) -> tuple[str, ...]:
         """All who acted for the user, first to last: the token's actors, and then the signers."""
-        return (*self.links[0].claims.get("act", ()), *self.signers)
+        return self.actors + self.signers
 
     @property
     def audience(self) -> str:
@@ -159,8 +164,8 @@ def check_call(chain: UserChain, call: Mapping[str, Any]) -> None:
         raise _invalid("it counts only beside a Trust-Proof whose `chain` claim is its hash")
     if call["chain"] != chain.hash:
         raise _invalid("it is not the chain that the call's proof names; it was changed, cut or moved")
-    if chain.signers[-1] != call["iss"]:
-        raise _invalid(f"its last link is by {chain.signers[-1]}, and the call by {call['iss']}")
+    if (sender := chain.links[-1].claims["iss"]) != call["iss"]:
+        raise _invalid(f"its last link is by {sender}, and the call by {call['iss']}")
     if chain.audience != call["aud"]:
         raise _invalid(f"its last link is for {chain.audience}, and the call for {call['aud']}")
     if chain.txn != call.get("txn"):
@@ -177,7 +182,7 @@ def verify_link(chain: UserChain, number: int, keys: Collection[bytes]) -> None:
 def parse(text: str) -> UserChain:
     """Makes the checks that need neither a key, a call nor a clock."""
     _check_size(text)
-    links = tuple(_parse_link(token, number) for number, token in enumerate(text.split(SEPARATOR), 1))
+    links = [_parse_link(token, number) for number, token in enumerate(text.split(SEPARATOR), 1)]
     _check_first(links[0].claims)
     scope = set(links[0].claims["scope"].split())
     for number, (before, link) in enumerate(pairwise(links), 2):
@@ -186,7 +191,7 @@ def parse(text: str) -> UserChain:
             wider, scope = scope, set(link.claims["scope"].split())
             if not scope <= wider:
                 raise _invalid(f"link {number} widens the scope by {quoted(_words(scope - wider))}")
-    return UserChain(text, links)
+    return UserChain(text, tuple(links))
 
 
 def _check_size(text: str) -> None:
@@ -204,15 +209,15 @@ def _parse_link(token: str, number: int) -> jws.Unverified:
     claims = link.claims
     if number == 1 and "prev" in claims:
         raise _invalid("its first link follows another; the chain was cut or reordered")
-    if strange := claims.keys() - (_OF_FIRST_LINK if number == 1 else _OF_LATER_LINKS):
-        raise _invalid(f"link {number} may not have the claim {quoted(min(strange))}")
+    if not (known := _OF_FIRST_LINK if number == 1 else _OF_LATER_LINKS).issuperset(claims):
+        raise _invalid(f"link {number} may not have the claim {quoted(min(claims.keys() - known))}")
     for name in ("iss", "aud"):
         if not is_did(claims.get(name)):
             raise _invalid(f"link {number} needs a DID in `{name}`")
     for name in ("iat", "exp"):
         if type(claims.get(name)) is not int:
             raise _invalid(f"link {number} needs whole seconds in `{name}`")
-    if not _matches(_SCOPE, claims.get("scope", "")):
+    if "scope" in claims and not _matches(_SCOPE, claims["scope"]):
         raise _invalid(f"the `scope` of link {number} is not words of printable ASCII")
     return link
 

@@ -39,8 +39,10 @@ def told_by_gateway(targets: Targets, peer: str, user: User) -> User | None:
 
 
 def _listed_scope(targets: Targets, peer: str, scope: Sequence[str]) -> tuple[str, ...] | None:
-    entry = next((each for each in targets.pass_user if peer in each.did), None)
-    return entry and tuple(each for each in scope if entry.scopes is None or each in entry.scopes)
+    for entry in targets.pass_user:
+        if peer in entry.did:
+            return tuple(each for each in scope if entry.scopes is None or each in entry.scopes)
+    return None
 
 
 def exchangeable(user: User | None) -> Refusal | None:

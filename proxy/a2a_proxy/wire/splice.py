@@ -11,12 +11,13 @@ Patch = dict[str, "Patch | bytes | None"]  # for each key: a patch of that membe
 
 _KEY = re.compile(r'[\s,]*("(?:[^"\\]++|\\.)*+")\s*:\s*', re.ASCII)
 _SKIP = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)  # finds where a value ends
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
 _Pieces = list[bytes | memoryview]
 
 
 def literal(value: Any) -> bytes:
     """Writes a value as compact JSON."""
-    return json.dumps(value, separators=(",", ":")).encode()
+    return _ENCODER.encode(value).encode()
 
 
 def apply(body: bytes, patch: Patch) -> bytes:

@@ -27,9 +27,8 @@ async def verified_user(ctx: Context, proof_claims: Mapping[str, Any]) -> User |
 
 
 def user_of(chain: UserChain) -> User:
-    signers, links = chain.signers, tuple(link.token for link in chain.links)
-    actors = chain.via[: -len(signers)]
-    return User(chain.user, chain.expires, chain.scope, shareable(chain.claims), actors, signers, links)
+    claims, links = shareable(chain.claims), tuple([link.token for link in chain.links])
+    return User(chain.user, chain.expires, chain.scope, claims, chain.actors, chain.signers, links)
 
 
 async def _keys(ctx: Context, signer: str, number: int) -> tuple[bytes, ...]:

@@ -30,7 +30,8 @@ def shareable(shared: Claims) -> Claims:
         return shared
     try:
         if len(literal(shared)) <= MAX_SHARED:
-            return dict(strict_json.parse(orjson.dumps(shared), MAX_SHARED_DEPTH, MAX_SHARED))
+            strict_json.check_size(text := orjson.dumps(shared), MAX_SHARED_DEPTH, MAX_SHARED)
+            return dict(orjson.loads(text))
         cause = f"take more than {MAX_SHARED} bytes as JSON"
     except (TypeError, RecursionError, Refusal):
         cause = f"nest deeper than {MAX_SHARED_DEPTH}, or hold a lone surrogate or an integer past 64 bits"
