@@ -85,6 +85,19 @@ def test_the_decision_or_else_who_acted(explain, words, expected):
     assert (decision(result) or (user and user["via"])) == expected
 
 
+def test_a_token_names_the_caller_where_the_signature_does_not(explain, tmp_path):
+    only_tokens = AGENT.replace("proof, jwt, aletheia", "jwt").replace(f"vouched_by: {FRONT}, ", "")
+    write(tmp_path, config(only_tokens, "registry: {file: registry.yaml}"))
+
+    result = explain(f"--caller {ALICE} --user {ANN} --json")
+
+    assert (decision(result), json.loads(result.stdout)["user"]["via"]) == (None, [])
+    assert decision(explain(f"--caller {did('bob')} --user {ANN} --json")) == (
+        "CALLER_DENIED",
+        "callers.deny",
+    )
+
+
 def test_it_says_what_the_peer_is_told(explain):
     words = "--target did:web:tool.example --chain good"
 

@@ -39,7 +39,8 @@ def supposed(
     if not signers and (caller is None or users.has_issuer(agent, name)):
         return Carried(by_token=User(name, math.inf, scope, token=_SUPPOSED_TOKEN))
     if caller and caller.method != "proof":
-        fail("--user: this user needs a chain, and only a caller with a proof brings one.", 2)
+        cause = "--via is given" if signers else "no entry of callers.jwt for its issuer has `users: true`"
+        fail(f"--user: {cause}, so this user needs a chain, and only a caller with a proof brings one.", 2)
     if caller and caller.name not in signers[-1:]:
         signers += (caller.name,)
     return Carried(by_chain=User(name, math.inf, scope, signers=signers))

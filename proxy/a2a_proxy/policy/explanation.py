@@ -59,8 +59,9 @@ class Explanation:
 
 def of_caller(agent: Agent, asked: Question, look_up: LookUp) -> Explanation:
     unread = _unread(agent, asked)
-    caller = Caller() if unread or asked.caller.method not in agent.callers.accept else asked.caller
-    by_token, by_chain, _ = asked.carried
+    caller, (by_token, by_chain, _) = asked.caller, asked.carried
+    if unread or caller.method not in agent.callers.accept:
+        caller = Caller(by_token.name, "jwt") if by_token else Caller()
     if caller.method == "jwt" and not by_token and users.has_issuer(agent, caller.name):
         by_token = User(caller.name, math.inf)
     user = users.believed(agent, caller, by_token, by_chain)
@@ -84,7 +85,7 @@ def of_caller(agent: Agent, asked: Question, look_up: LookUp) -> Explanation:
     result.user = None if users.allowed(agent, facts) else user
     if caller != asked.caller:
         cause = unread or f"callers.accept does not list {asked.caller.method}"
-        result.remarks.append(f"It counts as anonymous, since {cause}.")
+        result.remarks.append(f"It counts as {caller.name or caller.method}, since {cause}.")
     if callers.is_excused(agent, facts) and not facts.names_foreign_id:
         result.remarks.append(
             "By callers.allow_unsigned_task_access, the rules on callers pass if a caller with only an "
