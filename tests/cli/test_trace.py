@@ -58,7 +58,7 @@ def test_a_tree_as_it_is_printed(world, trip):
         *(f"{name:7}  {did(name)}" for name in ("hotels", "rooms", "flights")),
         "",
         "4 calls in 1 tree: 3 proved, 1 on a party's word.",
-        "Proved: the caller signed the call, the callee its answer, and each hop signed for any user.",
+        "Proved: the caller signed the call, the callee its answer, and each hop the chain, if any.",
     ]
 
 
@@ -110,6 +110,13 @@ def test_a_user_that_was_not_passed_on_or_not_believed_is_not_proved(world):
     assert "call proved; user on the word of travel" in text
     assert f"it carried a chain for {ALICE}, and flights took it as for no user" in text
     assert [(c["user"], c["signed"]["user"]) for c in tree["calls"][1:]] == [(ALICE, False), (None, False)]
+
+
+def test_a_refused_chain_is_not_said_to_count_as_no_user(world):
+    call = world.call("travel", "hotels", world.sign_in(ALICE, "travel"), believed=False)
+    call.receive["outcome"] = "USER_INVALID"
+
+    assert f"a chain for {ALICE}, and hotels refused it" in run("trace", *world.export()).stdout
 
 
 def test_a_stranger_who_reuses_a_txn_or_a_request_id_gets_a_tree_of_its_own(world, trip):

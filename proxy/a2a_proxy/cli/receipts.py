@@ -296,7 +296,10 @@ def trace(
         fail(f"FAILED: {error}")
     trees = tree.trees(found.receipts, found.keys, wanted)
     if not trees:
-        fail("No receipts match.")
+        whole = (
+            " --user and --caller take whole names, as in the legend under a tree." if user or caller else ""
+        )
+        fail(f"No receipts match.{whole}")
     if as_json:
         _print(lines.dumps(report.as_json(each)).decode() for each in trees)
     else:

@@ -9,7 +9,7 @@ from a2a_proxy.wire.refusal import Reason, Refusal, quoted
 
 _HOW = {
     "jwt": "send a user's token, of an entry of callers.jwt that has `users: true`",
-    "proof": "have your proxy send a chain, by targets.pass_user and the call's Trust-Context",
+    "proof": "send a chain, for which each hop needs targets.pass_user, users.vouched_by and Trust-Context",
 }
 
 
@@ -36,6 +36,10 @@ def is_vouched_for(agent: Agent, by_chain: User) -> bool:
     return any(first in each.did and by_chain.name in each.users for each in agent.users.vouched_by)
 
 
+def not_believed(by_chain: User) -> str:
+    return f"users.vouched_by does not take the word of {by_chain.signers[0]} for the chain's user"
+
+
 def proved_names(user: User | None, by_chain: User | None) -> tuple[str, ...]:
     """Returns the names that `callers.deny` applies to, besides those of the call's credentials."""
     return (*(by_chain.signers if by_chain else ()), *((user.name,) if user else ()))
@@ -54,7 +58,7 @@ def required(agent: Agent, facts: Facts) -> Refusal | None:
     if not agent.users.required or facts.user or facts.grant:
         return None
     if facts.by_chain:
-        cause = f"users.vouched_by does not take the word of {facts.by_chain.signers[0]} for this user"
+        cause = not_believed(facts.by_chain)
         return Refusal(Reason.USER_REQUIRED, f"users.required is on, and {cause}; ask the agent's operator")
     remedy = ", or ".join(_HOW[method] for method in methods(agent)) or "attach a user's delegation"
     return Refusal(Reason.USER_REQUIRED, f"users.required is on, and the call has no user; {remedy}")

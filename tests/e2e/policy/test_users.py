@@ -145,6 +145,7 @@ async def test_only_the_first_signer_vouches_and_only_for_its_own_users(desk):
         reply = await desk.chained(signers=signers, user=user).send()
         logged = await desk.scene.inbound.logged(request_id=reply.headers["X-Request-Id"])
         assert (desk.told("User"), logged.get("user"), bool(desk.told("Via"))) == (told, told, bool(told))
+        assert (f"does not take the word of {did(signers[0])}" in logged.get("hint", "")) == (not told)
 
 
 async def test_audit_mode_waives_the_rules_on_users_and_no_false_chain(desk):

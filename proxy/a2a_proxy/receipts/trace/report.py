@@ -56,7 +56,7 @@ def as_text(trees: Sequence[Tree]) -> Iterator[str]:
     yield ""
     yield f"{counted(len(hops), 'call')} in {counted(len(trees), 'tree')}: {counts}."
     if "proved" in verdicts:
-        yield "Proved: the caller signed the call, the callee its answer, and each hop signed for any user."
+        yield "Proved: the caller signed the call, the callee its answer, and each hop the chain, if any."
 
 
 def as_json(tree: Tree) -> dict[str, Any]:
@@ -162,7 +162,8 @@ def _notes(hop: Hop) -> Iterator[str]:
     sent = hop.chain.user if hop.chain else first_text(hop.sends, "user")
     if sent and hop.receives and sent != (taken := first_text(hop.receives, "user")):
         how = "carried a chain for" if hop.chain else "was made, and passed on no chain, for"
-        yield f"it {how} {sent}, and {hop.callee} took it as for {taken or 'no user'}"
+        did = "refused it" if hop.receives[0].is_turned_away else f"took it as for {taken or 'no user'}"
+        yield f"it {how} {sent}, and {hop.callee} {did}"
     for signer in hop.unchecked:
         yield f"a signature of {signer} went unchecked, since no export or --signer has the key that made it"
     yield from hop.doubts

@@ -88,6 +88,8 @@ async def _with_user(
         raise refusal
     if user := users.believed(agent, identity.caller, by_token, by_chain):
         record.user, record.via, record.txn = user.name, user.via, record.txn or new_txn()
+    elif by_chain:
+        record.hint = users.not_believed(by_chain)
     if by_chain and (user is None or user.links):  # It is no evidence of a user that only the token gave.
         record.evidence["user_chain"] = ctx.call.request.trust[CHAIN]
     names = identity.names + users.proved_names(user, by_chain)
