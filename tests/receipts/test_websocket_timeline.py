@@ -9,14 +9,15 @@ OPEN, REFUSED = {"part": "open", "status": 101}, {"part": "answer", "status": 50
 
 def close(messages):
     chain = {"messages": messages, "hash": "h", "close": 1000}
-    return {"part": "close", "status": 101, "websocket": {"caller": chain, "service": chain}}
+    chains = {"caller": chain, "service": chain}
+    return {"part": "close", "status": 101, "closed_by": "caller", "websocket": chains}
 
 
 def steps(sent, received):
     """Each side has its own request id, as when a relay has changed that."""
     receipts = [
         {"at": seq, "chain": action, "seq": seq, "action": action, "request_id": action, **each}
-        | {"call": "c", "upgrade": "websocket"}
+        | {"call": each.get("call", "c"), "callee": "did:example:chat", "upgrade": "websocket"}
         for action, side in (("a2a_send", sent), ("a2a_receive", received))
         for seq, each in enumerate(side)
     ]
@@ -30,6 +31,7 @@ def steps(sent, received):
         pytest.param([REFUSED], [OPEN, close(1)], "sender", id="a relay kept the socket for itself"),
         pytest.param([REFUSED], [OPEN, close(0)], None, id="the 101 was lost"),
         pytest.param([OPEN, close(1)], [OPEN, close(1), close(1)], None, id="a close was stored twice"),
+        pytest.param([OPEN, close(1)], [OPEN | {"call": "older"}], "receiver", id="an export is too old"),
         pytest.param([OPEN, close(1)], [], None, id="one side's export alone"),
     ],
 )

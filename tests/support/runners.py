@@ -38,6 +38,10 @@ class InLoop(logging.Handler):
     async def reload(self):
         await self._as_proxy(self._server.reload())
 
+    def drain(self):
+        """Starts what SIGTERM starts, and returns its task."""
+        return self._as_proxy(self._server.drain())
+
     async def stop(self):
         server, self._server = self._server, None
         try:

@@ -8,7 +8,7 @@ Close = Callable[[], Awaitable[None]]
 
 class OpenSockets:
     def __init__(self) -> None:
-        self.are_closing = False
+        self._are_closing = False
         self._open: set[Close] = set()
 
     def count(self) -> int:
@@ -18,7 +18,7 @@ class OpenSockets:
     async def holding(self, close: Close) -> AsyncIterator[None]:
         self._open.add(close)
         try:
-            if self.are_closing:
+            if self._are_closing:
                 await close()
             yield
         finally:
@@ -26,6 +26,6 @@ class OpenSockets:
 
     async def close_all(self) -> None:
         """Starts to close each, and any that opens later."""
-        self.are_closing = True
+        self._are_closing = True
         for close in list(self._open):
             await close()

@@ -6,6 +6,7 @@ from typing import Any
 from a2a_proxy.receipts.lines import Signer, iso
 from a2a_proxy.receipts.timeline import Step
 from a2a_proxy.receipts.verifier import Report
+from a2a_proxy.wire.websocket import SWITCHING
 
 MAX_CELL = 100
 
@@ -48,6 +49,8 @@ def step_row(step: Step, short: bool) -> list[object]:
             outcome += f"; sender: {step.send.get('outcome')}"
     if step.is_open:
         sides += ", no close yet"
+    elif "websocket" in receipt and not (step.send and step.receive):
+        sides += ", not compared"
     if findings := step.findings:
         words = ", ".join(dict.fromkeys(finding.partition(":")[0] for finding in findings))
         sides = f"{sides.partition(',')[0]}, {words}"
@@ -139,8 +142,11 @@ def _user(receipt: dict[str, Any]) -> str:
 
 
 def _operation(receipt: dict[str, Any]) -> str:
-    part = receipt.get("part", "answer")
-    return f"{receipt.get('operation', '-')}{'' if part == 'answer' else f' ({part})'}"
+    """A WebSocket has no task, so its request id tells it from others."""
+    name, part = receipt.get("operation", "-"), receipt.get("part", "answer")
+    if receipt.get("status") == SWITCHING:
+        name = f"WebSocket {receipt.get('request_id')}"
+    return f"{name}{'' if part == 'answer' else f' ({part})'}"
 
 
 def outcome_of(receipt: dict[str, Any]) -> str:

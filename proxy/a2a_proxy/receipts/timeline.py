@@ -15,7 +15,7 @@ _SHARED = ("request_hash", "answer_hash", "events_hash")
 class Step:
     send: dict[str, Any] | None = None
     receive: dict[str, Any] | None = None
-    is_missed: bool = False  # Both sides recorded a WebSocket's handshake, and only one its close.
+    is_missed: bool = False  # Both sides should have recorded this WebSocket's close, and only one has.
     is_open: bool = False  # Neither side has recorded this WebSocket's close.
 
     @property
@@ -79,7 +79,11 @@ def timeline(receipts: Iterable[dict[str, Any]]) -> list[Step]:
 
 
 def _mark_missing_closes(steps: list[Step]) -> None:
-    """A socket that only the receiver opened may be a relay's, unless no message came on it."""
+    """A socket that only the receiver opened may be a relay's, unless no message came on it.
+
+    A receiver that is on record here with other calls lacks this one only if its export is too old.
+    """
+    receivers = {repr(step.receive.get("callee")) for step in steps if step.receive}
     parts: defaultdict[tuple[str, bool], set[str]] = defaultdict(set)
     for receipt in filter(None, (each for step in steps for each in (step.send, step.receive))):
         parts[repr(receipt.get("call")), _is_sent(receipt)].add(str(receipt.get("part")))
@@ -91,7 +95,10 @@ def _mark_missing_closes(steps: list[Step]) -> None:
             parts[repr(receipt["call"]), side] for side in (_is_sent(receipt), not _is_sent(receipt))
         )
         if receipt.get("part") == "close" and not (step.send and step.receive):
-            step.is_missed = "open" in other or bool(other and _chain(receipt, "caller").get("messages"))
+            if other:
+                step.is_missed = "open" in other or bool(_chain(receipt, "caller").get("messages"))
+            else:
+                step.is_missed = _is_sent(receipt) and repr(receipt.get("callee")) in receivers
         step.is_open = receipt.get("status") == SWITCHING and "close" not in own | other
 
 
@@ -116,10 +123,15 @@ def _compared(party: str, writer: dict[str, Any], reader: dict[str, Any]) -> str
         return f"DIFFERENT: {counts}, so messages were {'dropped' if arrived < count else 'added'}"
     if sent.get("hash") != got.get("hash"):
         return f"DIFFERENT: {counts}, but changed or in another order"
-    if "close" in got and got["close"] != sent.get("close"):
-        return (
-            f"DIFFERENT: the close code that arrived, {got['close']}, is not one that the {party}'s side sent"
-        )
+    # A proxy that names the far party as the first to close has only answered a close from the network.
+    has_answered = writer.get("closed_by") not in (party, "proxy")
+    if "close" in got:
+        is_changed = any(got.get(name) != sent.get(name) for name in ("close", "reason_hash"))
+        if is_changed or (has_answered and reader.get("closed_by") == party):
+            frame = f"the close frame that arrived, with code {got['close']}"
+            return f"DIFFERENT: {frame}, is not one that the {party}'s side sent"
+    elif "close" in sent and not has_answered and reader.get("closed_by") != "proxy":
+        return f"CUT: the {party}'s close frame did not arrive, though all its messages did"
     return None
 
 

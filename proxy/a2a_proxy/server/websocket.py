@@ -1,6 +1,7 @@
 """A WebSocket on a connection whose handshake is done. aiohttp's reader and writer do the framing.
 
-aiohttp's own sockets would answer pings and closes themselves, and not say how much they hold.
+aiohttp's own sockets would answer pings and closes themselves, and not say how much they hold. It has no
+public way to use its reader and writer alone, so pyproject.toml admits only one minor version of it.
 """
 
 import asyncio
@@ -36,6 +37,27 @@ class _NoFlowControl:
         pass
 
 
+_UNPAUSED = cast(Any, _NoFlowControl())
+
+
+class _Parsed(WebSocketDataQueue):
+    """The reader's queue, which also tells whether reading it would wait."""
+
+    _count = 0
+
+    @property
+    def is_ready(self) -> bool:
+        return self._count > 0 or self.is_eof()
+
+    def feed_data(self, data: Any, size: int) -> None:
+        self._count += 1
+        super().feed_data(data, size)
+
+    async def read(self) -> Any:
+        self._count -= 1
+        return await super().read()
+
+
 class WebSocket(asyncio.BaseProtocol):
     """Implements `wire.websocket.Socket`. It reads no further than its reader has asked."""
 
@@ -45,18 +67,18 @@ class WebSocket(asyncio.BaseProtocol):
         self.pending = 0
         self._loop = asyncio.get_running_loop()
         self._transport = transport
+        self._max_message = max_message
         self._chunks: deque[bytes] = deque()
         self._ahead = self._last_chunk = self._mask_due = 0
         self._readable = asyncio.Event()
         self._is_lost = self._sent_close = False
-        unpaused = cast(Any, _NoFlowControl())
-        self._queue = WebSocketDataQueue(unpaused, CHUNK, loop=self._loop)
+        self._queue = _Parsed(_UNPAUSED, CHUNK, loop=self._loop)
         # The reader refuses a message of the very size that it is given.
         self._reader: WebSocketReader | None = WebSocketReader(
             self._queue, min(max_message + 1, _MAX_SIZE), compress=False, decode_text=False
         )
         self._outbox = Outbox(transport, memory)
-        self._writer = WebSocketWriter(unpaused, cast(Any, self._outbox), use_mask=is_client, random=_MASKS)
+        self._writer = WebSocketWriter(_UNPAUSED, cast(Any, self._outbox), use_mask=is_client, random=_MASKS)
 
     @staticmethod
     def take_over(
@@ -84,13 +106,12 @@ class WebSocket(asyncio.BaseProtocol):
         return not self._outbox.is_empty
 
     async def receive(self) -> Frame | None:
-        queue = self._queue
-        if not (queue._buffer or queue.is_eof()):
+        if not self._queue.is_ready:
             self._parse(await self._next_chunk())
-            if not (queue._buffer or queue.is_eof()):
+            if not self._queue.is_ready:
                 return None
         try:
-            kind, data, reason = await queue.read()
+            kind, data, reason = await self._queue.read()
         except WebSocketError as error:
             cleanup.forget_frames(error)
             raise BadFrame(int(error.code), str(error)) from None
@@ -148,14 +169,15 @@ class WebSocket(asyncio.BaseProtocol):
     def _parse(self, chunk: bytes) -> None:
         if not self._reader:
             raise ConnectionResetError
-        self.pending += len(chunk)
+        # Empty fragments could go on for ever, and take no memory.
+        self.pending = min(self.pending + len(chunk), self._max_message + CHUNK)
         self._last_chunk, self._mask_due = len(chunk), 0 if self._writer.use_mask else _MASK
         self._reader.feed_data(chunk)
 
     def _stop_parsing(self) -> None:
         self._reader, self.pending = None, 0
         self._chunks.clear()
-        self._queue._buffer.clear()
+        self._queue = _Parsed(_UNPAUSED, CHUNK, loop=self._loop)  # The old one may hold a large message.
 
     def _resume_reading(self) -> None:
         if not self._transport.is_closing():

@@ -108,6 +108,36 @@ async def test_halves_of_large_messages_fill_no_more_than_the_budget_and_not_for
     await eventually(lambda: is_empty(line.inbound))
 
 
+async def test_pings_that_a_service_does_not_read_buy_half_a_message_no_time(line):
+    async def deaf(socket):
+        socket.transport.pause_reading()
+        await socket.wait_closed()
+
+    line = await line(WebSocketService(deaf), limits={"request": "2s"})
+    socket = await connect(line.direct)
+    start = Frame(Opcode.BINARY, bytes(MIB), fin=False).serialize(mask=True)
+
+    socket.transport.write(start + Frame(Opcode.PING, bytes(125)).serialize(mask=True) * 60_000)
+
+    assert (await eventually(lambda: socket.protocol.close_rcvd)).code == 1008
+    assert await buffered(line.inbound) == 0
+    for end in socket, line.service.sockets[0]:
+        end.transport.abort()
+
+
+async def test_empty_fragments_count_for_no_more_than_the_largest_message(line):
+    async def endless(socket):
+        socket.transport.write(b"\x02\x00" + b"\x00\x00" * MIB)
+        await (await socket.ping())
+        passed.set()
+        await socket.wait_closed()
+
+    line, passed = await line(WebSocketService(endless), limits={"reply": 100_000}), asyncio.Event()
+    async with connect(line.direct):
+        await passed.wait()
+        assert 0 < await buffered(line.inbound) < 150_000
+
+
 async def test_large_messages_of_a_service_take_turns_in_a_small_budget(line):
     async def large(socket):
         await socket.send(bytes(MIB))
@@ -155,17 +185,19 @@ async def test_a_drain_closes_with_1001_and_leaves_both_receipts(line):
     assert not [each for each in line.inbound.logs if each["event"] == "stray"]
 
 
-async def test_a_close_waits_for_a_store_that_is_down_and_no_socket_opens_meanwhile(line, tmp_path):
+async def test_a_close_waits_for_a_store_that_is_down_even_in_a_drain(line, tmp_path):
     with RedisServer(tmp_path) as redis:
-        line = await line(inbound={"store": redis.url})
+        line = await line(inbound={"store": redis.url, "limits": {"drain": "60s"}})
         async with connect(line.url) as socket:
             redis.stop()
             await socket.send("hello")
             assert await socket.recv() == "hello"
-        warning = await line.inbound.logged(event="websocket closed", level="warning")
+            assert (await refused(line.direct)).headers["Trust-Refusal"] == "STORE_UNAVAILABLE"
+            draining = line.inbound.runner.drain()
+            warning = await line.inbound.logged(event="websocket closed", level="warning")
         assert warning["websocket"]["caller"]["messages"] == 1
-        assert (await refused(line.direct)).headers["Trust-Refusal"] == "STORE_UNAVAILABLE"
 
         redis.start()
+        await draining
 
         assert (await line.replayed(socket))["receive"]["websocket"] == warning["websocket"]

@@ -23,6 +23,10 @@ def chain(call, party, messages):
     return b64(link)
 
 
+def _close(code, reason=""):
+    return Frame(Opcode.CLOSE, Close(code, reason).serialize())
+
+
 async def test_messages_pass_as_they_are_and_both_sides_hold_the_same_chains(line):
     def greet(socket, request, response):
         response.headers["Set-Cookie"] = "seen=1"
@@ -53,10 +57,11 @@ async def test_messages_pass_as_they_are_and_both_sides_hold_the_same_chains(lin
     assert await closed(socket) == await closed(line.service.sockets[0]) == (4001, "adiós")
 
     step = await line.replayed(socket)
+    close = {"close": 4001, "reason_hash": b64(sha256("adiós".encode()).digest())}
     for receipt in step["send"], step["receive"]:
         assert (receipt["part"], receipt["outcome"], receipt["closed_by"]) == ("close", "ANSWERED", "caller")
         assert receipt["websocket"] == {
-            party: {"messages": 6, "hash": chain(receipt["call"], party, messages), "close": 4001}
+            party: {"messages": 6, "hash": chain(receipt["call"], party, messages), **close}
             for party in ("caller", "service")
         }
     for proxy in line.outbound, line.inbound:
@@ -71,8 +76,8 @@ async def test_a_relay_is_found_whatever_it_does_to_a_message(line):
     def swapped(frame):
         return [replace(frame, data={b"one": b"two", b"two": b"one"}.get(bytes(frame.data), frame.data))]
 
-    def other_code(frame):
-        return [replace(frame, data=Close(4000, "").serialize()) if frame.opcode is Opcode.CLOSE else frame]
+    def closing(*close):
+        return lambda frame: [_close(*close) if frame.opcode is Opcode.CLOSE else frame]
 
     line = await line(relay=True)
     for party, change, finding in [
@@ -85,7 +90,8 @@ async def test_a_relay_is_found_whatever_it_does_to_a_message(line):
         ("service", to_second(lambda frame: []), "sent 3 and 2 arrived, so messages were dropped"),
         ("caller", to_second(lambda frame: [frame, frame]), "sent 3 and 4 arrived, so messages were added"),
         ("service", swapped, "in another order"),
-        ("service", other_code, "the close code that arrived, 4000"),
+        ("service", closing(4000), "the close frame that arrived, with code 4000,"),
+        ("service", closing(1000, "log in at evil.example"), "the close frame that arrived, with code 1000,"),
         ("service", to_second(lambda frame: None), "CUT: the service sent"),
     ]:
         line.relay.of_caller = line.relay.of_service = lambda frame: [frame]
@@ -100,7 +106,27 @@ async def test_a_relay_is_found_whatever_it_does_to_a_message(line):
     files = [(await exported(proxy))[0] for proxy in (line.outbound, line.inbound)]
     rows = (await receipts("replay", *files, code=1)).splitlines()[1:]
     assert [row.rsplit("  ", 1)[1] for row in rows[:2]] == ["both, equal", "both, DIFFERENT"]
-    assert rows[-1].endswith("both, CUT")
+    assert rows[-1].endswith("both, CUT") and f"WebSocket {step['send']['request_id']} (close)" in rows[-1]
+    assert (await receipts("replay", files[0])).rstrip().endswith("sender, not compared")
+
+
+async def test_a_relay_is_found_that_makes_up_a_close_or_hides_one(line):
+    def made_up(frame):
+        """A ping becomes a close frame, and the echo of that is kept back."""
+        return {Opcode.PING: [_close(4003)], Opcode.CLOSE: []}.get(frame.opcode, [frame])
+
+    line = await line(relay=True)
+    line.relay.of_caller = line.relay.of_service = made_up
+    async with connect(line.url) as socket:
+        await asyncio.gather(socket.ping(), line.service.sockets[0].ping())
+        assert await closed(socket) == await closed(line.service.sockets[0]) == (4003, "")
+    assert "DIFFERENT: the close frame" in (await line.replayed(socket, code=1))["findings"][0]
+
+    line.relay.of_service = lambda frame: None
+    async with connect(line.url) as socket:
+        await line.service.sockets[1].close(4003)
+        assert (await closed(socket))[0] == 1011
+    assert "CUT: the service's close frame" in (await line.replayed(socket, code=1))["findings"][0]
 
 
 async def test_an_honest_end_with_messages_in_flight_agrees(line):

@@ -56,7 +56,7 @@ class Flow:
         if not frame.is_message:
             is_sent = await self.sink.send(frame)
             if frame.opcode is Opcode.CLOSE and (is_sent or self._is_from_network):
-                self._chain.close_code = frame.code
+                self._chain.close = frame
             return is_sent
         self._upload_due = None
         hashed = await offload(len(frame.payload), sha256, frame.payload)
@@ -68,10 +68,16 @@ class Flow:
             self._hold(0)
         return is_sent
 
+    async def drain(self) -> None:
+        """Waits for the sink to take what it was given. Raises TimeoutError if half a message waits too."""
+        if self.sink.is_backed_up:
+            async with asyncio.timeout_at(self._upload_due):
+                await self.sink.drain()
+
     async def interrupt(self, close: Frame) -> None:
         """Sends the sink a close frame of the proxy's own, unless it has had one."""
         if await self.sink.send(close) and not self._is_from_network:
-            self._chain.close_code = close.code
+            self._chain.close = close
 
     async def discard(self) -> None:
         """Gives up the source, of which nothing more can be read."""

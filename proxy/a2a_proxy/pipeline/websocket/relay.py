@@ -52,7 +52,7 @@ class Relay:
         try:
             while await self._pass_on(flow, frame := await flow.receive()):
                 del frame  # A large one may go to disk, and a quiet socket holds none.
-                await flow.sink.drain()  # So a slow reader slows the sender.
+                await flow.drain()  # So a slow reader slows the sender.
         except Exception as error:
             closure = self._cause(flow, error)
             cleanup.forget_frames(error)

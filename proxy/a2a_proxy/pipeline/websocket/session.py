@@ -72,8 +72,8 @@ async def _record_close(
     hang_up()
     ctx.permit.memory.release()
     _log_close(ctx, closure, evidence, is_stored)
-    give_up_at, sockets = perf_counter() + ctx.runtime.config.limits.linger, ctx.runtime.services.websockets
-    while not (is_stored or sockets.are_closing or perf_counter() > give_up_at):
+    give_up_at = perf_counter() + ctx.runtime.config.limits.linger
+    while not is_stored and perf_counter() < give_up_at:
         await asyncio.sleep(RETRY_SECONDS)
         is_stored = await _stored(ctx, evidence)
     if isinstance(closure.outcome, Reason):

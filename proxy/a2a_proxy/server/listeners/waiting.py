@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from typing import Any
+from typing import Any, cast
 
 from aiohttp import StreamReader, web
 
@@ -48,6 +48,22 @@ class WaitingRoom:
         if closed:
             detail = "too many were idle or slow to send a request; limit each client's at the load balancer"
             logs.log(logging.WARNING, "connections closed", count=closed, detail=detail)
+
+
+class _Early:
+    """Stands for the parser of an upgraded connection, which aiohttp gives what it read past the head."""
+
+    _data = b""
+
+    def feed_data(self, data: bytes) -> None:
+        self._data = data
+
+    def feed_eof(self) -> None:
+        pass
+
+    def take(self) -> bytes:
+        data, self._data = self._data, b""
+        return data
 
 
 class HttpConnection(web.RequestHandler):
@@ -130,8 +146,8 @@ class HttpConnection(web.RequestHandler):
         if not self.transport:
             raise ConnectionResetError
         self._room.remove(self)
-        early, self._message_tail = self._message_tail, b""
-        return self.transport, early
+        self.set_parser(cast(Any, early := _Early()))
+        return self.transport, early.take()
 
     def retire(self) -> None:
         """Closes the connection now, or after its TLS handshake, or after the answer if it has a call."""
