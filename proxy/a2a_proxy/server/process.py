@@ -15,8 +15,14 @@ from a2a_proxy.server.resident import tune_allocator
 from a2a_proxy.telemetry import logs
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """uvloop warns of each write to a TLS connection that has broken, before it lets the writer know."""
+    return record.msg != "SSL connection is closed"
+
+
 def run(loaded: Loaded) -> None:
     logs.install()
+    logging.getLogger("asyncio").addFilter(_is_news)
     with suppress(ValueError, OSError):  # each stream takes two descriptors
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     tune_allocator()
