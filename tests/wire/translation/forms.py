@@ -25,9 +25,9 @@ PAIRS = list(permutations(FORMS, 2))
 HELLO = {"messageId": "m1", "role": "ROLE_USER", "parts": [{"text": "hello"}]}
 
 
-def translated(call, form, tenant=""):
+def translated(call, form):
     """Returns the translation, and the call as the next proxy would decode it."""
-    translation, sent = Translation.of(call if call.operation.name else decoded(call), *form, tenant)
+    translation, sent = Translation.of(call if call.operation.name else decoded(call), *form)
     again = decoded(Call(sent.request, sent.binding))
     assert (again.operation, again.version, again.other_version) == (call.operation, form.version, "")
     assert (again.tasks, again.context, again.webhooks) == (sent.tasks, sent.context, sent.webhooks)

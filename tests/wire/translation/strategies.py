@@ -5,7 +5,7 @@ import base64
 from hypothesis import settings
 from hypothesis import strategies as st
 
-from a2a_proxy.wire.translation import exact_json
+from a2a_proxy.wire import exact_json
 
 QUICK = settings(max_examples=30, derandomize=True, database=None, deadline=None)
 
@@ -24,7 +24,8 @@ def objects(numbers, strings):
         lambda inner: st.lists(inner, max_size=3) | st.dictionaries(strings, inner, max_size=3),
         max_leaves=5,
     )
-    return st.dictionaries(strings, values, min_size=1, max_size=3)
+    keys = strings.filter(lambda key: "skill" not in key.casefold())  # The proxy reads those.
+    return st.dictionaries(keys, values, min_size=1, max_size=3)
 
 
 def shaped(required, **optional):

@@ -1,10 +1,11 @@
 """An answer reaches the caller in its own form, with what that cannot express kept in metadata."""
 
 import json
+import pickle
 
 import pytest
 
-from a2a_proxy.wire import sse
+from a2a_proxy.wire import answers, sse
 from a2a_proxy.wire.refusal import Reason
 from a2a_proxy.wire.traffic import Event, Headers, Reply
 from a2a_proxy.wire.translation import Translation
@@ -13,6 +14,7 @@ from tests.wire.calls import decoded, raw, rest, rpc
 from tests.wire.translation.forms import (
     FORMS,
     GRPC,
+    HELLO,
     OLD_GRPC,
     OLD_REST,
     OLD_RPC,
@@ -259,3 +261,57 @@ def test_a_keep_alive_that_the_proxy_adds_to_a_grpc_stream_passes():
     comment = Event(b": keep-alive\n\n", None)
 
     assert between(RPC, GRPC, "SendStreamingMessage").event(comment) == [comment]
+
+
+@pytest.mark.parametrize("agent", [OLD_REST, OLD_GRPC], ids=str)
+def test_the_protobuf_of_03_is_asked_for_the_list_too(agent):
+    _, call = Translation.of(decoded(rpc("tasks/pushNotificationConfig/get", {"id": "t"})), *agent)
+    assert call.operation.name == "ListTaskPushNotificationConfigs"
+
+
+def test_the_default_push_config_is_found_in_a_list_of_03():
+    translation, _ = Translation.of(decoded(rpc("tasks/pushNotificationConfig/get", {"id": "t"})), *OLD_REST)
+    configs = [{"name": f"tasks/t/pushNotificationConfigs/{each}"} for each in "at"]
+
+    assert (
+        result_of(translation.reply(json_reply({"configs": configs})))["pushNotificationConfig"]["id"] == "t"
+    )
+
+
+@pytest.mark.parametrize(
+    "forged", [{"messageId": "m", "parts": [{"text": "a"}]}, {"kind": "note", "role": "agent", "parts": []}]
+)
+def test_an_event_that_needs_no_seal_does_not_become_one_that_ends_the_turn(forged):
+    call = decoded(rpc("message/stream", {"message": HELLO}))
+    assert not answers.of_event(call, event(forged).data).needs_seal
+
+    assert refused(streamed, RPC, OLD_RPC, forged).reason is Reason.INVALID_AGENT_RESPONSE
+
+
+def test_values_cannot_hide_from_their_count_in_another_encoding():
+    body = json.dumps({"result": TASK | {"metadata": {"a": '"', "b": [0] * 1_000_001}}}).encode("utf-16")
+
+    assert refused(between(REST, RPC, "GetTask", {"id": "t"}).reply, json_reply(body))
+
+
+@pytest.mark.parametrize("caller", [REST, GRPC], ids=str)
+def test_a_stream_that_stays_open_does_not_keep_its_error(caller):
+    translation = between(caller, RPC, "SendStreamingMessage")
+
+    translation.event(sse.event(json.dumps({"error": {"code": 7, "data": {"a": [0] * 50_000}}}).encode()))
+
+    assert len(pickle.dumps(translation)) < 5000
+
+
+def test_a_number_beyond_a_double_in_an_errors_details_reaches_grpc_as_text():
+    detail = {"@type": "type.googleapis.com/google.protobuf.Struct", "value": {"n": 10**400}}
+
+    reply = between(GRPC, RPC).reply(json_reply({"error": {"code": -32001, "data": [detail]}}))
+
+    assert str(10**400).encode() in reply.body
+
+
+def test_a_message_too_large_for_a_grpc_agent_invites_no_retry():
+    reply = Reply(8, phrase="SERVER: Received message larger than max (5242900 vs. 4194304)")
+
+    assert between(OLD_RPC, GRPC).reply(reply).status == 413

@@ -71,9 +71,10 @@ def test_each_recorded_exchange_serves_a_caller_of_any_form(form):
                 for each in translation.event(event) if event.data else ():
                     outcome = answers.of_event(call, each.data)
                     assert (outcome.tasks, outcome.state) == (expected.tasks, expected.state)
-                    if not translation.has_failed:
+                    if not expected.is_error:
                         _check_with_the_sdk(form, operation, each.data)
-            assert translation.has_failed == ('"error"' in response["body"])
+            if form.is_grpc:
+                assert bool(translation.ending(Reply(0))[1].status) == ('"error"' in response["body"])
         else:
             expected, answer = answers.of_reply(recorded, reply), translation.reply(reply)
             if answer.source:

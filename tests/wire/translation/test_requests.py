@@ -26,7 +26,6 @@ from tests.wire.translation.forms import (
     call_in,
     refused,
     sent,
-    translated,
 )
 
 URL = "https://hooks.example/a"
@@ -96,10 +95,18 @@ def test_a_list_keeps_its_filter():
         (send(beside={"taskId": "other"}), GRPC, "taskId"),
         (number("9007199254740993"), GRPC, "message.metadata.n is a number"),
         (number("0.12345678901234567890123"), OLD_GRPC, "message.metadata.n is a number"),
+        (number("1234567890123456800"), GRPC, "message.metadata.n is a number"),
         (number("1e400"), GRPC, "message.metadata.n is a number"),
         (number("1e-99999999999999999999"), GRPC, "message.metadata.n is a number"),
         (old_send(parts=[{"kind": "video", "text": "a"}]), RPC, "message.parts[0].kind"),
         (old_send(parts=[{"kind": "file", "file": {"uri": "u", "text": "a"}}]), RPC, "parts[0].file.text"),
+        (old_send(parts=[{"kind": "file", "file": {"bytes": "%"}}]), RPC, "parts[0].file.bytes must be"),
+        (
+            rpc("tasks/pushNotificationConfig/set", {"taskId": "t", "pushNotificationConfig": {"token": 1}}),
+            RPC,
+            "pushNotificationConfig.token must be text",
+        ),
+        (rpc("GetTask", {"id": "t", "historyLength": 0, "history_length": 5}), GRPC, "a second spelling"),
         (old_send({"returnImmediately": True}), RPC, "configuration.returnImmediately"),
         (
             old_send({"pushNotificationConfig": {"url": URL, "authentication": {"schemes": ["a", "b"]}}}),
@@ -240,11 +247,21 @@ def test_other_query_parameters_pass_as_they_are():
     assert (call.request.query, call.params) == ("a=%7e&b", {"id": "t", "historyLength": 1})
 
 
-def test_the_tenant_is_the_interfaces():
+def test_the_callers_tenant_is_left_for_the_interfaces_to_replace():
     call = decoded(rest("GET /theirs/tasks/t"))
 
-    assert [translated(call, form, "ours")[1].tenant for form in (RPC, GRPC, OLD_RPC)] == ["ours", "ours", ""]
-    assert translated(rpc("tasks/get", {"id": "t"}), REST, "a b")[1].request.path == "/a%20b/tasks/t"
+    assert {sent(call, form).tenant for form in (RPC, GRPC, OLD_RPC)} == {""}
+
+
+@pytest.mark.parametrize("spelled", ["text/plain; charset=utf-8", 'Text/Plain;charset="UTF-8"'])
+def test_plain_text_is_implied_in_03_however_it_is_spelled(spelled):
+    call = sent(send(parts=[{"text": "a", "mediaType": spelled}]), OLD_RPC)
+
+    assert call.message.parts == [{"kind": "text", "text": "a"}]
+
+
+def test_a_double_in_17_digits_fits_grpc():
+    assert sent(number("0.10000000000000001"), GRPC).message.metadata == {"n": 0.1}
 
 
 @pytest.mark.parametrize("form", FORMS[1:], ids=str)

@@ -5,7 +5,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from a2a_proxy.wire.translation import exact_json
+from a2a_proxy.wire import exact_json
 from tests.wire.calls import decoded, rpc
 from tests.wire.translation.forms import (
     FORMS,

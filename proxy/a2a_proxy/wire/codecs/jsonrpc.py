@@ -4,7 +4,7 @@ import math
 from collections.abc import Container, Iterable
 from typing import Any
 
-from a2a_proxy.wire import extension_methods, fields, status
+from a2a_proxy.wire import exact_json, extension_methods, fields, status
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.codecs.over_http import OverHttp, read_json
 from a2a_proxy.wire.interfaces import Interface
@@ -16,7 +16,7 @@ from a2a_proxy.wire.refusal import (
     Refusal,
     malformed,
 )
-from a2a_proxy.wire.splice import Patch, literal
+from a2a_proxy.wire.splice import Patch
 from a2a_proxy.wire.traffic import Request
 
 _BY_POSITION = ""  # An extension may take a list of parameters, which the call then has under this name.
@@ -82,7 +82,7 @@ class JsonRpcCodec(OverHttp):
         return answer.get("result")
 
     def write_answer(self, call: Call, result: Any) -> bytes:
-        return literal({"jsonrpc": "2.0", "id": call.rpc_id, "result": result})
+        return exact_json.write({"jsonrpc": "2.0", "id": call.rpc_id, "result": result})
 
     def error_body(self, call: Call, refusal: Refusal) -> tuple[int, Any]:
         """An error that the agent itself might give comes as agents give it, under HTTP 200."""

@@ -1,12 +1,11 @@
 """What the bindings on HTTP share: JSON bodies, HTTP's statuses, and streams of server-sent events."""
 
-import json
 import re
 from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
-from a2a_proxy.wire import interfaces, outline, splice, sse, strict_json
+from a2a_proxy.wire import exact_json, interfaces, outline, splice, sse, strict_json
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.codecs.base import VALUE_SIZE, Codec
 from a2a_proxy.wire.interfaces import Interface
@@ -51,7 +50,7 @@ class OverHttp(Codec):
 
     def read_answer(self, call: Call, body: bytes, exact: bool) -> Any:
         try:
-            return json.loads(body) if exact else outline.parse(body)
+            return exact_json.parse(body) if exact else outline.parse(body)
         except UnicodeDecodeError:
             raise ValueError("its answer cannot be parsed, since it is not UTF-8") from None
         except (ValueError, RecursionError):
@@ -60,7 +59,7 @@ class OverHttp(Codec):
             ) from None
 
     def write_answer(self, call: Call, result: Any) -> bytes:
-        return literal(result)
+        return exact_json.write(result)
 
     def success(self, call: Call, result: Any) -> Reply:
         return ok(call, self.write_answer(call, result))
@@ -91,7 +90,7 @@ def ok(call: Call, body: bytes) -> Reply:
     if not call.streams:
         return json_reply(body)
     headers = Headers({"Content-Type": "text/event-stream", "Cache-Control": "no-store"})
-    return Reply(200, headers, source=Replayed(sse.event(body)))
+    return Reply(200, headers, source=Replayed(sse.event(exact_json.for_event(body))))
 
 
 def read_json(request: Request, max_depth: int, max_values: int) -> Any:

@@ -72,6 +72,7 @@ class Crossing:
         # These tell whether a side has a file's own bytes in the protobuf of 0.3, and not their base64.
         # Between two forms of one dialect the bytes pass untouched.
         self.reads_bare_bytes = self.writes_bare_bytes = reading is writing
+        self.moved: dict[str, Path] = {}  # A reader says here where each member that it moved was given.
         self._readers, self._writers = reading.readers, writing.writers
         self._from_grpc, self._to_grpc = source.is_grpc, target.is_grpc
         self._shapes = model.shapes()
@@ -125,23 +126,26 @@ class Crossing:
         self._objects += 1
         if self._objects > MAX_OBJECTS:
             raise self.too_many(MAX_OBJECTS, "parts and other objects of A2A")
+        moved: dict[str, Path] = {}
+        self.moved = moved
         if read := self._readers.get(name):
             value = read(self, value, path)
         fields, members = self._shapes[name].fields, {}
         for key, member in value.items():
+            at = moved.get(key) or (path, key)
             if (field := fields.get(key)) is None:
                 if key == "kind" and member == KINDS.get(name):
                     continue
                 if self.carries(key, name):
                     members[key] = member
                 else:
-                    self.lose((path, key), member)
+                    self.lose(at, member)
             elif (member is None and field.type != "Value") or (field.type == "id" and member == ""):
                 continue  # Agents of 0.3 would take an empty id for one that is given.
-            elif members.get(field.name):
+            elif not is_empty(members.get(field.name)):
                 if member != members[field.name]:
-                    self.lose((path, key), member, f"is a second spelling of {field.name}")
-            elif (converted := self._field(member, field, (path, key))) is not _NOTHING:
+                    self.lose(at, member, f"is a second spelling of {field.name}")
+            elif (converted := self._field(member, field, at)) is not _NOTHING:
                 members[field.name] = converted
         if write := self._writers.get(name):
             members = write(self, members, path)

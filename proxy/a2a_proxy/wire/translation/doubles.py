@@ -4,7 +4,7 @@ import math
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from a2a_proxy.wire.translation.exact_json import Number
+from a2a_proxy.wire.exact_json import Number
 
 
 def with_integers(value: Any) -> Any:
@@ -28,13 +28,22 @@ def nearest(number: float) -> float | None:
 
 
 def fits(number: float) -> bool:
-    """Tells whether the number is a double, or is how one is written, as 0.1 is."""
+    """Tells whether the number is a double, or is how one is written, as 0.1 is.
+
+    An integer must be exact, since it would come out with other digits.
+    """
     if type(number) is float or (type(number) is int and abs(number) <= 2**53):
         return True
     if (double := nearest(number)) is None:
         return False
+    if type(number) is int:
+        return number == double
     try:
-        return Decimal(spelling(number)) in (Decimal(double), Decimal(repr(double)))
+        return Decimal(spelling(number)) in (
+            Decimal(double),
+            Decimal(repr(double)),
+            Decimal(f"{double:.17g}"),
+        )
     except InvalidOperation:
         return False
 

@@ -61,7 +61,7 @@ def of_status(given: Status, message: str, details: list[Members], operation: Op
     name, _, rest = message.partition(": ")
     code = _code_in(details)
     if name in _BY_NAME:
-        code, message = _BY_NAME[name], rest
+        code, message = _BY_NAME[name], rest or message
     elif code is None and not _infos(details, PROXY_DOMAIN):
         code = likely_code(given.name, operation)
     if code in A2A_ERRORS and given.http not in ACTIONABLE and given.name != "UNKNOWN":

@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 from a2a_proxy.wire import fields
 from a2a_proxy.wire.call import Call
-from a2a_proxy.wire.codecs import CODECS
-from a2a_proxy.wire.operations import BY_JSONRPC_METHOD, V03, V10, Operation
+from a2a_proxy.wire.operations import BY_JSONRPC_METHOD, V03, Operation
 from a2a_proxy.wire.refusal import METHOD_NOT_FOUND, malformed, quoted
 from a2a_proxy.wire.traffic import Binding, Request
 from a2a_proxy.wire.translation import dialects, headers, model, parameters
@@ -29,7 +28,7 @@ class Wishes(NamedTuple):
     bare_bytes: bool
 
 
-def converted(call: Call, agent: Form, tenant: str) -> tuple[Call, Wishes]:
+def converted(call: Call, agent: Form) -> tuple[Call, Wishes]:
     """Raises Refusal."""
     operation = call.operation
     if call.method:
@@ -50,21 +49,20 @@ def converted(call: Call, agent: Form, tenant: str) -> tuple[Call, Wishes]:
     crossing.reads_bare_bytes |= call.request.headers.get("User-Agent", "").startswith(_JAVASCRIPT)
     parcel = WRAPPINGS[call.binding].read_request(call, crossing)
     parcel.params = parameters.in_model(call, parcel.params, parcel.config)
-    if operation is _GET_HOOK and (call.version, agent.version) == (V03, V10) and "id" not in parcel.params:
-        operation = _LIST_HOOKS  # Only 0.3 can get a task's push config without its id.
+    needs_id = call.version == V03 and agent != (Binding.JSONRPC, V03)
+    if operation is _GET_HOOK and needs_id and "id" not in parcel.params:
+        operation = _LIST_HOOKS  # Only 0.3 on JSON-RPC can get a task's push config without its id.
     parcel.params = crossing.whole(parcel.params, model.request_of(operation))
-    sent = _wrapped(call.request, operation, parcel, tenant, crossing)
-    _check_same(call, sent, tenant, crossing)
+    sent = _wrapped(call.request, operation, parcel, crossing)
+    _check_same(call, sent, crossing)
     asked = sent.params.get("configuration", {}) if operation.takes == "message" else sent.params
     no_history = agent.version == V03 and asked.get("historyLength") == 0
     return sent, Wishes(parcel.envelope.get("id"), no_history, crossing.reads_bare_bytes)
 
 
-def _wrapped(given: Request, operation: Operation, parcel: Parcel, tenant: str, crossing: Crossing) -> Call:
+def _wrapped(given: Request, operation: Operation, parcel: Parcel, crossing: Crossing) -> Call:
     """Returns the call as decoding its request would."""
     agent = crossing.target
-    if tenant and agent.binding is not Binding.REST:
-        parcel.params["tenant"] = tenant
     method, path, query, body = WRAPPINGS[agent.binding].write_request(operation, parcel, crossing)
     head = headers.of_request(given, crossing.source, agent, operation.streams)
     if body and not agent.is_grpc:
@@ -73,16 +71,14 @@ def _wrapped(given: Request, operation: Operation, parcel: Parcel, tenant: str, 
     sent = Call(request, *agent, operation, params=parcel.params, is_read=True)
     if agent.binding is Binding.JSONRPC:
         sent.rpc_id = parcel.envelope.get("id")
-    elif agent.binding is Binding.REST:
-        sent.request, sent.tenant = CODECS[Binding.REST].with_tenant(sent, tenant), tenant
     fields.read(sent)
     return sent
 
 
-def _check_same(seen: Call, sent: Call, tenant: str, crossing: Crossing) -> None:
+def _check_same(seen: Call, sent: Call, crossing: Crossing) -> None:
     """The rules judged the caller's form, so the agent's must name nothing else."""
     agreements = {
-        "tenant": sent.tenant == tenant,
+        "tenant": not sent.tenant,
         "taskId": sent.task == seen.task,
         "contextId": sent.context == seen.context,
         "referenceTaskIds": set(sent.references) == set(seen.references),

@@ -8,6 +8,7 @@ from a2a_proxy.wire.refusal import TASK_NOT_FOUND
 from a2a_proxy.wire.traffic import Binding
 from a2a_proxy.wire.translation import failure, model
 from a2a_proxy.wire.translation.crossing import KINDS, Crossing
+from a2a_proxy.wire.translation.dialects import reading
 from a2a_proxy.wire.translation.failure import Failure
 from a2a_proxy.wire.translation.model import Members
 
@@ -51,7 +52,10 @@ def default_hook(listed: Any, task: str) -> Members | Failure:
     hooks = cards.objects(cards.members(listed).get("configs"))
     if not hooks:
         return failure.of_code(TASK_NOT_FOUND, "The task has no push notification config", None, 200)
-    return next((hook for hook in hooks if hook.get("id") == task), hooks[0])
+    for hook in hooks:
+        if hook.get("id") == task or reading.resource(hook.get("name")) == (task, task):
+            return hook
+    return hooks[0]
 
 
 def _unwrapped(crossing: Crossing, operation: Operation, result: Members) -> tuple[str, Members, Members]:
@@ -80,9 +84,10 @@ def _unwrapped(crossing: Crossing, operation: Operation, result: Members) -> tup
 
 
 def _shape_of(result: Members) -> str:
+    """A message ends a turn, so nothing is taken for one unless `answers` does too, and asks for its seal."""
     if isinstance(kind := result.get("kind"), str) and kind in _BY_KIND:
         return _BY_KIND[kind]
-    if "role" in result or "parts" in result:
+    if kind is None and "role" in result:
         return "Message"
     if "id" in result:
         return "Task"

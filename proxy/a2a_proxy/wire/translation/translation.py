@@ -7,7 +7,7 @@ from a2a_proxy.wire import answers
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.cards import Card
 from a2a_proxy.wire.codecs import CODECS
-from a2a_proxy.wire.operations import V03, V10
+from a2a_proxy.wire.operations import V03
 from a2a_proxy.wire.traffic import Binding, Event, Replayed, Reply
 from a2a_proxy.wire.translation import cards, dialects, headers, requests, results
 from a2a_proxy.wire.translation.bindings import WRAPPINGS
@@ -28,22 +28,18 @@ class Translation:
         self._wishes = wishes
         self._caller_party = Party(call.operation, call.version, wishes.rpc_id)
         self._agent_party = Party(sent.operation, sent.version)
-        self._failure: Failure | None = None
+        # A gRPC caller's stream ends with this. An error may be large, so only what is written of it is kept.
+        self._failed_ending: Reply | None = None
 
     @classmethod
-    def of(cls, call: Call, binding: Binding, version: str, tenant: str = "") -> tuple[Self, Call]:
+    def of(cls, call: Call, binding: Binding, version: str) -> tuple[Self, Call]:
         """Returns the translation of a decoded call, and the call to send. Raises Refusal.
 
-        This reads the call's request and not its `params`, in which numbers are rounded. `tenant` is that
-        of the agent's interface.
+        This reads the call's request and not its `params`, in which numbers are rounded. The call to
+        send has no tenant, since that is the interface's.
         """
-        sent, wishes = requests.converted(call, Form(binding, version), tenant if version == V10 else "")
+        sent, wishes = requests.converted(call, Form(binding, version))
         return cls(call, sent, wishes), sent
-
-    @property
-    def has_failed(self) -> bool:
-        """Tells whether an event of the stream was an error."""
-        return self._failure is not None
 
     def reply(self, reply: Reply) -> Reply:
         """Converts a whole reply, and takes its body. Raises INVALID_AGENT_RESPONSE."""
@@ -93,27 +89,27 @@ class Translation:
     def event(self, event: Event) -> list[Event]:
         """Raises INVALID_AGENT_RESPONSE."""
         wrapping = WRAPPINGS[self.caller.binding]
-        if self._failure and self.caller.is_grpc:
+        if self._failed_ending:
             return []
         crossing = self._crossing_back()
         result = WRAPPINGS[self.agent.binding].read_event(self._agent_party, event, crossing)
         if result is PING:
             return wrapping.pings(event)
         if isinstance(result, Failure):
-            self._failure = result
             return self._error_events(result, event)
         result = results.converted(crossing, self._operation, result, self._wishes.no_history)
         return [wrapping.event(self._written(result, crossing), event)]
 
     def ending(self, ending: Reply) -> tuple[list[Event], Reply]:
         """Returns the last events of a stream, and its gRPC status and trailers."""
-        events = []
         if self.agent.is_grpc and ending.status:
-            self._failure = WRAPPINGS[Binding.GRPC].read_failure(self._agent_party, ending)
-            events = self._error_events(self._failure)
-        if not self.caller.is_grpc:
-            return events, Reply(0, trust=ending.trust)
-        return events, self._failed(ending, self._failure) if self._failure else self._head(ending, 0)
+            failure = WRAPPINGS[Binding.GRPC].read_failure(self._agent_party, ending)
+            if self.caller.is_grpc:
+                return [], self._failed(ending, failure)
+            return self._error_events(failure), Reply(0, trust=ending.trust)
+        if self._failed_ending:
+            return [], replace(self._failed_ending, trust=ending.trust)
+        return [], self._head(ending, 0) if self.caller.is_grpc else Reply(0, trust=ending.trust)
 
     def _crossing_back(self) -> Crossing:
         crossing = dialects.crossing(self.agent, self.caller, self._task, is_answer=True)
@@ -154,7 +150,8 @@ class Translation:
 
     def _error_events(self, failure: Failure, source: Event | None = None) -> list[Event]:
         if self.caller.is_grpc:
-            return []  # The stream's final status says it.
+            self._failed_ending = self._failed(Reply(0), failure)
+            return []
         wrapping = WRAPPINGS[self.caller.binding]
         return [
             wrapping.event(wrapping.write_failure(self._caller_party, failure).body, source, is_error=True)

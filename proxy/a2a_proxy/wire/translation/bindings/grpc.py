@@ -37,7 +37,10 @@ class GrpcWrapping(Wrapping):
     def read_failure(self, party: Party, reply: Reply) -> Failure:
         packed = dict(reply.trailers).get(STATUS_DETAILS)
         details = grpc_details.read(packed) if isinstance(packed, bytes) else []
-        return failure.of_status(status.of_grpc(reply.status), reply.phrase or "", details, party.operation)
+        given, message = status.of_grpc(reply.status), reply.phrase or ""
+        if given.name == "RESOURCE_EXHAUSTED" and "larger than max" in message:
+            given = status.of_http(413)  # The libraries say so of a message that no retry would mend.
+        return failure.of_status(given, message, details, party.operation)
 
     def write_answer(self, party: Party, result: Any, crossing: Crossing) -> bytes:
         return grpc_messages.write(

@@ -4,12 +4,14 @@ import base64
 from contextlib import suppress
 from typing import Any
 
+from a2a_proxy.wire import exact_json
 from a2a_proxy.wire.status import ERROR_INFO, PROXY_DOMAIN
-from a2a_proxy.wire.translation import doubles, exact_json
+from a2a_proxy.wire.translation import doubles
 from a2a_proxy.wire.translation.model import Members
 
 MAX_DETAILS = 2000  # bytes, since they travel as metadata
 
+_PARSER_ERRORS = (ValueError, TypeError, KeyError, AttributeError, OverflowError, SystemError)
 _TOO_LARGE = {"@type": ERROR_INFO, "reason": "DETAILS_TOO_LARGE", "domain": PROXY_DOMAIN}
 
 
@@ -60,7 +62,7 @@ def _pack(detail: Members, into: Any) -> None:
 
     if detail.get("@type") == ERROR_INFO and isinstance(metadata := detail.get("metadata"), dict):
         detail = detail | {"metadata": {doubles.as_unicode(k): _text(v) for k, v in metadata.items()}}
-    with suppress(json_format.Error, ValueError, TypeError, KeyError, AttributeError, SystemError):
+    with suppress(json_format.Error, *_PARSER_ERRORS):
         json_format.ParseDict(detail, into)
         return
     other = {"reason": "OTHER_DETAIL", "domain": PROXY_DOMAIN, "metadata": {"json": _text(detail)}}

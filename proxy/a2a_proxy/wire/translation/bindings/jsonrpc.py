@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from a2a_proxy.wire import answers, query, status
+from a2a_proxy.wire import answers, exact_json, query, status
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.operations import V10, Operation
 from a2a_proxy.wire.refusal import INVALID_AGENT_RESPONSE, REFUSED, Reason
 from a2a_proxy.wire.traffic import Binding, Reply, json_reply
-from a2a_proxy.wire.translation import exact_json
 from a2a_proxy.wire.translation.bindings import over_http
 from a2a_proxy.wire.translation.bindings.base import Parcel, Party, Wrapped
 from a2a_proxy.wire.translation.crossing import Crossing

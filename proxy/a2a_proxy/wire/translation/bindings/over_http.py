@@ -5,11 +5,11 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
-from a2a_proxy.wire import answers, sse, status, strict_json
+from a2a_proxy.wire import answers, exact_json, sse, status, strict_json
 from a2a_proxy.wire.operations import V03
 from a2a_proxy.wire.refusal import REFUSED, Refusal
 from a2a_proxy.wire.traffic import Event, Reply
-from a2a_proxy.wire.translation import exact_json, failure
+from a2a_proxy.wire.translation import failure
 from a2a_proxy.wire.translation.bindings.base import PING, Party, Wrapping
 from a2a_proxy.wire.translation.crossing import Crossing
 from a2a_proxy.wire.translation.failure import Failure
@@ -22,8 +22,6 @@ MAX_PAGE = 1000  # An error's message has this many bytes of a body that is no e
 _PINGS = (b"ping", b"heartbeat", b"keepalive", b"keep-alive")
 _NAME = re.compile(rb"^event:([^\r\n]*)", re.MULTILINE)
 _KEPT_LINE = re.compile(rb"^(?:id|retry|):[^\r\n]*", re.MULTILINE)
-# Some clients split an event's lines at these too.
-_LINE_BREAKS = {char.encode(): b"\\u%04x" % ord(char) for char in "\x85\u2028\u2029"}
 
 
 class OverHttpWrapping(Wrapping):
@@ -52,9 +50,7 @@ class OverHttpWrapping(Wrapping):
         return Failure(REFUSED, status.of_http(reply.status), message, is_foreign=True)
 
     def event(self, data: bytes, source: Event | None = None, *, is_error: bool = False) -> Event:
-        if not data.isascii():
-            for char, escape in _LINE_BREAKS.items():
-                data = data.replace(char, escape)
+        data = exact_json.for_event(data)
         lines = [line + b"\n" for line in _KEPT_LINE.findall(_lines_beside(source))] if source else []
         return Event(b"".join([*lines, self.error_line * is_error, b"data: ", data, b"\n\n"]), data)
 

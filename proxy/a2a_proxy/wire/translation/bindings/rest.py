@@ -5,12 +5,11 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
 
-from a2a_proxy.wire import fields, paths, query, status
+from a2a_proxy.wire import exact_json, fields, paths, query, status
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.operations import V03, Operation
 from a2a_proxy.wire.refusal import REFUSED, Refusal, malformed, quoted
 from a2a_proxy.wire.traffic import Reply, json_reply
-from a2a_proxy.wire.translation import exact_json
 from a2a_proxy.wire.translation.bindings import over_http
 from a2a_proxy.wire.translation.bindings.base import Parcel, Party, Wrapped
 from a2a_proxy.wire.translation.crossing import Crossing

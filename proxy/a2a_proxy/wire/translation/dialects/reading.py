@@ -33,7 +33,7 @@ def part(crossing: Crossing, given: Members, path: Path) -> Members:
     if isinstance(file := given.get("file"), dict):
         for key, value in file.items():
             if key in _IN_FILE and members.get(_IN_FILE[key]) is None:
-                members[_IN_FILE[key]] = value
+                members[_IN_FILE[key]], crossing.moved[_IN_FILE[key]] = value, ((path, "file"), key)
             elif (
                 key not in members and crossing.carries_unknown and folded(key) not in model.names_in("Part")
             ):
@@ -89,6 +89,7 @@ def hook(crossing: Crossing, given: Members, path: Path) -> Members:
                 task, config = named[0], named[1] or config
             elif not is_empty(value):
                 name = "id" if key in ("configId", "config_id") else "taskId" if key == "task_id" else key
+                crossing.moved.setdefault(name, (at, key))
                 if members.setdefault(name, value) != value:
                     crossing.lose((at, key), value, f"differs from the other {name}")
     members.setdefault("taskId", task or crossing.task)

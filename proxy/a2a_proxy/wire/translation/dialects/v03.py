@@ -1,5 +1,7 @@
 """What the two dialects of A2A 0.3 write alike."""
 
+import re
+
 from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.translation.crossing import Crossing, Path
 from a2a_proxy.wire.translation.dialects.reading import WRAPPED
@@ -11,7 +13,10 @@ _FINAL = frozenset(
     for state in ("completed", "canceled", "cancelled", "failed", "rejected", "input-required")
     for spelling in (state, f"TASK_STATE_{state.upper().replace('-', '_')}")
 )
-_IMPLIED_TYPES = {"text": "text/plain", "data": "application/json"}
+_IMPLIED_TYPES = {
+    kind: re.compile(rf'{media_type}(?: ?; ?charset=(?:utf-8|"utf-8"))?', re.IGNORECASE)
+    for kind, media_type in (("text", "text/plain"), ("data", "application/json"))
+}
 
 
 def part(crossing: Crossing, members: Members, path: Path, file_names: dict[str, str]) -> tuple[str, Members]:
@@ -23,7 +28,7 @@ def part(crossing: Crossing, members: Members, path: Path, file_names: dict[str,
     if "filename" in members or "mediaType" in members:
         cause = f"has no place on a {kind} part of A2A 0.3"
         crossing.lose((path, "filename"), members.pop("filename", None), cause)
-        if (media_type := members.pop("mediaType", None)) != _IMPLIED_TYPES[kind]:
+        if not _IMPLIED_TYPES[kind].fullmatch(media_type := members.pop("mediaType", "")):
             crossing.lose((path, "mediaType"), media_type, cause)
     if not isinstance(content := members.setdefault(kind, ""), dict) and kind == "data":
         if crossing.source.version == V10 and not crossing.is_answer:

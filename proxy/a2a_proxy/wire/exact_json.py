@@ -7,6 +7,7 @@ from typing import Any, Self
 import msgspec
 
 _MINUS_ZERO = re.compile(rb"-0[\s,\]}]")  # msgspec reads this as 0.
+_LINE_BREAKS = {char.encode(): b"\\u%04x" % ord(char) for char in "\x85\u2028\u2029"}
 
 
 class Number(float):
@@ -28,7 +29,8 @@ def parse(body: bytes) -> Any:
             return _decode(body)
         except ValueError:
             pass  # It may have a byte order mark, a lone surrogate or NaN, all of which agents send.
-    return json.loads(body, parse_float=_fraction, parse_int=_integer, parse_constant=Number)
+    text = body.decode("utf-8-sig", "surrogatepass")  # Values are counted in UTF-8, so no other will do.
+    return json.loads(text, parse_float=_fraction, parse_int=_integer, parse_constant=Number)
 
 
 def write(value: Any) -> bytes:
@@ -39,6 +41,14 @@ def write(value: Any) -> bytes:
         pieces: list[str] = []
         _write_escaped(value, pieces)
         return "".join(pieces).encode()
+
+
+def for_event(data: bytes) -> bytes:
+    """Escapes the other characters at which some clients split an event's lines."""
+    if not data.isascii():
+        for char, escape in _LINE_BREAKS.items():
+            data = data.replace(char, escape)
+    return data
 
 
 def _fraction(text: str) -> float:
