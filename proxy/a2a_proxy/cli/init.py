@@ -68,7 +68,10 @@ def command(
     if needs_grpc := all(interface.binding is Binding.GRPC for interface in interfaces):
         findings = [finding for finding in findings if finding.key != "inbound.grpc_listen"]
         if not find_spec("grpc"):
-            fail("The agent speaks only gRPC, and inbound.grpc_listen needs the `grpc` extra. Install that.")
+            fail(
+                "The agent speaks only gRPC, and inbound.grpc_listen needs the `grpc` extra: "
+                "pip install 'a2a-trust-proxy[grpc]'. With the `translate` extra, any client can call it."
+            )
 
     key = config.parent / f"{starter.agent_name(card)}.key"
     _must_be_new(key)
@@ -101,7 +104,8 @@ def command(
     if needs_grpc:
         typer.echo(
             "The agent speaks only gRPC, so the config has inbound.grpc_listen and outbound.grpc_listen.\n"
-            f"Call it with a gRPC client whose base URL is http://127.0.0.1:{ports[1]}/did/{did}/"
+            f"Call it with a gRPC client whose base URL is http://127.0.0.1:{ports[1]}/did/{did}/\n"
+            "For clients on HTTP, add `translate: true` to the agent."
         )
     else:
         typer.echo(

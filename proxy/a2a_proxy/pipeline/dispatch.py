@@ -24,6 +24,8 @@ from a2a_proxy.wire.refusal import NotSent, Reason, Refusal
 from a2a_proxy.wire.traffic import Reply, Request
 from a2a_proxy.wire.translation import cards as card_versions
 
+_INEXPRESSIBLE = (Reason.MALFORMED_REQUEST, Reason.TOO_LARGE)
+
 
 class Sender(ABC):
     """Sends a call as its direction does: inbound with the caller's identity, and outbound signed."""
@@ -71,7 +73,7 @@ async def dispatch(
         flight.linger = ctx.runtime.config.limits.linger
     try:
         await sender.prepare()
-        translator = await _give_form(ctx, route, attempt)
+        attempt, translator = await _first_that_fits(ctx, route, attempt)
         while True:
             upstream = attempt.upstream
             ctx.record.begin_attempt(ctx.call, upstream.peer and upstream.peer.status)
@@ -91,7 +93,7 @@ async def dispatch(
                 await attempt.sender.discard(answer)
             attempt = following
             if _needs_another_form(ctx, attempt.upstream):
-                translator = await _give_form(ctx, route, attempt)
+                attempt, translator = await _first_that_fits(ctx, route, attempt, is_failover=True)
     except (Refusal, asyncio.CancelledError):
         if sender.charge and not flight.is_sent:
             await refund(ctx, sender.charge)
@@ -114,6 +116,31 @@ async def dispatch(
 
 def _needs_another_form(ctx: Context, upstream: Upstream) -> bool:
     return ctx.sent.form != (upstream.interface if upstream.is_translated else ctx.call).form
+
+
+async def _first_that_fits(
+    ctx: Context, route: Route, attempt: Attempt, is_failover: bool = False
+) -> tuple[Attempt, Translator | None]:
+    """Gives the call its form, passing over each upstream whose form cannot express it. Raises Refusal."""
+    unfit: set[str] = set()
+    while True:
+        try:
+            return attempt, await _give_form(ctx, route, attempt)
+        except Refusal as refusal:
+            if not (attempt.upstream.is_translated and refusal.reason in _INEXPRESSIBLE):
+                raise
+            cause = refusal.again()
+        unfit.add(attempt.upstream.interface.form)
+        while (upstream := await route.another()) and upstream.interface.form in unfit:
+            pass
+        if not (following := await _moved(route, attempt, upstream)):
+            raise _only_unfit_left(cause) if is_failover else cause.again()
+        attempt = following
+
+
+def _only_unfit_left(cause: Refusal) -> Refusal:
+    advice = "a peer that could take the call cannot be reached; try again later"
+    return Refusal(Reason.AGENT_UNREACHABLE, f"{advice}. For the others, {cause.advice}")
 
 
 async def _give_form(ctx: Context, route: Route, attempt: Attempt) -> Translator | None:
@@ -173,10 +200,14 @@ async def _after(ctx: Context, route: Route, attempt: Attempt, token: str, answe
 
 
 async def _failover(ctx: Context, route: Route, failed: Attempt, cause: str) -> Attempt | None:
-    upstream = await route.failover(failed.upstream)
-    if not (upstream and (sender := await failed.sender.moved_to(upstream))):
+    if following := await _moved(route, failed, await route.failover(failed.upstream)):
+        audit.failed_over(ctx, cause)
+    return following
+
+
+async def _moved(route: Route, attempt: Attempt, upstream: Upstream | None) -> Attempt | None:
+    if not (upstream and (sender := await attempt.sender.moved_to(upstream))):
         return None
-    audit.failed_over(ctx, cause)
     return Attempt(route.as_called(upstream), sender)
 
 

@@ -23,6 +23,7 @@ from a2a_proxy.wire.translation import Translation
 T = TypeVar("T")
 
 COPIES = 5  # While a body is translated, it is held up to this many more times.
+EFFORT = 8  # Translating a body may take about this many times as long as parsing it.
 
 
 class Translator:
@@ -52,19 +53,23 @@ class Translator:
         """Returns a stream that translates each event as it is read, or the error that it starts with."""
         ctx, ahead = self._ctx, None
         expects_whole_error = ctx.call.version == V10 or not ctx.codec.has_errors_in_body
-        if ctx.sent_codec.has_errors_in_body and expects_whole_error:
-            try:  # A silent agent's first event is a keep-alive.
-                ahead = await source.read()
+        try:
+            if ctx.sent_codec.has_errors_in_body and expects_whole_error:
+                ahead = await source.read()  # A silent agent's first event is a keep-alive.
                 first = next((each for each in ahead if each.data is not None), None)
                 size = len(first.data or b"") if first else 0
                 if first and (error := await self._counted(size, self._translation.refusal, reply, first)):
                     source.close()
                     return error
-            except BaseException:
+            opening = self.opening(reply, source)
+            opening.source = translated = _Translated(self, opening.source or source, ahead)
+            # On gRPC, a stream that fails before its first message is a whole reply, and is signed as one.
+            if ctx.codec.ends_with_status and not await translated.has_events() and translated.ending.status:
                 source.close()
-                raise
-        opening = self.opening(reply, source)
-        opening.source = _Translated(self, opening.source or source, ahead)
+                return replace(translated.ending, headers=opening.headers, trust=opening.trust)
+        except BaseException:
+            source.close()
+            raise
         return opening
 
     async def event(self, event: Event) -> list[Event]:
@@ -88,7 +93,7 @@ class Translator:
         before = memory.answer
         memory.set_answer(before + COPIES * size)
         try:
-            return await offload(size, function, *arguments)
+            return await offload(EFFORT * size, function, *arguments)
         finally:
             memory.set_answer(before)
 
@@ -103,7 +108,7 @@ async def translate(ctx: Context, to: Interface) -> Translator:
     if size > TINY_BODY:
         ctx.forget_parsed(call)
         ctx.permit.memory.set_reserved(COPIES * size)
-    translation, sent = await offload(size, Translation.of, call, to.binding, to.version)
+    translation, sent = await offload(EFFORT * size, Translation.of, call, to.binding, to.version)
     ctx.translated = sent
     keeps_order = ctx.codec.keeps_key_order and ctx.sent_codec.keeps_key_order
     if has_envelope and not (keeps_order and signed_parts == await _parts_digest(sent)):
@@ -126,10 +131,16 @@ class _Translated:
         self._ahead = ahead  # These were read already.
         self._failure: Refusal | None = None  # It is raised once the events before it have been taken.
         self._has_ended = False
+        self._ready: list[Event] = []  # These are translated already.
         self.ending = source.ending
 
+    async def has_events(self) -> bool:
+        """Waits for the next events, and leaves them to be read."""
+        self._ready = await self.read()
+        return bool(self._ready)
+
     async def read(self) -> list[Event]:
-        translated: list[Event] = []
+        translated, self._ready = self._ready, []
         while not (translated or self._has_ended):
             if self._failure:
                 raise self._failure.again()

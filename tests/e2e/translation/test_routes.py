@@ -312,3 +312,63 @@ async def test_each_span_has_its_own_form(stage, start):
     spans = map(attributes, await flushed(scene, collector))
     said = {each["rpc.method"]: each.get("a2a.translated_from") for each in spans}
     assert said == {"message/send": "0.3 JSONRPC", "SendMessage": None}
+
+
+async def ranked(run_proxy, start, **spoken):
+    """Returns the candidates of one capability, best first, and a caller of it whose proxy translates."""
+    agents = {name: await start(Agent(name, pairs=[pair])) for name, pair in spoken.items()}
+    registry = [
+        {"did": did(name), "url": agent.url, "trust_score": 90 - rank, "capabilities": ["booking"]}
+        for rank, (name, agent) in enumerate(agents.items())
+    ]
+    proxy = await run_proxy({"agents": {"alice": {"targets": {"translate": True}}}}, registry=registry)
+    return agents, Caller("alice", proxy.via("alice", "/capability/booking"), "", *NEW, sign=UNSIGNED)
+
+
+async def test_a_capability_passes_over_a_candidate_that_cannot_express_the_call(run_proxy, start):
+    agents, caller = await ranked(run_proxy, start, first=OLD, second=OLD, third=("1.0", "HTTP+JSON"))
+    named = [{"text": "x" * 5000, "filename": "a.txt"}]
+
+    assert (await caller.send(parts=named)).state == "completed"
+    assert (await caller.send()).state == "completed"
+    assert [len(agent.seen) for agent in agents.values()] == [1, 0, 1]
+
+    await agents["third"].stop()
+    assert (await caller.send(parts=named)).refusal == "AGENT_UNREACHABLE"
+
+
+async def test_a_candidate_that_is_down_is_the_cause_if_no_other_can_express_the_call(run_proxy, start):
+    agents, caller = await ranked(run_proxy, start, first=NEW, second=OLD)
+    assert (await caller.send()).state == "completed"
+    await agents["first"].stop()
+
+    reply = await caller.send(parts=[{"text": "a", "filename": "a.txt"}])
+
+    assert (reply.refusal, agents["second"].seen) == ("AGENT_UNREACHABLE", [])
+    assert "filename" in reply.error["message"]
+
+
+@pytest.mark.parametrize("translate", [True, False])
+async def test_a_list_of_the_callers_own_tasks_keeps_its_numbers(stage, start, translate):
+    numbers = b'{"a":1.10,"b":1e400,"c":0.12345678901234567890123}'
+    task = b'{"id":"t","status":{"state":"TASK_STATE_WORKING"},"metadata":%b}' % numbers
+
+    async def answer(request):
+        result = b'{"tasks":[%b]}' if (await request.json())["method"] == "ListTasks" else b'{"task":%b}'
+        return web.json_response(body=b'{"jsonrpc":"2.0","id":1,"result":%b}' % (result % task))
+
+    stub = only(await start(Stub(answer)), (*NEW, "/"))
+    scene = await stage(agent=stub, hotels={"translate": translate}, outbound=False)
+    caller = scene.caller("alice", "1.0", "HTTP+JSON" if translate else "JSONRPC")
+    await caller.send()
+
+    assert numbers in (await caller.call("list")).body
+
+
+async def test_without_the_key_a_card_that_lacks_the_clients_version_leads_to_it(stage, start):
+    scene = await stage(agent=only(await start(Stub()), (*NEW, "/")))
+
+    for base, key in ((scene.url, "set translate"), (scene.via(), "set targets.translate")):
+        url = base.rstrip("/") + "/.well-known/agent-card.json"
+        assert key in (await fetch(url)).headers["Trust-Hint"]
+        assert "Trust-Hint" not in (await fetch(url, headers=V1)).headers

@@ -2,9 +2,11 @@
 
 import asyncio
 import base64
+from threading import current_thread
 
 import pytest
 
+from a2a_proxy.wire.translation.crossing import Crossing
 from tests.e2e.translation.test_routes import NEW, OLD, only
 from tests.e2e.trust.audit import exported
 from tests.support.agent import Agent
@@ -109,3 +111,38 @@ async def test_a_stream_that_starts_with_an_error_is_a_whole_error_in_10(stage, 
     reply = await scene.caller("alice", "1.0", binding).stream()
 
     assert (reply.status, reply.streams, reply.error["message"]) == (status, False, "gone")
+
+
+@pytest.mark.parametrize(
+    ("events", "expected"), [((), "OUTCOME_UNKNOWN"), ((b'event: error\ndata: "gone"\n\n',), "gone")]
+)
+async def test_a_stream_that_fails_before_its_first_event_is_not_taken_for_tampering(
+    stage, start, events, expected
+):
+    async def fail(request):
+        response = await stream(request, b": wait\n\n", *events)
+        if not events:
+            await asyncio.sleep(0.02)
+            request.transport.abort()
+        return response
+
+    stub = only(await start(Stub(fail)), ("0.3", "HTTP+JSON", "/rest"))
+    scene, _, _ = await translating(stage, stub, "inbound")
+
+    reply = await scene.local("alice", "0.3", "HTTP+JSON").stream()
+    assert expected in reply.body.decode()
+    client = await scene.client("alice", "1.0", "GRPC")
+    with pytest.raises(Exception, match=expected):
+        [event async for event in client.stream("hello")]
+
+
+async def test_a_body_of_many_values_is_translated_off_the_event_loop(stage, start, monkeypatch):
+    threads, whole = set(), Crossing.whole
+    monkeypatch.setattr(Crossing, "whole", lambda *given: threads.add(current_thread()) or whole(*given))
+    parts = [{"text": ""}] * 5000
+    stub = only(await start(Stub(lambda _: {"message": {"role": "ROLE_AGENT", "parts": parts}})), (*NEW, "/"))
+    scene = await stage(agent=stub, hotels={"translate": True}, outbound=False)
+
+    assert len((await scene.caller("alice", *OLD).send(parts=parts)).result["parts"]) == len(parts)
+
+    assert threads and current_thread() not in threads

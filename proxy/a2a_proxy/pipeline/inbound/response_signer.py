@@ -82,11 +82,12 @@ class StreamSigner(StreamProofs):
         return self._end(errors, ending)
 
     def _end(self, events: list[Event], ending: Reply) -> Release:
+        """An error bears its own seal, since a verifier may take it for the end of a turn."""
         carrier = Event(b"", None, unterminated=self._has_id)  # A blank line would be an empty event.
-        seal = self._seal(carrier, ending)
+        seal = self._seal(events[-1] if events else carrier, ending)
         if self._last_token:
             ending.trust[SEAL] = self._last_token
-        return Release([*events, carrier] if carrier.seal else events, seal)
+        return Release([carrier] if carrier.seal else events, seal)
 
     def _seal(self, carrier: Event, ending: Reply | None = None) -> AnswerEvidence | None:
         if not (claims := self._next_seal(ending)):

@@ -30,7 +30,6 @@ from a2a_proxy.wire.codecs import CODECS
 from a2a_proxy.wire.outcome import Outcome
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
 from a2a_proxy.wire.registry import Record
-from a2a_proxy.wire.translation import can_carry
 
 T = TypeVar("T")
 
@@ -71,19 +70,23 @@ class CapabilityRoute(PeerRoute):
         found = await runtime.store.get(pins) if pins else ()
         if not (did := next((did for did in found if did), remembered)):
             self._search = await self._start_search()
-            return await self._next(self._search, self._if_able)
+            return await self._next(self._search, self._for_call)
         if not (entry := await runtime.registry.agent(did)):
             raise Refusal(Reason.AGENT_NOT_FOUND, f"{did} has left the registry; start a new conversation")
         return self._for_call(await self._vet_named(entry, call.version))
 
     async def failover(self, failed: Upstream) -> Upstream | None:
-        """Only a new conversation moves. The peer that failed comes last in searches for a while."""
+        """The peer that failed comes last in searches for a while."""
         if failed.peer:
             self._ctx.runtime.services.passed_over[failed.peer.entry.did] = monotonic() + PASS_OVER_SECONDS
+        return await self.another()
+
+    async def another(self) -> Upstream | None:
+        """Only a new conversation moves."""
         if not self._search or self._ctx.call.task:
             return None
         try:
-            return await self._next(self._search, self._if_able)
+            return await self._next(self._search, self._for_call)
         except Refusal:
             return None
 
@@ -117,13 +120,6 @@ class CapabilityRoute(PeerRoute):
 
     def _for_call(self, peer: Peer) -> Upstream:
         return self._upstream(peer.card, None, peer)
-
-    def _if_able(self, peer: Peer) -> Upstream:
-        """Raises Refusal for a candidate whose version lacks the operation, since the next may have it."""
-        upstream, call = self._for_call(peer), self._ctx.call
-        if upstream.is_translated and not can_carry(call.operation, version := upstream.interface.version):
-            raise Refusal(Reason.AGENT_NOT_FOUND, f"it speaks only A2A {version}, which has no {call.name}")
-        return upstream
 
     def _with_a_card(self, peer: Peer) -> Peer:
         """Raises Refusal if none of the peer's interfaces can be served on this listener."""

@@ -22,6 +22,12 @@ def add_to(refusal: Refusal, text: str) -> None:
     refusal.args = (f"{refusal.reason}: {refusal.advice}",)
 
 
+def for_card(record: CallRecord, reply: Reply, key: str, version: str) -> None:
+    """A client that finds no interface in a card makes no call, so the card itself has the hint."""
+    text = f"The agent's card lacks A2A {version}; set {key}: true if clients of that version are to call it"
+    record.hint = reply.trust[HINT] = text
+
+
 def on_error(record: CallRecord, reply: Reply, text: str) -> OutcomeHook:
     """Returns the hook that gives the hint if the agent's own answer is an error. Its body stays as it is."""
     return partial(_give, record, reply.trust, text)

@@ -135,6 +135,10 @@ class Route(ABC):
         """Returns the upstream to try when `failed` could not be reached, if there is one."""
         return None
 
+    async def another(self) -> Upstream | None:
+        """Returns the next upstream that the call may go to, if there is one."""
+        return None
+
     def explain(self, failed: Upstream, failure: Refusal) -> Refusal:
         """Returns the refusal for a call whose last upstream could not be reached."""
         return failure
@@ -163,8 +167,11 @@ class Route(ABC):
 
     async def card_reply(self, rewrite: RewriteCard) -> Reply:
         self._ctx.record.document = "card"
-        source = await self.card()
-        return served.reply(self._ctx.call.request, await rewrite(source, source.card))
+        call, source = self._ctx.call, await self.card()
+        reply = served.reply(call.request, await rewrite(source, source.card))
+        if not self.translates and all(each.version != call.version for each in source.interfaces):
+            hints.for_card(self._ctx.record, reply, self.translate_key, call.version)
+        return reply
 
     @abstractmethod
     async def check_health(self) -> None:
