@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from http import HTTPStatus
 from typing import NamedTuple
 
 from cachetools import TTLCache
@@ -180,7 +181,8 @@ class Cards:
         try:
             await self._finder(query).fetch(query.url / "health", redirects=0)
         except FetchError as error:
-            if not 200 <= error.status < 300:
+            # A service that speaks only WebSocket answers every plain request with 426.
+            if not (200 <= error.status < 300 or error.status == HTTPStatus.UPGRADE_REQUIRED):
                 raise Refusal(Reason.AGENT_UNREACHABLE, f"its /health failed: {error}") from None
 
     async def _listening(self, address: str) -> None:
