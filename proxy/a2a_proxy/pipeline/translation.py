@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from a2a_proxy.crypto import envelope
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.limits.memory import SMALL_BODY, TINY_BODY
+from a2a_proxy.pipeline.limits.spool import Unsent
 from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.wire import edit
 from a2a_proxy.wire.call import Call
@@ -73,6 +74,19 @@ class Translator:
         return opening
 
     async def event(self, event: Event) -> list[Event]:
+        """A gRPC message comes whole, with or without room for it, so a large one waits for room here."""
+        memory = self._ctx.permit.memory
+        if self._ctx.sent_codec.has_url or len(event.raw) <= SMALL_BODY:
+            return await self._replaced(event)
+        with Unsent(event.raw, memory) as waiting:
+            event.raw, event.data = b"", None
+            if not memory.budget.reading.admits(memory):
+                await waiting.make_way()
+                await memory.budget.reading.wait(memory)
+            event.raw = event.data = await waiting.read(waiting.size)
+            return await self._replaced(event)
+
+    async def _replaced(self, event: Event) -> list[Event]:
         """Empties an event that it replaces, since a slow caller must not keep both in memory."""
         events = await self._counted(len(event.data or b""), self._translation.event, event)
         if not any(each is event for each in events):

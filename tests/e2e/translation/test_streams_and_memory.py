@@ -6,6 +6,8 @@ from threading import current_thread
 
 import pytest
 
+from a2a_proxy.pipeline.limits.memory import Share
+from a2a_proxy.pipeline.translation import Translator
 from a2a_proxy.wire.translation.crossing import Crossing
 from tests.e2e.translation.test_routes import NEW, OLD, only
 from tests.e2e.trust.audit import exported
@@ -146,3 +148,29 @@ async def test_a_body_of_many_values_is_translated_off_the_event_loop(stage, sta
     assert len((await scene.caller("alice", *OLD).send(parts=parts)).result["parts"]) == len(parts)
 
     assert threads and current_thread() not in threads
+
+
+async def test_a_large_grpc_event_waits_on_disk_for_room_to_translate_it(stage, start, monkeypatch):
+    budgets, original = [], Translator.event
+    agent = await start(Agent(pairs=[("1.0", "GRPC")]))
+    _, proxy, caller = await translating(stage, agent, "inbound")
+    other = None
+
+    async def short_of_memory(translator, event):
+        """Another call takes the whole budget just as the first large event has been read."""
+        nonlocal other
+        if len(event.raw) > 100_000 and not budgets:
+            budgets.append(budget := translator._ctx.permit.memory.budget)
+            budget.reading.update(leaving=translator._ctx.permit.memory)
+            (other := Share(budget)).set_answer(budget.limit)
+            assert budget.reading.admits(other)
+        return await original(translator, event)
+
+    monkeypatch.setattr(Translator, "event", short_of_memory)
+    calling = asyncio.create_task(caller.stream("x" * 100_000))
+
+    await eventually(lambda: budgets and budgets[0].spooled)
+    other.release()
+
+    assert "x" * 100_000 in (await calling).body.decode()
+    await eventually(lambda: is_idle(proxy))
