@@ -15,6 +15,7 @@ class Key:
 
     def __init__(self, seed: bytes) -> None:
         self._seed = seed
+        self._derived: dict[str, bytes] = {}
         self.public, self._secret = bindings.crypto_sign_seed_keypair(seed)
         self.did = did.from_key(self.public)
 
@@ -36,7 +37,9 @@ class Key:
 
     def derive(self, purpose: str) -> bytes:
         """A 32-byte secret for one purpose, the same on every replica that holds this key."""
-        return hmac.digest(self._seed, f"a2a-trust-proxy {purpose}".encode(), "sha256")
+        if purpose not in self._derived:
+            self._derived[purpose] = hmac.digest(self._seed, f"a2a-trust-proxy {purpose}".encode(), "sha256")
+        return self._derived[purpose]
 
 
 @dataclass(frozen=True, slots=True)
