@@ -4,12 +4,14 @@ The store has only a hash of the handle. The value is encrypted under a key that
 the agent's own key, so a copy of the store shows no user and no token.
 """
 
-import os
 import time
 from binascii import a2b_base64, b2a_base64
-from typing import TYPE_CHECKING, NamedTuple
+from hashlib import blake2b
+from typing import NamedTuple
 
 import orjson
+from nacl.exceptions import CryptoError
+from nacl.secret import SecretBox
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.policy.facts import User
@@ -17,11 +19,7 @@ from a2a_proxy.store import keys
 from a2a_proxy.store.base import Key, Store
 from a2a_proxy.wire.refusal import Reason, Refusal
 
-if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
 _VERSION = "1."
-_NONCE = 12  # bytes
 _FAR_AHEAD = 2**53  # A token may name any expiry, and orjson writes no integer past 64 bits.
 
 
@@ -50,9 +48,7 @@ def mark_of(key: Key) -> str:
 def sealed(agent: Agent, handle: str, parent: ParentCall) -> str:
     user = parent.user and _of_user(parent.user)
     text = orjson.dumps((parent.id, parent.txn, parent.expires, user, parent.wallet, parent.task))
-    nonce = os.urandom(_NONCE)
-    encrypted = nonce + _cipher(agent, handle).encrypt(nonce, text, None)
-    return _VERSION + b2a_base64(encrypted, newline=False).decode()
+    return _VERSION + b2a_base64(_box(agent, handle).encrypt(text), newline=False).decode()
 
 
 def _of_user(user: User) -> tuple[object, ...]:
@@ -83,14 +79,11 @@ def _not_live(cause: str) -> Refusal:
 
 
 def _opened(agent: Agent, handle: str, stored: str) -> ParentCall | None:
-    from cryptography.exceptions import InvalidTag
-
     if not stored.startswith(_VERSION):
         return None
     try:
-        encrypted = a2b_base64(stored[len(_VERSION) :])
-        text = _cipher(agent, handle).decrypt(encrypted[:_NONCE], encrypted[_NONCE:], None)
-    except (InvalidTag, ValueError):  # The agent has another key by now.
+        text = _box(agent, handle).decrypt(a2b_base64(stored[len(_VERSION) :]))
+    except (CryptoError, ValueError):  # The agent has another key by now.
         return None
     call, txn, expires, user, wallet, task = orjson.loads(text)
     if user:
@@ -101,7 +94,6 @@ def _opened(agent: Agent, handle: str, stored: str) -> ParentCall | None:
     return ParentCall(call, txn, expires, user, wallet, task)
 
 
-def _cipher(agent: Agent, handle: str) -> "AESGCM":
-    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
-    return AESGCM(agent.identity.key.derive(f"handle {handle}"))
+def _box(agent: Agent, handle: str) -> SecretBox:
+    secret = agent.identity.key.derive("handle")
+    return SecretBox(blake2b(handle.encode(), key=secret, digest_size=SecretBox.KEY_SIZE).digest())

@@ -1,6 +1,6 @@
 """For whom an outbound call is made, by the handle that the agent passes on, and what a peer learns of it."""
 
-import hmac
+from hashlib import blake2b
 
 import orjson
 
@@ -69,7 +69,7 @@ def pseudonym(sender: Identity, user: User, peer: str, session: str) -> str:
     It differs for each peer, so that two peers cannot match their users up.
     """
     names = orjson.dumps((peer, user.name, session))
-    return b64(hmac.digest(sender.key.derive("user"), names, "sha256")[:16])
+    return b64(blake2b(names, key=sender.key.derive("user"), digest_size=16).digest())
 
 
 def _only(given: str) -> str:
