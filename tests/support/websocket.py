@@ -60,9 +60,8 @@ class WebSocketService(Service):
 
     def _answer(self, socket, request):
         path = request.path.partition("?")[0]
-        if path == "/health":
-            return socket.respond(200, "")
-        self.requests.append(request)
+        if path != "/health":  # That gets the library's 426, like any plain request.
+            self.requests.append(request)
         return socket.respond(403, "members only") if path == "/private" else None
 
     async def _serve(self, socket):
