@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 
 from a2a_proxy.pipeline.limits.memory import SMALL_BODY, Share
-from a2a_proxy.server.spool import Unsent
+from a2a_proxy.pipeline.limits.spool import Unsent
 
 CHUNK = 64 * 1024
 

@@ -13,6 +13,7 @@ from a2a_proxy.config.values import Address
 from a2a_proxy.directory.client import MAX_HEADER
 from a2a_proxy.pipeline.context import REQUEST_ID, Context, new_context
 from a2a_proxy.pipeline.limits.memory import SMALL_BODY, Share
+from a2a_proxy.pipeline.limits.spool import Unsent
 from a2a_proxy.pipeline.record import Side
 from a2a_proxy.pipeline.run import run
 from a2a_proxy.server import grpc_metadata
@@ -20,7 +21,6 @@ from a2a_proxy.server.clients import UNKNOWN
 from a2a_proxy.server.grpc_arrivals import Arrivals
 from a2a_proxy.server.listeners import grpc_health
 from a2a_proxy.server.listeners.tls import Pems, client_ca_file
-from a2a_proxy.server.spool import Unsent
 from a2a_proxy.server.state import ServerState, check_size, too_slow
 from a2a_proxy.wire.operations import BY_GRPC_METHOD
 from a2a_proxy.wire.refusal import INVALID_REQUEST, malformed

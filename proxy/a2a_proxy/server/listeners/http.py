@@ -10,6 +10,7 @@ from aiohttp.http import HttpProcessingError, HttpVersion11
 
 from a2a_proxy.pipeline.context import Context, new_context
 from a2a_proxy.pipeline.limits.memory import Share
+from a2a_proxy.pipeline.limits.spool import Unsent
 from a2a_proxy.pipeline.record import Side
 from a2a_proxy.pipeline.run import run
 from a2a_proxy.server import health
@@ -17,7 +18,6 @@ from a2a_proxy.server.clients import UNKNOWN
 from a2a_proxy.server.listeners import responses
 from a2a_proxy.server.listeners.tls import client_certificate
 from a2a_proxy.server.listeners.waiting import HttpConnection
-from a2a_proxy.server.spool import Unsent
 from a2a_proxy.server.state import ServerState, check_size, too_slow
 from a2a_proxy.server.websocket import WebSocket
 from a2a_proxy.wire import decode, headers, sse, websocket
