@@ -11,8 +11,8 @@ from unittest.mock import patch
 import pytest
 from aiohttp import web
 
-from a2a_proxy.pipeline.limits import memory
-from a2a_proxy.server import grpc_arrivals, spool
+from a2a_proxy.pipeline.limits import memory, spool
+from a2a_proxy.server import grpc_arrivals
 from a2a_proxy.server.listeners import waiting
 from a2a_proxy.server.upstream import grpc_reads, http
 from tests.e2e.wire.rpc import SERVICE, WORKING, Channel, GrpcStub, ended, hello, task
