@@ -9,7 +9,7 @@ from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.websocket.chain import MessageChain
 from a2a_proxy.wire.websocket import Frame, Opcode, Socket
 
-TURN = 128  # After this many frames, other calls get a turn.
+TURN = 16  # After this many frames, other calls get a turn.
 
 
 class Flow:
