@@ -90,7 +90,8 @@ class StreamObserver:
         return events + self._translator.end(ending) if self._translator else events
 
     async def abort(self, errors: list[Event], ending: Reply) -> list[Event]:
-        return await self._release(self._proofs.abort(errors, ending))
+        outcome = answers.of_event(self._ctx.call, errors[-1].data or b"") if errors else _NO_OUTCOME
+        return await self._release(self._proofs.abort(errors, outcome, ending))
 
     def caller_left(self) -> None:
         audit.caller_left(self._ctx, "seal", {**self._opening, "events": self._proofs.count})

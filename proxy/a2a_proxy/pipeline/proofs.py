@@ -46,8 +46,8 @@ class StreamProofs(ABC):
         """Takes the end of a stream that its source has closed. Raises Refusal for a seal that fails."""
 
     @abstractmethod
-    def abort(self, errors: list[Event], ending: Reply) -> Release:
-        """Takes the end of a stream that the proxy breaks off with `errors`."""
+    def abort(self, errors: list[Event], outcome: Outcome, ending: Reply) -> Release:
+        """Takes the end of a stream that the proxy breaks off with `errors`, and what the last says."""
 
     def _next_seal(self, ending: Reply | None = None) -> Claims | None:
         """Returns the claims of a seal at this point, unless the last seal has said just that.

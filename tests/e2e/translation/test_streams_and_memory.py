@@ -3,15 +3,23 @@
 import asyncio
 import base64
 from threading import current_thread
+from unittest.mock import Mock
 
 import pytest
 
 from a2a_proxy.pipeline.limits.memory import Share
+from a2a_proxy.pipeline.outbound.response_verifier import StreamVerifier
 from a2a_proxy.pipeline.translation import Translator
+from a2a_proxy.wire import sse
+from a2a_proxy.wire.codecs import CODECS
+from a2a_proxy.wire.outcome import Outcome
+from a2a_proxy.wire.refusal import Refusal
+from a2a_proxy.wire.traffic import Binding, Reply
 from a2a_proxy.wire.translation.crossing import Crossing
 from tests.e2e.translation.test_routes import NEW, OLD, only
 from tests.e2e.trust.audit import exported
 from tests.support.agent import Agent
+from tests.support.names import identity
 from tests.support.stub import Stub, stream
 from tests.support.waiting import eventually
 
@@ -174,3 +182,15 @@ async def test_a_large_grpc_event_waits_on_disk_for_room_to_translate_it(stage, 
 
     assert "x" * 100_000 in (await calling).body.decode()
     await eventually(lambda: is_idle(proxy))
+
+
+def test_an_error_whose_seal_fails_does_not_end_its_stream_in_silence():
+    peer = Mock(keys=(identity("hotels").key.public,))
+    verifier, ours = StreamVerifier(CODECS[Binding.JSONRPC], "call", peer), [sse.event(b"{}")]
+    forged = sse.event(b'{"error": {"code": 1}}')
+    forged.seal = "false"
+
+    with pytest.raises(Refusal):
+        verifier.feed(forged, Outcome(is_error=True))
+
+    assert verifier.abort(ours, Outcome(is_error=True), Reply(0)).events == ours

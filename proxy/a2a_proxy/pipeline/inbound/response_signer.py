@@ -75,19 +75,20 @@ class StreamSigner(StreamProofs):
         ending.trust = {}
         return self._end([], ending)
 
-    def abort(self, errors: list[Event], ending: Reply) -> Release:
+    def abort(self, errors: list[Event], outcome: Outcome, ending: Reply) -> Release:
         """The chain may hold an event that was never released. Then the seal fails, as it should."""
         for event in errors:
             self._chain.add(event.data or b"")
+        if outcome.needs_seal:  # The error of 0.3 on HTTP+JSON has a `message`, as the end of a turn may.
+            return Release(errors, self._seal(errors[-1], ending))
         return self._end(errors, ending)
 
     def _end(self, events: list[Event], ending: Reply) -> Release:
-        """An error bears its own seal, since a verifier may take it for the end of a turn."""
         carrier = Event(b"", None, unterminated=self._has_id)  # A blank line would be an empty event.
-        seal = self._seal(events[-1] if events else carrier, ending)
+        seal = self._seal(carrier, ending)
         if self._last_token:
             ending.trust[SEAL] = self._last_token
-        return Release([carrier] if carrier.seal else events, seal)
+        return Release([*events, carrier] if carrier.seal else events, seal)
 
     def _seal(self, carrier: Event, ending: Reply | None = None) -> AnswerEvidence | None:
         if not (claims := self._next_seal(ending)):

@@ -106,21 +106,21 @@ class StreamVerifier(StreamProofs):
         token, event.seal = event.seal, ""
         if event.data is not None:
             self._chain.add(event.data)
-            self._after_error = outcome.is_error
+            self._after_error = False
         if signed and (self._held or codec.awaits_last_seal(outcome, self.count)):
             self._held.append(event)
             if len(self._held) > MAX_HELD:
                 raise proof.unverified("the stream goes on after its terminal event")
             return Release([])
-        return Release(
-            [event] if event.raw or event.data is not None else [], self._check(token) if is_due else None
-        )
+        seal = self._check(token) if is_due else None
+        self._after_error |= outcome.is_error  # An error whose seal fails never reaches the caller.
+        return Release([event] if event.raw or event.data is not None else [], seal)
 
     def finish(self, ending: Reply) -> Release:
         token, ending.trust = ending.trust.get(SEAL, ""), {}
         return Release(self._held, self._check(token, ending))
 
-    def abort(self, errors: list[Event], ending: Reply) -> Release:
+    def abort(self, errors: list[Event], outcome: Outcome, ending: Reply) -> Release:
         """The caller is not given a second error straight after the peer's own."""
         return Release([] if self._after_error else errors, seal_evidence(self._chain.claims(), ""))
 
