@@ -32,6 +32,9 @@ UNTRANSLATED = {
     "On record: a stream's final status is sealed": BINDINGS,
     "On record: a changed answer is not passed on": ("GRPC",),  # Its relay is on the caller's binding.
     "On record: an answer with no message is verified by its trailers": BINDINGS,
+    # A query with A2A's own `pageToken` cannot cross to HTTP+JSON.
+    "On record: without a secret that the caller put in the query": ("JSONRPC", "JSONRPC 0.3"),
+    "network.proxy: a call to a peer goes through it, and one to the proxy's own agent does not": ("GRPC",),
     "Once": ("GRPC",),
     "loose calls: the body null": BINDINGS,
 }
