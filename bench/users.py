@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from uuid import uuid4
@@ -52,15 +52,16 @@ class WithHandles(Contender):
         return [self.request(headers={"Trust-Context": handle}) for handle in handles]
 
 
-def _inbound(rig):
-    plain = Contender("inbound", rig.inbound(), partial(load.request, "/", CALLER, HOTELS.did), SIGNED)
+def _inbound(rig, signed, both):
+    """Returns a call without a chain beside one with it, and beside one whose agent also gets a handle."""
+    name, request = f"inbound, {signed}", partial(for_a_user, ROUTE, both=both)
+    plain = Contender(name, rig.inbound(), partial(load.request, "/", CALLER, HOTELS.did, both=both), SIGNED)
     passing = {"targets": {"pass_user": [PLANNER.did]}}
     outbound = {"listen": f"127.0.0.1:{free_port()}"}
     proxies = {
-        "inbound, three links": rig.inbound(VOUCHED),
-        "inbound, three links, and a handle": rig.inbound(VOUCHED | passing, outbound=outbound),
+        f"{name}, three links": rig.inbound(VOUCHED),
+        f"{name}, three links and a handle": rig.inbound(VOUCHED | passing, outbound=outbound),
     }
-    request = partial(for_a_user, ROUTE)
     return [(plain, Contender(name, proxy, request, SIGNED)) for name, proxy in proxies.items()]
 
 
@@ -74,7 +75,14 @@ def _outbound(rig):
     return plain, WithHandles("outbound, adding the third link", proxy, request, VERIFIED, inbound_port=port)
 
 
+def _together(sender, receiver):
+    sums = [a + b for a, b in zip(sender.samples, receiver.samples, strict=True)]
+    return replace(sender, name="both proxies, default signatures, three links", samples=sums)
+
+
 async def cost(rig, options):
-    pairs = [*_inbound(rig), _outbound(rig)]
+    outbound, inbound = _outbound(rig), _inbound(rig, "default signatures", both=True)
+    pairs = [outbound, *inbound, *_inbound(rig, "proof alone", both=False)]
     await cpu_per_call(list({each.name: each for pair in pairs for each in pair}.values()), options)
+    pairs.insert(0, tuple(map(_together, outbound, inbound[0])))
     ratio_table("CPU for a 1 KB call, with and without a user's chain", pairs, 1.5)
