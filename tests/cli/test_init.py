@@ -217,6 +217,7 @@ async def test_it_writes_nothing_if_one_file_exists(config, name):
         (CARD | {"preferredTransport": "SOAP"}, "SOAP"),
         (CARD | {"preferredTransport": "SOAP"}, "Correct the card"),
         ({"detail": "hello"}, "lists no JSON-RPC"),
+        ({"detail": "hello"}, "`protocol: http`"),
         (CARD | {"description": "x" * 2**20}, "larger than"),
     ],
 )

@@ -177,8 +177,13 @@ def _remedy(misses: list["FetchError"], has_credential: bool) -> str:
     if any(not 0 < status < 500 for status in statuses):
         return "Is the agent running? If its card is elsewhere, give the card's URL."
     if 200 in statuses:
-        return "Correct the card. If it is elsewhere, give its URL, which becomes the agent's `card_url`."
-    return "Give the URL of the card itself, which becomes the agent's `card_url`."
+        advice = "Correct the card. If it is elsewhere, give its URL, which becomes the agent's `card_url`."
+    else:
+        advice = "Give the URL of the card itself, which becomes the agent's `card_url`."
+    return (
+        f"{advice}\nA service that is not A2A has no card. Make its key with `a2a-proxy keygen`, "
+        "and write its config by hand, with `protocol: http`."
+    )
 
 
 def _free_ports(usual_ports: tuple[int, ...], agent_urls: list[str]) -> list[int]:
