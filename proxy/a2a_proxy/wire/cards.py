@@ -163,6 +163,12 @@ def listing(card: Card, listed: list[Listed], prefer: tuple[str, ...] = ()) -> C
     }
 
 
+def without_old_listing(card: Card) -> Card:
+    """A copy that lists its interfaces only in `supportedInterfaces`."""
+    old = ("url", "preferredTransport", "additionalInterfaces", "protocolVersion")
+    return {name: value for name, value in card.items() if name not in old}
+
+
 def _as_entry(listed: Listed) -> Card:
     entry = {"url": listed.url, "protocolBinding": listed.binding.value, "protocolVersion": listed.version}
     return entry | ({"tenant": listed.tenant} if listed.tenant else {})

@@ -5,12 +5,15 @@ from copy import deepcopy
 import pytest
 from a2a.client.card_resolver import parse_agent_card
 from a2a.compat.v0_3.types import AgentCard as OldCard
+from a2a.types import AgentCard
 from a2a.utils.signing import create_signature_verifier
+from google.protobuf.json_format import ParseDict
 from jwt import PyJWK
 
 from a2a_proxy.crypto.encoding import b64
 from tests.e2e.matrix.caller_rules import KEYS
 from tests.support.agent import Agent
+from tests.support.caller import UNSIGNED, Caller
 from tests.support.client import Client
 from tests.support.exchange import fetch
 from tests.support.names import HTTP_PAIRS, PAIRS, identity
@@ -45,12 +48,36 @@ async def test_it_offers_every_form_and_the_agents_own_first(stage, start, spoke
     )
 
     public = [(await fetch(scene.url + CARD, headers={"A2A-Version": v})).json for v in ("", "1.0")]
-    extended = [(await scene.caller("alice", v).call("extended_card")).result for v in ("0.3", "1.0")]
+    extended = (await scene.caller("alice", "0.3").call("extended_card")).result
 
-    for card in (*public, *extended):
+    for card in (*public, extended):
         assert (forms(card)[0], sorted(forms(card))) == (spoken, sorted(PAIRS))
         assert check_for_both_versions(card, scene.url).supports_authenticated_extended_card
         assert scene.agent.url not in str(card) and scene.agent.grpc_address not in str(card)
+
+
+@pytest.mark.parametrize("spoken", PAIRS, ids=" ".join)
+@pytest.mark.parametrize("side", ["inbound", "outbound"])
+async def test_an_extended_card_for_a_call_of_10_has_no_field_of_03(stage, start, spoken, side):
+    scene = await stage(
+        agent=await start(Agent(pairs=[spoken], strict=True)),
+        hotels=HOTELS | {"translate": side == "inbound"},
+        targets={"translate": side == "outbound"},
+        grpc=True,
+    )
+    outbound = Caller("alice", scene.via("alice"), "", sign=UNSIGNED)
+    caller = scene.caller("alice") if side == "inbound" else outbound
+
+    card = (await caller.call("extended_card")).result
+
+    if side == "outbound":
+        card.pop("aletheiaExtensions", None)  # The peer's proxy adds this to a card of 0.3, and it stays.
+    strictly_read = ParseDict(card, AgentCard())
+    assert strictly_read.capabilities.extended_agent_card and len(strictly_read.skills) == 3
+    assert sorted(forms(card)) == sorted(PAIRS)
+    if side == "inbound":
+        assert strictly_read.security_requirements
+        create_signature_verifier(lambda *_: KEY, ["EdDSA"])(strictly_read)
 
 
 async def test_a_card_of_03_alone_keeps_its_own_security_for_both_versions(stage, start):

@@ -25,6 +25,7 @@ class Mount(NamedTuple):
     peers_url: str = ""  # The base URLs of peers follow this.
     translates: bool = False  # Every version and binding is served.
     translate_key: str = "translate"  # This setting turns that on.
+    only_v10: bool = False  # No client of 0.3 will read the card, so translation adds none of its fields.
 
 
 def relocate(source: ResolvedCard, card: Card, mount: Mount) -> Card:
@@ -65,7 +66,8 @@ def _in_every_form(card: Card, mount: Mount) -> Card:
         each if CODECS[each.binding].has_url else _on_grpc(each, mount)
         for each in offers.missing(own, mount.url)
     )
-    return cards.listing(card_versions.in_both(card), [*own, *filter(None, added)], mount.prefer)
+    both = cards.listing(card_versions.in_both(card), [*own, *filter(None, added)], mount.prefer)
+    return cards.without_old_listing(card_versions.in_version(both, V10)) if mount.only_v10 else both
 
 
 def _on_grpc(entry: Listed, mount: Mount) -> Listed | None:

@@ -65,6 +65,7 @@ class LocalRoute(Route):
             tenant,
             plain_scopes=self._plain_scopes,
             translates=self.translates,
+            only_v10=self._only_v10,
         )
 
     def _cards(self) -> Iterator[Awaitable[ResolvedCard]]:

@@ -75,6 +75,7 @@ class PeerRoute(Route):
             self._peers_url,
             self.translates,
             self.translate_key,
+            self._only_v10,
         )
 
     async def relocate(self, source: ResolvedCard, card: Card) -> Card:

@@ -16,6 +16,7 @@ from a2a_proxy.wire import interfaces, offers, paths
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.cards import Card
 from a2a_proxy.wire.interfaces import Interface
+from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.traffic import TARGET, Binding, Reply
 
@@ -181,6 +182,11 @@ class Route(ABC):
     def _plain_scopes(self) -> bool:
         """The Go SDK cannot parse scopes as A2A writes them, and those for Java and .NET parse no others."""
         return self._ctx.call.request.headers.get("User-Agent", "").startswith(("Go-http-client/", "a2a-go"))
+
+    @property
+    def _only_v10(self) -> bool:
+        """An extended card answers a call in one version. A public one may be passed on to any client."""
+        return self._ctx.call.operation.gives == "card" and self._ctx.call.version == V10
 
     @abstractmethod
     async def mount(self, card: Card) -> Mount:
