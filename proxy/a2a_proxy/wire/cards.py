@@ -15,6 +15,8 @@ EXTENSION = "urn:a2a-trust-proxy:proof:v1"
 # In its parameters, these list the forms that a proxy translates, and those that its agent may not speak.
 TRANSLATED, DOUBTFUL = "translated", "doubtful"
 PUSH_FIELDS = ("pushNotifications", "push_notifications")
+# A card of 0.3 lists its interfaces in these fields.
+OLD_LISTING = ("url", "preferredTransport", "additionalInterfaces", "protocolVersion")
 MAX_DEPTH = 100
 MAX_LISTED = 256  # of interfaces, and of security schemes
 
@@ -165,8 +167,7 @@ def listing(card: Card, listed: list[Listed], prefer: tuple[str, ...] = ()) -> C
 
 def without_old_listing(card: Card) -> Card:
     """A copy that lists its interfaces only in `supportedInterfaces`."""
-    old = ("url", "preferredTransport", "additionalInterfaces", "protocolVersion")
-    return {name: value for name, value in card.items() if name not in old}
+    return {name: value for name, value in card.items() if name not in OLD_LISTING}
 
 
 def _as_entry(listed: Listed) -> Card:

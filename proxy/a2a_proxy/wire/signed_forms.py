@@ -20,10 +20,7 @@ _PRESENT = {
     **dict.fromkeys(("authorizationCode", "clientCredentials", "deviceCode"), "scopes"),
 }
 _MAPS = ("securitySchemes", "schemes", "scopes")
-_OLD_FIELDS = (
-    *("url", "preferredTransport", "additionalInterfaces", "protocolVersion"),
-    *("security", "supportsAuthenticatedExtendedCard"),
-)
+_OLD_FIELDS = (*cards.OLD_LISTING, "security", "supportsAuthenticatedExtendedCard")
 
 
 def signed_forms(card: Card) -> Iterator[Card]:

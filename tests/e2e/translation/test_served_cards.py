@@ -13,7 +13,6 @@ from jwt import PyJWK
 from a2a_proxy.crypto.encoding import b64
 from tests.e2e.matrix.caller_rules import KEYS
 from tests.support.agent import Agent
-from tests.support.caller import UNSIGNED, Caller
 from tests.support.client import Client
 from tests.support.exchange import fetch
 from tests.support.names import HTTP_PAIRS, PAIRS, identity
@@ -65,8 +64,7 @@ async def test_an_extended_card_for_a_call_of_10_has_no_field_of_03(stage, start
         targets={"translate": side == "outbound"},
         grpc=True,
     )
-    outbound = Caller("alice", scene.via("alice"), "", sign=UNSIGNED)
-    caller = scene.caller("alice") if side == "inbound" else outbound
+    caller = scene.caller() if side == "inbound" else scene.local()
 
     card = (await caller.call("extended_card")).result
 
@@ -74,9 +72,10 @@ async def test_an_extended_card_for_a_call_of_10_has_no_field_of_03(stage, start
         card.pop("aletheiaExtensions", None)  # The peer's proxy adds this to a card of 0.3, and it stays.
     strictly_read = ParseDict(card, AgentCard())
     assert strictly_read.capabilities.extended_agent_card and len(strictly_read.skills) == 3
-    assert sorted(forms(card)) == sorted(PAIRS)
+    assert (forms(card)[0], sorted(forms(card))) == (spoken, sorted(PAIRS))
+    assert scene.agent.url not in str(card) and scene.agent.grpc_address not in str(card)
     if side == "inbound":
-        assert strictly_read.security_requirements
+        assert strictly_read.security_requirements and strictly_read.security_schemes
         create_signature_verifier(lambda *_: KEY, ["EdDSA"])(strictly_read)
 
 

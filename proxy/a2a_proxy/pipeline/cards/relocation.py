@@ -66,8 +66,9 @@ def _in_every_form(card: Card, mount: Mount) -> Card:
         each if CODECS[each.binding].has_url else _on_grpc(each, mount)
         for each in offers.missing(own, mount.url)
     )
-    both = cards.listing(card_versions.in_both(card), [*own, *filter(None, added)], mount.prefer)
-    return cards.without_old_listing(card_versions.in_version(both, V10)) if mount.only_v10 else both
+    spelled = card_versions.in_version(card, V10) if mount.only_v10 else card_versions.in_both(card)
+    listed = cards.listing(spelled, [*own, *filter(None, added)], mount.prefer)
+    return cards.without_old_listing(listed) if mount.only_v10 else listed
 
 
 def _on_grpc(entry: Listed, mount: Mount) -> Listed | None:
