@@ -11,7 +11,7 @@ demo: $(READY)
 test: $(READY) redis
 	$(BIN)/pytest -q -n 2
 
-interop: $(READY) peers
+interop: $(READY) redis peers
 	@command -v tinyproxy >/dev/null || scripts/install-package tinyproxy-bin tinyproxy
 	$(BIN)/pytest -q -n 2 tests/interop
 

@@ -124,6 +124,7 @@ class Agent(Section):
     card_url: Url | None = key("Where its card is, if at no well-known path.", None)
     credentials: Credential | None = key("What the agent itself asks for, on its card too.", None)
     key_file: KeyFile = key("Its Ed25519 key, as a hex seed or PEM.")
+    other_key_files: Many[KeyFile] = key("Keys that are published beside it, and never sign.", [])
     did: Did = key("A did:web for it. Default: the key's did:key.", None)
     owner: Wallet | None = key("Its owner's wallet, which the Aletheia registry needs in its card.", None)
     path: Annotated[str, parsed(parse.path)] = key(
@@ -151,7 +152,8 @@ class Agent(Section):
 
     @cached_property
     def identity(self) -> Identity:
-        return Identity(self.did, Key.parse(self.key_file.text))
+        others = tuple(Key.parse(file.text) for file in self.other_key_files)
+        return Identity(self.did, Key.parse(self.key_file.text), others)
 
     @property
     def served(self) -> bool:

@@ -48,6 +48,7 @@ class Identity:
 
     did: str
     key: Key
+    others: tuple[Key, ...] = ()  # These are published beside it during a rotation, and never sign.
 
     @property
     def kid(self) -> str:

@@ -92,9 +92,18 @@ def listing(agent: str, *names: str) -> Key:
     return _key("list", agent, *names, beside=agent)
 
 
+def secrets(agent: str, *names: str) -> Key:
+    """Of what an agent derived from its first key, and keeps through a rotation."""
+    return _key("secrets", agent, *names, beside=agent)
+
+
 def stats(minute: int) -> Key:
     return _key("stats", str(minute))
 
+
+BLOCKS = _key("blocks", beside="blocks")
+BLOCKS_VERSION = _key("blocks", "version", beside="blocks")  # It changes whenever the blocks do.
+REVOCATIONS = _key("revocations")  # This lists them. Each also has the key that calls are checked against.
 
 PING = _key("probe")  # written to learn whether the store takes writes
 PROBE = Put(PING, "1", 60)  # the same, as a step for a call that has nothing else to claim

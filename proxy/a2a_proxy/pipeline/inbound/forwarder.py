@@ -65,7 +65,7 @@ class Forwarder(Sender):
         ctx, agent, ownership = self._ctx, self._agent, self._admission.ownership
         if ctx.call.operation.gives == "tasks" and agent.callers.isolate_tasks:
             call, forward = replace(ctx.sent, request=request), partial(self._fetch_page, upstream)
-            reply = await TaskLister(ctx.runtime.store, agent, call, ownership.owner, forward).reply()
+            reply = await TaskLister(ctx.runtime, agent, call, ownership.owner, forward).reply()
         else:
             reply = await self._forward(upstream, request)
         owners = partial(ownership.steps, self._admission.skill, ctx.runtime.config.retention.owners)

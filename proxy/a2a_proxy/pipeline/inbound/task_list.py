@@ -7,19 +7,15 @@ gets a token that only the proxy can read, and a total of its own tasks.
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
-import orjson
-from nacl.exceptions import CryptoError
-from nacl.secret import Aead
-
 from a2a_proxy.config.models import Agent
-from a2a_proxy.crypto.encoding import b64, unb64
 from a2a_proxy.pipeline.inbound.ownership import Owner
+from a2a_proxy.pipeline.inbound.page_tokens import PageTokens
 from a2a_proxy.pipeline.offload import offload
-from a2a_proxy.store.base import Store
+from a2a_proxy.pipeline.runtime import Runtime
 from a2a_proxy.wire import answers, edit, fields
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.operations import V03
-from a2a_proxy.wire.refusal import malformed, quoted
+from a2a_proxy.wire.refusal import quoted
 from a2a_proxy.wire.text import is_unicode
 from a2a_proxy.wire.traffic import Reply, Request
 
@@ -46,18 +42,19 @@ class _Page(NamedTuple):
 
 
 class TaskLister:
-    def __init__(self, store: Store, agent: Agent, call: Call, owner: Owner, send: Send) -> None:
-        self._store = store
+    def __init__(self, runtime: Runtime, agent: Agent, call: Call, owner: Owner, send: Send) -> None:
+        self._store = runtime.store
         self._call = call
         self._owner = owner
         self._send = send
-        self._box = Aead(agent.identity.key.derive("page token"))
-        self._bound_to = (owner.namespace + owner.mark).encode()
+        self._tokens = PageTokens(runtime, agent, owner)
         self._snake_case = False
 
     async def reply(self) -> Reply:
         call, params = self._call, fields.known(self._call.params, "the parameters")
-        start = self._opened(params["pageToken"]) if params.get("pageToken") else _Cursor()
+        start = (
+            _Cursor(*await self._tokens.opened(given)) if (given := params.get("pageToken")) else _Cursor()
+        )
         # The call goes first as it was made, so that the agent judges the parameters.
         reply = await self._send(
             edit.with_params(call, {"pageToken": start.token}) if start.token else call.request
@@ -72,7 +69,7 @@ class TaskLister:
             await self._scan(start, size) if page.next else (page.tasks, len(page.tasks), "")
         )
         total = max(start.total, start.given + found) if resume else start.given + len(tasks)
-        token = self._sealed(_Cursor(resume, start.given + len(tasks), total)) if resume else ""
+        token = await self._tokens.sealed(_Cursor(resume, start.given + len(tasks), total)) if resume else ""
         # Some agents give the size that was asked for, and others the count of what they return.
         counted = result.get("pageSize", result.get("page_size")) == len(result.get("tasks") or ()) != size
         paging = {"nextPageToken": token, "pageSize": len(tasks) if counted else size, "totalSize": total}
@@ -122,15 +119,6 @@ class TaskLister:
         if not is_unicode(token := str(following or "")):
             raise answers.invalid("its page token is not Unicode text")
         return _Page([listed[place] for place in places], places, token)
-
-    def _sealed(self, cursor: _Cursor) -> str:
-        return b64(self._box.encrypt(orjson.dumps(tuple(cursor)), self._bound_to))
-
-    def _opened(self, token: object) -> _Cursor:
-        try:
-            return _Cursor(*orjson.loads(self._box.decrypt(unb64(str(token)), self._bound_to)))
-        except (CryptoError, ValueError):
-            raise malformed("pageToken is not one that this caller was given; list from the start") from None
 
 
 def _tasks_in(result: dict[str, Any]) -> Any:
