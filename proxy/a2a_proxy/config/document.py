@@ -3,6 +3,7 @@
 Scalars stay strings, since only the models know whether `no` is a name or a boolean.
 """
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -21,6 +22,8 @@ MAX_FAULTS = 50  # shown
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 NULLS = {"", "~", "null", "Null", "NULL"}
+JSON_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"agents"')
+_ESCAPED_PAIR = re.compile(rb"\\(?:\\|(u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}))")
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
 
 
@@ -102,6 +105,15 @@ def content(path: Path, limit: int) -> bytes:
     if len(raw) > limit:
         raise ConfigError(f"{path}: is larger than {limit >> 20}MiB")
     return raw
+
+
+def without_escaped_pairs(raw: bytes) -> bytes:
+    """JSON may write an emoji as two escapes, which YAML refuses. An escaped backslash stays as it is."""
+
+    def unescaped(escape: re.Match[bytes]) -> bytes:
+        return str(json.loads(b'"%s"' % escape[0])).encode() if escape[1] else escape[0]
+
+    return _ESCAPED_PAIR.sub(unescaped, raw) if JSON_OPENING.match(raw) else raw
 
 
 def events(raw: bytes) -> Iterator[Any]:

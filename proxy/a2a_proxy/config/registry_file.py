@@ -1,7 +1,5 @@
 """The embedded registry's file."""
 
-import json
-import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -18,8 +16,6 @@ from a2a_proxy.config.validation import faults_in
 from a2a_proxy.wire.registry import Record
 
 MAX_BYTES = 128 * 2**20
-
-_ESCAPED_PAIR = re.compile(rb"\\(?:\\|(u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}))")
 
 
 class RegistryFile(Section):
@@ -40,8 +36,7 @@ def parse_registry(
 ) -> tuple[Record, ...]:
     """Raises ConfigError. For each entry it calls `pause`, and asks `keep` which record to keep."""
     folder = Folder(path.parent)
-    if registry_shortcut.JSON_OPENING.match(raw):
-        raw = _ESCAPED_PAIR.sub(_unescaped, raw)
+    raw = document.without_escaped_pairs(raw)
 
     def convert(item: Any) -> Record:
         pause()
@@ -61,11 +56,6 @@ def parse_registry(
     if faults or entries.faults:
         raise rest.error(faults + entries.faults, entries.more_faults)
     return tuple(entries.records)
-
-
-def _unescaped(escape: re.Match[bytes]) -> bytes:
-    """JSON may write an emoji as two escapes, which YAML refuses. An escaped backslash stays as it is."""
-    return str(json.loads(b'"%s"' % escape[0])).encode() if escape[1] else escape[0]
 
 
 class _Entries:

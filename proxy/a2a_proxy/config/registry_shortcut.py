@@ -11,7 +11,7 @@ import yaml
 from yaml import MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent, SequenceStartEvent
 
 from a2a_proxy.config import document, yaml_worker
-from a2a_proxy.config.document import NULLS
+from a2a_proxy.config.document import JSON_OPENING, NULLS
 from a2a_proxy.config.registry_parts import LAST_DID, parts
 from a2a_proxy.wire.registry import Record
 
@@ -19,7 +19,6 @@ Convert = Callable[[dict[str, Any]], Record]
 
 LARGE_BYTES = 2**21  # A smaller file is read before a worker would have started.
 
-JSON_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"agents"')
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")  # YAML has no such escape.
 _DECIMAL_SCORE = re.compile(rb'("trust_score": )([0-9]+\.[0-9]+)')
 _FAULTS = (ValueError, TypeError, AttributeError, RecursionError, yaml.YAMLError)
