@@ -42,8 +42,8 @@ async def test_a_did_web_signs_either_way_and_is_fetched_once(stage, host):
     await asyncio.gather(*(caller.send() for caller in callers))
 
     assert [seen.headers["Trust-Caller"] for seen in scene.agent.seen] == [host.did] * 10
-    assert (await scene.caller("mallory", did=host.did).send()).refusal == "SIGNATURE_INVALID"
     assert [seen.path for seen in host.seen] == ["/.well-known/did.json"]
+    assert (await scene.caller("mallory", did=host.did).send()).refusal == "SIGNATURE_INVALID"
 
 
 async def test_a_did_with_a_path_and_a_jwk(stage, host):

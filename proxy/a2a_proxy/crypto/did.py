@@ -1,6 +1,7 @@
 """did:key, did:web and DID documents. Functions here raise ValueError with the cause."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -77,19 +78,23 @@ def has_needless_escape(did: str) -> bool:
     return _NEEDLESS_ESCAPE.search(did) is not None
 
 
-def document(did: str, public: bytes, endpoint: str) -> dict[str, Any]:
-    kid = f"{did}#{multibase(public)}"
+def document(did: str, public: bytes, endpoint: str, others: Iterable[bytes] = ()) -> dict[str, Any]:
+    methods = [verification_method(did, key) for key in (public, *others)]
+    ids = [method["id"] for method in methods]
     return {
         "@context": ["https://www.w3.org/ns/did/v1", "https://w3id.org/security/multikey/v1"],
         "id": did,
         "controller": did,
         "service": [{"id": f"{did}#agent", "type": "AgentService", "serviceEndpoint": endpoint}],
-        "verificationMethod": [
-            {"id": kid, "type": "Multikey", "controller": did, "publicKeyMultibase": multibase(public)}
-        ],
-        "authentication": [kid],
-        "assertionMethod": [kid],
+        "verificationMethod": methods,
+        "authentication": ids,
+        "assertionMethod": ids,
     }
+
+
+def verification_method(did: str, public: bytes) -> dict[str, str]:
+    key = multibase(public)
+    return {"id": f"{did}#{key}", "type": "Multikey", "controller": did, "publicKeyMultibase": key}
 
 
 def document_keys(did: str, doc: Any) -> tuple[bytes, ...]:

@@ -18,6 +18,7 @@ class Key:
         self._derived: dict[str, bytes] = {}
         self.public, self._secret = bindings.crypto_sign_seed_keypair(seed)
         self.did = did.from_key(self.public)
+        self.multibase = self.did.removeprefix("did:key:")
 
     @classmethod
     def parse(cls, text: str) -> "Key":
@@ -36,7 +37,7 @@ class Key:
         return bindings.crypto_sign(message, self._secret)[:64]
 
     def derive(self, purpose: str) -> bytes:
-        """A 32-byte secret for one purpose, the same on every replica that holds this key."""
+        """Returns a 32-byte secret that ends with this key. `store.keyring` has those that outlive it."""
         if purpose not in self._derived:
             self._derived[purpose] = hmac.digest(self._seed, f"a2a-trust-proxy {purpose}".encode(), "sha256")
         return self._derived[purpose]
@@ -52,7 +53,12 @@ class Identity:
 
     @property
     def kid(self) -> str:
-        return f"{self.did}#{did.multibase(self.key.public)}"
+        return f"{self.did}#{self.key.multibase}"
+
+    @property
+    def keys(self) -> tuple[Key, ...]:
+        """Each comes once, and the one that signs comes first, since some verifiers read no further."""
+        return tuple({key.public: key for key in (self.key, *self.others)}.values())
 
 
 def verifies(public_keys: Iterable[bytes], message: bytes, signature: bytes) -> bool:

@@ -92,6 +92,22 @@ class Cache(Generic[K, V]):
             refusal.retry_after = max(refusal.retry_after, ceil(failure[1] + self._retry - monotonic()))
         raise refusal
 
+    async def refresh(self, key: K, may_fetch: Callable[[], bool]) -> V | None:
+        """Fetches a value again before its time, and returns it. Returns None if it was not fetched.
+
+        It joins a fetch that is under way, and starts one only if `may_fetch` agrees. One that it starts
+        changes nothing by failing, so whoever can cause it cannot take a good value away.
+        """
+        if key not in self._loading and not (len(self._loading) < self._most_loading and may_fetch()):
+            return None
+        result = await asyncio.shield(self._start(key, is_early=True))
+        return None if isinstance(result, Refusal) else result
+
+    def fresh(self, key: K) -> V | None:
+        """Returns what `get` would give without a fetch, if anything."""
+        known = self._values.get(key)
+        return known[0] if known and monotonic() - known[1] < self._fresh else None
+
     def failure(self, key: K) -> Refusal | None:
         """Returns how the last fetch failed, if it did."""
         failure = self._failures.get(key)
@@ -102,17 +118,17 @@ class Cache(Generic[K, V]):
             self._drop(key)
             self._failures.pop(key, None)
 
-    def _start(self, key: K) -> asyncio.Task[V | Refusal]:
+    def _start(self, key: K, is_early: bool = False) -> asyncio.Task[V | Refusal]:
         if key not in self._loading:
-            self._loading[key] = asyncio.create_task(self._fetch_in_turn(key))
+            self._loading[key] = asyncio.create_task(self._fetch_in_turn(key, is_early))
         return self._loading[key]
 
-    async def _fetch_in_turn(self, key: K) -> V | Refusal:
+    async def _fetch_in_turn(self, key: K, is_early: bool) -> V | Refusal:
         try:
             if not await self._take_turn():
                 return _overloaded()
             try:
-                return await self._fetch(key)
+                return await self._fetch(key, is_early)
             finally:
                 self._turns.release()
         finally:
@@ -124,11 +140,13 @@ class Cache(Generic[K, V]):
                 return await self._turns.acquire()
         return False
 
-    async def _fetch(self, key: K) -> V | Refusal:
+    async def _fetch(self, key: K, is_early: bool) -> V | Refusal:
         try:
             value = await self._load(key)
         except Refusal as refusal:
             failure = refusal.again()  # The copy has no traceback, which would hold what was fetched.
+            if is_early:
+                return failure
             weight = 2 * OVERHEAD + footprint(key, failure.args, failure.advice, failure.address)
             if self._size and weight <= FAILURES_ROOM:
                 self._failures[key] = failure, monotonic(), weight

@@ -1,6 +1,8 @@
 """Finds a DID's keys. A stranger's did:web causes a fetch before any authentication, so it is capped."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from yarl import URL
 
@@ -8,6 +10,7 @@ from a2a_proxy.config.models import Registry
 from a2a_proxy.crypto import did as dids
 from a2a_proxy.directory.cache import Cache
 from a2a_proxy.directory.client import Client, FetchError
+from a2a_proxy.directory.refetches import RefetchLimit
 from a2a_proxy.wire.refusal import Reason, Refusal
 
 MAX_DOCUMENT = 64 * 1024
@@ -15,6 +18,7 @@ MAX_FETCHES = 64
 RETRY_SECONDS = 10
 
 Keys = tuple[bytes, ...]
+T = TypeVar("T")
 
 
 class Resolver:
@@ -26,6 +30,33 @@ class Resolver:
         self.strangers: Cache[str, Keys] = cache(
             partial(self._fetch, for_stranger=True), concurrency=MAX_FETCHES, queue=0
         )
+        self._refetches = {True: RefetchLimit(), False: RefetchLimit()}  # by whether the DID is registered
+        self.card_refetches = RefetchLimit()
+
+    async def verify(self, did: str, check: Callable[[Keys], T], registered: bool = False) -> T:
+        """Returns what `check` makes of the DID's keys. If it raises Refusal, newer keys get a second try."""
+        return await self.verify_from(did, await self.keys(did, registered), check, registered)
+
+    async def verify_from(self, did: str, keys: Keys, check: Callable[[Keys], T], registered: bool) -> T:
+        """Does the same, starting with keys that were looked up earlier."""
+        try:
+            return check(keys)
+        except Refusal:
+            if not (newer := await self.newer_keys(did, keys, registered)):
+                raise
+        return check(newer)
+
+    async def newer_keys(self, did: str, tried: Keys, registered: bool) -> Keys:
+        """Returns a did:web's keys if it has one besides those that a signature has failed under, or none.
+
+        Anybody can send a false signature, so the document is fetched again only at a bounded rate.
+        """
+        if not did.startswith("did:web:"):
+            return ()
+        cache = self.registered if registered else self.strangers
+        if set(keys := cache.fresh(did) or ()) <= set(tried):
+            keys = await cache.refresh(did, partial(self._refetches[registered].take, did)) or ()
+        return () if set(keys) <= set(tried) else keys
 
     async def keys(self, did: str, registered: bool = False) -> Keys:
         """Returns the keys that a signature of `did` may verify under. Raises Refusal if there is none."""

@@ -29,7 +29,7 @@ class Signer(NamedTuple):
 
     @classmethod
     def of(cls, identity: Identity) -> "Signer":
-        return cls(identity.did, identity.key.did.removeprefix("did:key:"))
+        return cls(identity.did, identity.key.multibase)
 
     @property
     def public(self) -> bytes:

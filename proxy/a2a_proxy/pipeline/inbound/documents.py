@@ -22,8 +22,8 @@ async def reply(ctx: Context, agent: Agent, path: str) -> Reply | None:
     """Returns the document at a path under the agent's own, or None if the path is not that of one."""
     if path.removesuffix("/") in interfaces.DID_PATHS:
         ctx.record.document = "did"
-        public = ctx.runtime.public_urls[agent.name]
-        return json_reply(orjson.dumps(did.document(agent.did, agent.identity.key.public, public)))
+        url, (signing, *others) = ctx.runtime.public_urls[agent.name], (k.public for k in agent.identity.keys)
+        return json_reply(orjson.dumps(did.document(agent.did, signing, url, others)))
     if agent.gateway and path.removesuffix("/") == "/discover":
         return await discover.reply(ctx, gateway_entrance(ctx, agent))
     if agent.gateway and path.removesuffix("/") == interfaces.HEALTH_PATH:

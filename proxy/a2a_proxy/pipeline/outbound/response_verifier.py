@@ -1,11 +1,13 @@
 """Checks a peer's answer and its stream's seals, and strips them."""
 
+from functools import partial
 from typing import NamedTuple
 
 from a2a_proxy.crypto import proof
+from a2a_proxy.directory.dids import Keys
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
-from a2a_proxy.pipeline.proofs import Release, StreamProofs, answer_evidence, seal_evidence
+from a2a_proxy.pipeline.proofs import Claims, Release, StreamProofs, answer_evidence, seal_evidence
 from a2a_proxy.pipeline.routing.peers import Peer
 from a2a_proxy.receipts.model import AnswerEvidence
 from a2a_proxy.wire import answers
@@ -48,7 +50,10 @@ async def verify(ctx: Context, peer: Peer, call_id: str, reply: Reply) -> Answer
         if token is not None and call_id and peer.keys:
             ctx.record.response_verified = False
             expected = proof.answer_claims(call_id, reply.status, evidence.get("answer_hash"))
-            claims = proof.verify_reply(token, proof.ANSWER, peer.entry.did, peer.keys, expected)
+            check = partial(_verified_answer, token, peer, expected)
+            claims, peer = await ctx.runtime.directory.dids.verify_from(
+                peer.entry.did, peer.keys, check, registered=True
+            )
             if not proof.answers_copy(claims, ctx.record.evidence.get("redacted_proof", "")):
                 ctx.record.evidence.pop("redacted_proof", None)  # Nothing would tie it to this answer.
             reason = claims.get("refusal")
@@ -72,6 +77,12 @@ async def verify(ctx: Context, peer: Peer, call_id: str, reply: Reply) -> Answer
     return Answer(
         reply, proofs, (), reason, undelivered=signer is not None and reason not in AFTER_FORWARDING
     )
+
+
+def _verified_answer(token: str, peer: Peer, expected: Claims, keys: Keys) -> tuple[Claims, Peer]:
+    """Returns the answer's claims, and the peer with the keys that they verified under."""
+    claims = proof.verify_reply(token, proof.ANSWER, peer.entry.did, keys, expected)
+    return claims, peer if keys is peer.keys else peer._replace(keys=keys)
 
 
 async def _is_error(call: Call, reply: Reply) -> bool:

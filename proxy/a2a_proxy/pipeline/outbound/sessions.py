@@ -16,11 +16,12 @@ from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import delegation
 from a2a_proxy.crypto.did import is_did
 from a2a_proxy.crypto.encoding import b64
+from a2a_proxy.crypto.secrets import Secrets
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.handles.parent import ParentCall
 from a2a_proxy.pipeline.outbound import behalf
 from a2a_proxy.pipeline.routing.peer_route import Entrance
-from a2a_proxy.store import keys
+from a2a_proxy.store import keyring, keys
 from a2a_proxy.store.base import Delete, Key, PutFields, Step
 from a2a_proxy.wire import bases, strict_json
 from a2a_proxy.wire.call import Call
@@ -39,14 +40,14 @@ class Session:
 
     def __init__(
         self,
-        sender: Agent,
+        secrets: Secrets,
         name: str,
         key: Key,
         capability: str,
         conversations: dict[str, str],
         delegations: dict[str, str],
     ) -> None:
-        self._sender = sender
+        self._secrets = secrets
         self.name = name
         self._key = key  # of the conversations
         self._capability = capability and keys.fingerprint("capability", capability)
@@ -56,7 +57,7 @@ class Session:
     @property
     def sub(self) -> str:
         """This tells the peer one user from another, and not who they are."""
-        return b64(hmac.digest(self._sender.identity.key.derive("scope"), self.name.encode(), "sha256")[:16])
+        return b64(hmac.digest(self._secrets.derive("scope"), self.name.encode(), "sha256")[:16])
 
     def remembered_peer(self) -> str:
         """Returns the DID that the session last used under the call's capability, if any."""
@@ -114,7 +115,8 @@ async def load(ctx: Context, sender: Agent, parent: ParentCall | None, capabilit
     name, store = bases.checked(name, "Trust-Scope", MAX_NAME), ctx.runtime.store
     both = _keys(sender, parent, name)
     conversations, delegations = await asyncio.gather(*map(store.fields, both))
-    return Session(sender, name, both[0], capability, conversations, delegations)
+    secrets = await keyring.secrets(store, sender.identity)
+    return Session(secrets, name, both[0], capability, conversations, delegations)
 
 
 async def manage(ctx: Context, entrance: Entrance, path: str) -> Reply:

@@ -1,10 +1,12 @@
 """Checks a registry's agent against `targets` before anything is sent to it."""
 
+from functools import partial
 from typing import NamedTuple
 
 from a2a_proxy.config.models import Targets
 from a2a_proxy.crypto.did import has_keys
 from a2a_proxy.directory.cards import PeerCardKey, ResolvedCard
+from a2a_proxy.directory.dids import Keys
 from a2a_proxy.pipeline.record import PeerStatus
 from a2a_proxy.pipeline.runtime import Runtime
 from a2a_proxy.policy import targets as rules
@@ -18,7 +20,7 @@ class Peer(NamedTuple):
 
     entry: Record
     card: ResolvedCard
-    keys: tuple[bytes, ...]  # These are none if its DID has no Ed25519 key, or need not resolve and does not.
+    keys: Keys  # These are none if its DID has no Ed25519 key, or need not resolve and does not.
     signs: bool  # Its answers must be signed.
     status: PeerStatus
 
@@ -35,6 +37,9 @@ async def vet(runtime: Runtime, targets: Targets, entry: Record, version: str) -
             raise _mismatch(f"the answers of {entry.did} cannot be verified, since its DID gives no key")
         return Peer(entry, card, keys, True, PeerStatus(entry.did, entry, True))
     card_signed = bool(keys) and card.is_signed_by(keys)
+    if keys and not card_signed and card.signs and entry.did.startswith("did:web:"):
+        keys, card = await _after_rotation(runtime, entry.did, keys, card)
+        card_signed = card.is_signed_by(keys)
     if targets.require_proof and not keys:
         raise _mismatch(
             f"targets.require_proof is on, and {entry.did} gives no Ed25519 key to prove itself by"
@@ -90,7 +95,7 @@ async def _live_card(runtime: Runtime, targets: Targets, entry: Record, version:
         raise as_not_live(targets, entry, refusal) from None
 
 
-async def _keys(runtime: Runtime, targets: Targets, did: str) -> tuple[bytes, ...]:
+async def _keys(runtime: Runtime, targets: Targets, did: str) -> Keys:
     if not has_keys(did):
         return ()
     try:
@@ -101,6 +106,18 @@ async def _keys(runtime: Runtime, targets: Targets, did: str) -> tuple[bytes, ..
         if refusal.reason is not Reason.DID_RESOLUTION_FAILED:
             raise
         raise Refusal(refusal.reason, refusal.advice, status=502) from None
+
+
+async def _after_rotation(
+    runtime: Runtime, did: str, keys: Keys, card: ResolvedCard
+) -> tuple[Keys, ResolvedCard]:
+    """A card and its DID's keys are cached apart, so either may be from before a change of key."""
+    dids, cards = runtime.directory.dids, runtime.directory.cards.peers
+    keys = await dids.newer_keys(did, keys, registered=True) or keys
+    if not card.is_signed_by(keys) and isinstance(card.key, PeerCardKey):
+        fetched = await cards.refresh(card.key, partial(dids.card_refetches.take, card.key))
+        card = fetched or cards.fresh(card.key) or card
+    return keys, card
 
 
 def _mismatch(cause: str) -> Refusal:

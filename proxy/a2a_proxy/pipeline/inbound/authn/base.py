@@ -1,9 +1,10 @@
 """The protocol that each way of identifying a caller follows."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from a2a_proxy.config.models import Agent
+from a2a_proxy.directory.dids import Keys
 from a2a_proxy.pipeline.cards.served import SecurityScheme
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.policy.facts import Caller, User
@@ -11,6 +12,8 @@ from a2a_proxy.receipts.model import CallEvidence
 from a2a_proxy.store import clock, keys
 from a2a_proxy.store.base import Once
 from a2a_proxy.wire.call import Call
+
+T = TypeVar("T")
 
 
 class Nonce(NamedTuple):
@@ -21,6 +24,12 @@ class Nonce(NamedTuple):
 def nonce(ctx: Context, signer: str, name: str, signed_at: float, life: float) -> Nonce:
     life = clock.of(ctx.runtime.store).replay_life(life)
     return Nonce(Once(keys.replay(signer, name), life), signed_at)
+
+
+def verify(ctx: Context, signer: str, check: Callable[[Keys], T]) -> Awaitable[T]:
+    """Runs `check` on a signer's keys. It has proved nothing yet, so no HTTP registry is asked about it."""
+    runtime = ctx.runtime
+    return runtime.directory.dids.verify(signer, check, signer in runtime.registry.file.by_did)
 
 
 class VerifiedCredential(NamedTuple):

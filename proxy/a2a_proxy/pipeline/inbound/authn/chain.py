@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from a2a_proxy.crypto import chain as chains
 from a2a_proxy.crypto.chain import UserChain
 from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.inbound.authn.base import verify
 from a2a_proxy.pipeline.inbound.authn.token_user import shareable
 from a2a_proxy.policy.facts import User
 from a2a_proxy.wire.refusal import Reason, Refusal
@@ -22,7 +24,7 @@ async def verified_user(ctx: Context, proof_claims: Mapping[str, Any]) -> User |
         return None
     user = user_of(chain)
     for number, signer in reversed(list(enumerate(user.signers, 1))):
-        chains.verify_link(chain, number, await _keys(ctx, signer, number))
+        await _verify_link(ctx, chain, signer, number)
     return user
 
 
@@ -31,11 +33,13 @@ def user_of(chain: UserChain) -> User:
     return User(chain.user, chain.expires, chain.scope, claims, chain.actors, chain.signers, links)
 
 
-async def _keys(ctx: Context, signer: str, number: int) -> tuple[bytes, ...]:
+async def _verify_link(ctx: Context, chain: UserChain, signer: str, number: int) -> None:
     """A did:web's host may be down, which says nothing of the chain. Any other DID fails for good."""
     try:
-        return await ctx.runtime.caller_keys(signer)
+        await verify(ctx, signer, partial(chains.verify_link, chain, number))
     except Refusal as refusal:
+        if refusal.reason is Reason.USER_INVALID:
+            raise
         advice = f"link {number} of Trust-Chain cannot be verified: {refusal.advice}"
         raise Refusal(
             refusal.reason if signer.startswith("did:web:") else Reason.USER_INVALID, advice

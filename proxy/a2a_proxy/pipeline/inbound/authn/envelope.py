@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import envelope
 from a2a_proxy.pipeline.context import Context
-from a2a_proxy.pipeline.inbound.authn.base import Authenticator, VerifiedCredential, nonce
+from a2a_proxy.pipeline.inbound.authn.base import Authenticator, VerifiedCredential, nonce, verify
 from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.proofs import envelope_evidence
 from a2a_proxy.policy.facts import Caller
@@ -36,7 +37,7 @@ class EnvelopeAuthenticator(Authenticator):
                 Reason.SIGNATURE_INVALID, "an envelope cannot be verified on gRPC; send a Trust-Proof"
             )
         parts = await offload(len(call.request.body), envelope.parts_digest, message.parts)
-        text = envelope.verify(sent, parts, await ctx.runtime.caller_keys(sent.did))
+        text = await verify(ctx, sent.did, partial(envelope.verify, sent, parts))
         caller = Caller(sent.did, self.method)
         if sent.marked:
             if not prover:

@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import proof
 from a2a_proxy.pipeline.context import Context
-from a2a_proxy.pipeline.inbound.authn.base import Authenticator, VerifiedCredential, nonce
+from a2a_proxy.pipeline.inbound.authn.base import Authenticator, VerifiedCredential, nonce, verify
 from a2a_proxy.pipeline.proofs import covered, proof_evidence
 from a2a_proxy.policy.facts import Caller
 from a2a_proxy.wire.call import Call
@@ -28,7 +29,7 @@ class ProofAuthenticator(Authenticator):
         actual = await covered(codec, call.request)
         unverified = proof.read_call(token, agent.did, actual, time.time())
         claims = unverified.claims
-        proof.verify_call(unverified, await ctx.runtime.caller_keys(claims["iss"]))
+        await verify(ctx, claims["iss"], partial(proof.verify_call, unverified))
         key = agent.callers.api_key
         redact = "redacted" in claims or codec.may_hold_secret(call.request, key.location if key else None)
         return VerifiedCredential(
