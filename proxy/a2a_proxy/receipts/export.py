@@ -4,7 +4,8 @@ A chain is written from its checkpoint backwards. So every line can be checked a
 is read, and pruning during an export only ends a chain sooner.
 """
 
-from collections.abc import AsyncIterator, Iterable
+import asyncio
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
 from a2a_proxy.config.models import Retention
@@ -14,14 +15,14 @@ from a2a_proxy.receipts import lines, manifest
 from a2a_proxy.receipts.manifest import Manifest, Range
 from a2a_proxy.receipts.merge import Span, one_by_one
 from a2a_proxy.receipts.pruning import caps, is_at_cap, size
-from a2a_proxy.store import clock
+from a2a_proxy.store import clock, keyring
 from a2a_proxy.store.base import Chain, Store, Usage
 
 HEADER = lines.dumps({"type": "export", "v": lines.VERSION})
 
 
 async def export(
-    store: Store, chains: list[Chain], signers: Iterable[Identity], retention: Retention
+    store: Store, chains: list[Chain], signers: Sequence[Identity], retention: Retention
 ) -> AsyncIterator[bytes]:
     """Yields lines without their ends. `chains` is the moment exported: later receipts are left out."""
     yield HEADER
@@ -51,8 +52,10 @@ async def export(
         or is_at_cap(Usage(size(chain for chain in chains if chain.lane == lane), room[lane]), cap)
     ]
     now = int(clock.of(store).read().latest * 1000)
+    links = await asyncio.gather(*(keyring.links(store, did) for did in {each.did for each in signers}))
+    tokens = sorted(token for of_did in links for token in of_did)
     yield manifest.signed_line(
-        Manifest(at=now, max_age=int(retention.receipts), full=full, chains=ranges), signers
+        Manifest(at=now, max_age=int(retention.receipts), full=full, chains=ranges, key_links=tokens), signers
     )
 
 

@@ -23,12 +23,15 @@ class Manifest(BaseModel):
     max_age: int  # `retention.receipts`, in seconds
     full: list[str]  # the lanes that were at their cap
     chains: list[Range]
+    key_links: list[str] = []  # It is left out unless a signer has rotated its key.
 
 
 def signed_line(manifest: Manifest, identities: Iterable[Identity]) -> bytes:
     """The signers are listed in what they sign, so that no signature can be dropped."""
     signers = {str(Signer.of(identity)): identity for identity in identities}
-    body = lines.dumps({"type": "manifest", **manifest.model_dump(), "signers": list(signers)})
+    body = lines.dumps(
+        {"type": "manifest", **manifest.model_dump(exclude_defaults=True), "signers": list(signers)}
+    )
     claims = {"manifest": digest(body)}
     return _joined(body, [lines.sign(identity, lines.MANIFEST, claims) for identity in signers.values()])
 

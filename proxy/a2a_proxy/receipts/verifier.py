@@ -4,7 +4,8 @@
 2. Each chain starts with a signed checkpoint, which gives the hash of the next line. That receipt's `prev`
    gives the hash of the next, and so on. The proofs inside each receipt verify.
 3. The manifest is signed, comes last, and lists exactly the chains and ranges that were read.
-4. Its signers are the expected ones, or if none are expected, one of them also signed a chain.
+4. Its signers are the expected ones. If none are expected, one of them also signed a chain, or links lead to
+   it from a key that did.
 5. Checkpoints that were kept elsewhere agree with the chains.
 """
 
@@ -14,6 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
+from a2a_proxy.crypto import key_links
 from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.receipts import evidence, lines, manifest, reading
 from a2a_proxy.receipts.export import HEADER
@@ -50,6 +52,7 @@ class Report:
     exporters: list[Signer]
     sections: list[ChainSection]
     proofs: Counter[bool]  # by whether their key was known
+    links: list[tuple[Signer, Signer]] = field(default_factory=list)  # The first names the second as its own.
     pruned: list[Checkpoint] = field(default_factory=list)  # kept checkpoints that retention has outlived
 
     @property
@@ -165,6 +168,7 @@ class _Walk:
             report = Report(
                 *manifest.verified(line.text, line.record), [*self._sections.values()], self._proofs
             )
+            report.links = [*map(_link, report.manifest.key_links)]
         except ValueError as error:
             raise Broken(line.number, f"the manifest does not verify: {error}") from None
         if extra := next(rest, None):
@@ -268,11 +272,30 @@ def _check_range(section: ChainSection, listed: Range) -> None:
         raise Broken(section.end, f"the manifest says that this chain starts at receipt {listed.first}")
 
 
+def _link(token: str) -> tuple[Signer, Signer]:
+    try:
+        link = key_links.verified(token)
+    except ValueError as error:
+        raise ValueError(f"one of its `key_links` is false: {error}") from None
+    return Signer(link.did, link.key), Signer(link.did, link.other)
+
+
+def _with_linked(report: Report) -> set[Signer]:
+    """Returns the signers of chains, and the keys that they have named as theirs, directly or in turn."""
+    named: dict[Signer, list[Signer]] = {}
+    for signer, other in report.links:
+        named.setdefault(signer, []).append(other)
+    reached = list(report.signers)
+    for signer in reached:
+        reached += named.pop(signer, ())
+    return set(reached)
+
+
 def _check_exporters(report: Report, expected: Sequence[str], line: int) -> None:
     names = " and ".join(map(str, report.exporters))
     if expected and not any(exporter.is_among(expected) for exporter in report.exporters):
         raise Broken(line, f"the manifest was signed by {names}, which no --signer names")
-    if not expected and report.signers and set(report.signers).isdisjoint(report.exporters):
+    if not expected and report.signers and _with_linked(report).isdisjoint(report.exporters):
         raise Broken(
             line,
             f"the manifest was signed by {names}, which signed no chain. "

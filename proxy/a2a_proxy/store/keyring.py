@@ -14,10 +14,11 @@ import orjson
 
 from a2a_proxy.crypto import key_links
 from a2a_proxy.crypto.encoding import unb64
+from a2a_proxy.crypto.key_links import KeyLink
 from a2a_proxy.crypto.keys import Identity
 from a2a_proxy.crypto.secrets import Secrets
 from a2a_proxy.store import keys
-from a2a_proxy.store.base import LONGEST_TTL, PutFields, Step, Store, Swap
+from a2a_proxy.store.base import LONGEST_TTL, Key, PutFields, Step, Store, Swap
 from a2a_proxy.wire.refusal import Reason, Refusal
 
 KEEP_SECONDS = 5
@@ -71,12 +72,22 @@ async def hand_on(store: Store, identity: Identity) -> Secrets:
     return found
 
 
-async def links(store: Store, did: str) -> list[str]:
-    """Returns the links between a DID's keys, past and present. They are as the store has them."""
-    return sorted((await store.fields(keys.secrets(did, "links"))).values()) if _can_rotate(did) else []
+async def links(store: Store, did: str) -> dict[str, KeyLink]:
+    """Returns the links between a DID's keys, past and present, by their tokens. False ones are left out."""
+    found = {}
+    for token in (await store.fields(_links_key(did))).values() if _can_rotate(did) else ():
+        with suppress(ValueError):
+            if (link := key_links.verified(token)).did == did:
+                found[token] = link
+    return found
 
 
-async def last_signed(store: Store, did: str) -> dict[str, int]:
+async def have_signed(store: Store, did: str) -> set[str]:
+    """Returns, in multibase, the keys that the store knows to have been a DID's signing key."""
+    return {link.key for link in (await links(store, did)).values()} | set(await _last_signed(store, did))
+
+
+async def _last_signed(store: Store, did: str) -> dict[str, int]:
     """Returns when each key of a DID last signed a receipt that is still kept, by its multibase."""
     times: dict[str, int] = {}
     for chain in await store.chains():
@@ -108,7 +119,7 @@ async def _in_use(store: Store, identity: Identity, copies: Mapping[bytes, Secre
     They are its own, unless it is new and was made to sign without being published first. Receipts tell.
     """
     key = identity.key
-    if identity.others and key.multibase not in (signed := await last_signed(store, identity.did)):
+    if identity.others and key.multibase not in (signed := await _last_signed(store, identity.did)):
         key = max(identity.keys, key=lambda each: (signed.get(each.multibase, 0), each.public in copies))
     return copies.get(key.public) or Secrets.of(key)
 
@@ -126,8 +137,12 @@ def _steps(identity: Identity, found: Secrets, copies: Mapping[bytes, Secrets]) 
             keys.fingerprint(identity.key.multibase, other.multibase): key_links.sign(identity, other)
             for other in others
         }
-        steps.append(PutFields(keys.secrets(did, "links"), signed, LONGEST_TTL))
+        steps.append(PutFields(_links_key(did), signed, LONGEST_TTL))
     return steps
+
+
+def _links_key(did: str) -> Key:
+    return keys.secrets(did, "links")
 
 
 def _held_in(store: Store) -> dict[tuple[str, bytes], _Held]:
