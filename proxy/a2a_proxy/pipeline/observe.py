@@ -13,7 +13,7 @@ from a2a_proxy.store.base import Keep, Key, Step
 from a2a_proxy.wire import answers
 from a2a_proxy.wire.outcome import Outcome
 from a2a_proxy.wire.refusal import Refusal
-from a2a_proxy.wire.traffic import Event, Reply
+from a2a_proxy.wire.traffic import SEAL, Event, Reply
 
 _NO_OUTCOME = Outcome()
 
@@ -77,6 +77,8 @@ class StreamObserver:
 
     async def event(self, event: Event) -> list[Event]:
         ctx = self._ctx
+        if event.seal:
+            await self._proofs.find_key(event.seal)
         if event.data is None:
             return await self._for_caller(await self._release(self._proofs.feed(event, _NO_OUTCOME)))
         call = ctx.sent if self._translator else ctx.call
@@ -99,6 +101,8 @@ class StreamObserver:
         return await self._for_caller(events) if self._translator else events
 
     async def finish(self, ending: Reply) -> list[Event]:
+        if seal := ending.trust.get(SEAL):
+            await self._proofs.find_key(seal)
         events = await self._for_caller(await self._release(self._proofs.finish(ending)))
         return events + self._translator.end(ending) if self._translator else events
 

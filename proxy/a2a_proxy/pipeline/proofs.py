@@ -24,7 +24,7 @@ class Release(NamedTuple):
 
 
 class StreamProofs(ABC):
-    """Hashes a stream's events into a chain, and makes or checks its seals. It does no I/O."""
+    """Hashes a stream's events into a chain, and makes or checks its seals. Only `find_key` does I/O."""
 
     __slots__ = ("_chain", "_codec", "_sealed")
 
@@ -36,6 +36,10 @@ class StreamProofs(ABC):
     @property
     def count(self) -> int:
         return self._chain.count
+
+    async def find_key(self, seal: str) -> None:
+        """Takes a seal before `feed` or `finish` does, so that a verifier can look up a key that is new."""
+        return
 
     @abstractmethod
     def feed(self, event: Event, outcome: Outcome) -> Release:

@@ -80,6 +80,7 @@ def summary(report: Report, named: Sequence[str]) -> dict[str, Any]:
         "chains": len(report.sections),
         "signers": [signer._asdict() for signer in report.signers],
         "exporters": [signer._asdict() for signer in report.exporters],
+        **({"key_links": [[str(each) for each in link] for link in report.links]} if report.links else {}),
         "proofs": {"verified": report.proofs[True], "unchecked": report.proofs[False]},
         "notes": list(notes(report, named)),
     }
@@ -93,6 +94,7 @@ def verdict(report: Report, named: Sequence[str], kept: int) -> Iterator[str]:
         period = f"{iso(min(s.since for s in own))} to {iso(max(s.checkpoint.at for s in own))}"
         yield f"Signed by {signer}: {counted(sum(s.count for s in own), 'receipt')}, {period}"
     yield f"Exported at {iso(report.manifest.at)} by {' and '.join(map(str, report.exporters))}"
+    yield from (f"{signer} names {other.key} as another key of its DID." for signer, other in report.links)
     yield f"{counted(report.proofs[True], 'signature')} inside the receipts verified."
     if kept:
         yield f"{counted(kept - len(report.pruned), 'kept checkpoint')} matched."

@@ -7,7 +7,7 @@ import orjson
 from a2a_proxy.crypto import chain, proof
 from a2a_proxy.crypto.chain import UserChain
 from a2a_proxy.crypto.encoding import b64
-from a2a_proxy.crypto.keys import Identity
+from a2a_proxy.crypto.secrets import Secrets
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.handles.parent import ParentCall, find
 from a2a_proxy.pipeline.routing.peer_route import Entrance
@@ -63,13 +63,13 @@ def chain_for(entrance: Entrance, parent: ParentCall, peer: str, now: float) -> 
     )
 
 
-def pseudonym(sender: Identity, user: User, peer: str, session: str) -> str:
+def pseudonym(secrets: Secrets, user: User, peer: str, session: str) -> str:
     """Returns the proof's `sub`, which tells a peer one user from another, and not who they are.
 
     It differs for each peer, so that two peers cannot match their users up.
     """
     names = orjson.dumps((peer, user.name, session))
-    return b64(blake2b(names, key=sender.key.derive("user"), digest_size=16).digest())
+    return b64(blake2b(names, key=secrets.derive("user"), digest_size=16).digest())
 
 
 def _only(given: str) -> str:

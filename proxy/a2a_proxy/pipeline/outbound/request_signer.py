@@ -23,6 +23,7 @@ from a2a_proxy.pipeline.routing.route import Upstream
 from a2a_proxy.policy.facts import Caller, facts_of
 from a2a_proxy.policy.targets import as_caller
 from a2a_proxy.receipts.model import CallEvidence
+from a2a_proxy.store import keyring
 from a2a_proxy.wire import edit, extension_methods, strict_json
 from a2a_proxy.wire.call import Call, Message
 from a2a_proxy.wire.refusal import INVALID_REQUEST, Reason, Refusal, malformed
@@ -123,7 +124,7 @@ class RequestSigner(Sender):
             )
         if not self._adds_proof:
             return request, {}, evidence
-        claims, sub, txn = await covered(codec, request), self._sub(peer), self._ctx.record.txn
+        claims, sub, txn = await covered(codec, request), await self._sub(peer), self._ctx.record.txn
         chain = behalf.chain_for(self._entrance, self._parent, peer, now) if self._parent else None
         named = chain.hash if chain else ""
         token = proof.sign_call(self._identity, peer, claims, now, sub, redact, txn=txn, chain=named)
@@ -132,10 +133,11 @@ class RequestSigner(Sender):
             trust[CHAIN] = evidence["user_chain"] = chain.text
         return request, trust, evidence
 
-    def _sub(self, peer: str) -> str:
+    async def _sub(self, peer: str) -> str:
         session = self._session
         if user := self.facts.user:
-            return behalf.pseudonym(self._identity, user, peer, session.name if session else "")
+            secrets = await keyring.secrets(self._ctx.runtime.store, self._identity)
+            return behalf.pseudonym(secrets, user, peer, session.name if session else "")
         return session.sub if session else ""
 
     def _with_metadata(

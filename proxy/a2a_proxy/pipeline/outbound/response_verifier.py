@@ -1,10 +1,12 @@
 """Checks a peer's answer and its stream's seals, and strips them."""
 
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from a2a_proxy.crypto import proof
-from a2a_proxy.directory.dids import Keys
+from a2a_proxy.crypto import jws, proof
+from a2a_proxy.crypto.did import MAX_KEYS
+from a2a_proxy.directory.dids import Keys, Resolver
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.proofs import Claims, Release, StreamProofs, answer_evidence, seal_evidence
@@ -28,6 +30,7 @@ class CheckedResponse(NamedTuple):
     call_id: str
     evidence: AnswerEvidence
     signer: Peer | None = None  # None if the reply is unsigned
+    dids: Resolver | None = None
 
     @classmethod
     def for_refusal(cls, ctx: Context) -> "CheckedResponse":
@@ -38,22 +41,20 @@ class CheckedResponse(NamedTuple):
         return self.evidence
 
     def for_stream(self) -> StreamProofs:
-        return StreamVerifier(self.codec, self.call_id, self.signer)
+        return StreamVerifier(self.codec, self.call_id, self.signer, self.dids)
 
 
 async def verify(ctx: Context, peer: Peer, call_id: str, reply: Reply) -> Answer:
     """Raises RESPONSE_NOT_VERIFIED for a false signature, or an unsigned success of a peer that signs."""
     source, token, reason = reply.source, reply.trust.get(PROOF), reply.trust.get(REFUSAL)
-    reply.trust, signer = {}, None
+    reply.trust, signer, dids = {}, None, ctx.runtime.directory.dids
     try:
         evidence = await answer_evidence(reply)
         if token is not None and call_id and peer.keys:
             ctx.record.response_verified = False
             expected = proof.answer_claims(call_id, reply.status, evidence.get("answer_hash"))
             check = partial(_verified_answer, token, peer, expected)
-            claims, peer = await ctx.runtime.directory.dids.verify_from(
-                peer.entry.did, peer.keys, check, registered=True
-            )
+            claims, peer = await dids.verify_from(peer.entry.did, peer.keys, check, registered=True)
             if not proof.answers_copy(claims, ctx.record.evidence.get("redacted_proof", "")):
                 ctx.record.evidence.pop("redacted_proof", None)  # Nothing would tie it to this answer.
             reason = claims.get("refusal")
@@ -70,7 +71,7 @@ async def verify(ctx: Context, peer: Peer, call_id: str, reply: Reply) -> Answer
         if source:
             source.close()
         raise
-    proofs = CheckedResponse(ctx.sent_codec, call_id, evidence, signer)
+    proofs = CheckedResponse(ctx.sent_codec, call_id, evidence, signer, dids)
     if not (isinstance(reason, str) and reason in Reason.__members__):
         return Answer(reply, proofs)
     reply.trust[REFUSAL] = reason
@@ -101,13 +102,23 @@ async def _is_error(call: Call, reply: Reply) -> bool:
 class StreamVerifier(StreamProofs):
     """Holds the event that ends a turn until its seal verifies. Without a `signer` it only hashes."""
 
-    __slots__ = ("_after_error", "_held", "_signer")
+    __slots__ = ("_after_error", "_dids", "_held", "_signer")
 
-    def __init__(self, codec: Codec, call_id: str, signer: Peer | None) -> None:
+    def __init__(self, codec: Codec, call_id: str, signer: Peer | None, dids: Resolver | None = None) -> None:
         super().__init__(codec, call_id)
         self._signer = signer
+        self._dids = dids
         self._held: list[Event] = []
         self._after_error = False
+
+    async def find_key(self, seal: str) -> None:
+        """The keys that the stream opened with count to its end, even once they are retired."""
+        if not (self._dids and (signer := self._signer) and signer.entry.did.startswith("did:web:")):
+            return
+        with suppress(ValueError):  # `_check` says what is wrong with it.
+            if not jws.parse(seal, proof.SEAL).signed_by(signer.keys):
+                newer = await self._dids.newer_keys(signer.entry.did, signer.keys, registered=True)
+                self._signer = signer._replace(keys=tuple(dict.fromkeys(newer + signer.keys))[: 2 * MAX_KEYS])
 
     def feed(self, event: Event, outcome: Outcome) -> Release:
         codec, signed = self._codec, self._signer is not None
