@@ -12,15 +12,20 @@ import typer
 
 from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, create, fail, loaded
 from a2a_proxy.cli.keygen import write_key
+from a2a_proxy.cli.options import blame, web_address
 from a2a_proxy.config.errors import printable
 
 if TYPE_CHECKING:
+    from a2a_proxy.config.public_place import PublicPlace
+    from a2a_proxy.config.starter import ListenerPlan
+    from a2a_proxy.config.values import Address
     from a2a_proxy.directory.card_review import CardReview
     from a2a_proxy.directory.client import FetchError
 
 REGISTRY = "registry.yaml"
 PORTS = (8080, 8081, 9090)  # inbound, outbound and admin
 GRPC_PORTS = (8443, 8444)  # inbound and outbound
+LOOPBACK = ["127.0.0.0/8", "::1"]
 
 
 def _file_option(text: str) -> Any:
@@ -38,6 +43,18 @@ def command(
         str, typer.Option(metavar="NAME", help="The header for that key.")
     ] = "X-API-Key",
     ca_file: Annotated[Path | None, _file_option("Certificate authorities to trust, as PEM.")] = None,
+    public_url: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="Where partners reach it. Gives it a did:web, and admits only registered callers.",
+        ),
+    ] = None,
+    listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="With --public-url: where the proxy takes calls.")
+    ] = None,
+    tls_cert_file: Annotated[Path | None, _file_option("With --public-url: its certificate, as PEM.")] = None,
+    tls_key_file: Annotated[Path | None, _file_option("That certificate's key, as PEM.")] = None,
 ) -> None:
     """Write a config, key and registry for a running agent, and try them.
 
@@ -56,12 +73,18 @@ def command(
         fail(f"{REGISTRY} is the registry's name; give the config another.", 2)
     if bearer_file and api_key_file:
         fail("Give --bearer-file or --api-key-file, not both.", 2)
+    if public_url is None and (listen or tls_cert_file or tls_key_file):
+        fail("--listen, --tls-cert-file and --tls-key-file need --public-url.", 2)
+    public = None if public_url is None else _public(public_url)
+    tls = _tls(public, tls_cert_file, tls_key_file, config)
+    inbound = _listen(public, listen, bool(tls))
     _must_be_new(config, registry)
     credentials: dict[str, Any] = {"bearer_file": _named(bearer_file, config)} if bearer_file else {}
     if api_key_file:
         credentials["api_key"] = {"file": _named(api_key_file, config), "name": api_key_header}
-    network = {"ca_file": _named(ca_file, config)} if ca_file else {}
-    card, url, card_url, _, findings = _review(_url(agent_url), credentials, network, config.parent)
+    network: dict[str, Any] = {"ca_file": _named(ca_file, config)} if ca_file else {}
+    url = web_address(agent_url, "AGENT_URL", "http")
+    card, url, card_url, _, findings = _review(url, credentials, network, config.parent)
     if cards.proof_did(card) is not None:
         fail(f"The agent at {url} is already behind an a2a-proxy. Give the URL of the agent itself.")
     interfaces = cards.interfaces(card)
@@ -75,13 +98,14 @@ def command(
 
     key = config.parent / f"{starter.agent_name(card)}.key"
     _must_be_new(key)
-    ports = _free_ports(
-        PORTS + GRPC_PORTS if needs_grpc else PORTS, [url, *(each.url for each in interfaces)]
-    )
+    listeners = _listeners(public, inbound, tls, needs_grpc, [url, *(each.url for each in interfaces)])
+    if public and public.address.loopback:  # Its partners' did:webs are on this machine too.
+        network["allow"] = LOOPBACK
     more = {name: value for name, value in (("card_url", card_url), ("credentials", credentials)) if value}
     did = write_key(key)
-    create(registry, starter.registry(card, did, ports[0]))
-    create(config, starter.config(card, url, ports, REGISTRY, more, network))
+    did = public.did if public else did
+    create(registry, starter.registry(card, did, listeners.url))
+    create(config, starter.config(card, url, listeners, REGISTRY, more, network))
     typer.echo(f"Wrote {config}, {registry} and {key}. Keep the key secret.")
     for finding in findings:
         typer.echo(f"warning: {finding.text}" + (finding.key and f" See `{finding.key}`."), err=True)
@@ -92,25 +116,45 @@ def command(
         )
 
     result = asyncio.run(trial.call(loaded(config)))
+    option = "" if config == DEFAULT_CONFIG else f" -c {shlex.quote(str(config))}"
     if not result.works:
         typer.echo(f"warning: {result.text}", err=True)
         return
-    option = "" if config == DEFAULT_CONFIG else f" -c {shlex.quote(str(config))}"
     typer.echo(
         f"{result.text}\n\n"
-        f"Start the proxy, which serves the agent at http://127.0.0.1:{ports[0]}:\n"
+        f"Start the proxy, which serves the agent at {listeners.url}:\n"
         f"  a2a-proxy serve{option}\n"
     )
+    if public:
+        _explain_partners(public, listeners, option)
     if needs_grpc:
+        base = f"http://127.0.0.1:{listeners.ports[0]}/did/{did}"
         typer.echo(
             "The agent speaks only gRPC, so the config has inbound.grpc_listen and outbound.grpc_listen.\n"
-            f"Call it with a gRPC client whose base URL is http://127.0.0.1:{ports[1]}/did/{did}/\n"
+            f"Call it with a gRPC client whose base URL is {base}/\n"
             "For clients on HTTP, add `translate: true` to the agent."
         )
-    else:
+    elif not public:
         typer.echo(
             f"Then call the agent through it, from another terminal:\n  a2a-proxy send{option} {did} hello"
         )
+
+
+def _explain_partners(public: "PublicPlace", listeners: "ListenerPlan", option: str) -> None:
+    if public.origin.scheme == "https" and not listeners.tls:
+        typer.echo(
+            f"It takes plain HTTP at {listeners.inbound}. Have the server that ends TLS for {public.origin} "
+            "pass requests there, with their paths unchanged.\n"
+        )
+    if listeners.ports[2:] and not public.address.loopback:
+        typer.echo("For gRPC from other machines, set inbound.grpc_listen and grpc_public_address.\n")
+    typer.echo(
+        "It admits only registered callers. Give your partner the URL, and by another channel the DID:\n"
+        f"  {public.did}\n\n"
+        "Once the partner's proxy runs too, each side registers the other:\n"
+        f"  a2a-proxy peer add{option} PARTNER_URL\n\n"
+        f"Your agent then calls it at http://127.0.0.1:{listeners.ports[0]}/did/PARTNER_DID/"
+    )
 
 
 def _must_be_new(*paths: Path) -> None:
@@ -125,13 +169,54 @@ def _named(file: Path, config: Path) -> str:
     return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
 
 
-def _url(text: str) -> str:
+def _public(text: str) -> "PublicPlace":
+    from a2a_proxy.config.public_place import PublicPlace
+
+    with blame("--public-url"):
+        return PublicPlace.parse(web_address(text, "--public-url", "https"))
+
+
+def _tls(public: "PublicPlace | None", cert: Path | None, key: Path | None, config: Path) -> dict[str, str]:
+    from a2a_proxy.config.files import check_certificate
+
+    if not public or not (cert or key):
+        return {}
+    if not (cert and key and public.origin.scheme == "https"):
+        fail(
+            "Give both --tls-cert-file and --tls-key-file, with a --public-url that starts with https://.", 2
+        )
+    with blame("--tls-cert-file"):
+        check_certificate(cert, key)
+    return {"cert_file": _named(cert, config), "key_file": _named(key, config)}
+
+
+def _listen(public: "PublicPlace | None", text: str | None, has_tls: bool) -> "Address | None":
+    """Returns the inbound listener's address, or None if any port will do."""
     from a2a_proxy.config import parse
 
-    try:
-        return parse.url(text.strip() if "://" in text else f"http://{text.strip()}")
-    except ValueError as error:
-        fail(f"AGENT_URL: {error}", 2)
+    with blame("--listen"):
+        address = parse.address(text.strip()) if text else public.listen(has_tls) if public else None
+    if address and not _is_free(address.port):
+        fail(f"Port {address.port} is in use. Give another in {'--listen' if text else '--public-url'}.", 2)
+    return address
+
+
+def _listeners(
+    public: "PublicPlace | None",
+    inbound: "Address | None",
+    tls: dict[str, str],
+    needs_grpc: bool,
+    agent_urls: list[str],
+) -> "ListenerPlan":
+    """A public URL on loopback means that there are other proxies here, which may not be running yet."""
+    from a2a_proxy.config.starter import ListenerPlan
+    from a2a_proxy.config.values import Address
+
+    usual = public.spare_ports() if public and public.address.loopback else PORTS + GRPC_PORTS
+    taken = {int(port) for url in agent_urls for port in re.findall(r":([0-9]{1,5})(?:/|$)", url)}
+    taken |= {each.port for each in (inbound, public and public.address) if each}
+    ports = _free_ports(usual[1 if inbound else 0 : 5 if needs_grpc else 3], taken)
+    return ListenerPlan(inbound or Address("127.0.0.1", ports.pop(0)), ports, public, tls)
 
 
 def _review(url: str, credentials: dict[str, Any], network: dict[str, str], folder: Path) -> "CardReview":
@@ -186,9 +271,8 @@ def _remedy(misses: list["FetchError"], has_credential: bool) -> str:
     )
 
 
-def _free_ports(usual_ports: tuple[int, ...], agent_urls: list[str]) -> list[int]:
+def _free_ports(usual_ports: tuple[int, ...], taken: set[int]) -> list[int]:
     """The usual ports, or the next ones that neither the agent nor another program has."""
-    taken = {int(port) for url in agent_urls for port in re.findall(r":([0-9]{1,5})(?:/|$)", url)}
     ports: list[int] = []
     for usual in usual_ports:
         ports.append(next(port for port in count(usual) if port not in {*taken, *ports} and _is_free(port)))

@@ -1,4 +1,4 @@
-"""Reading the options that `delegate` and `explain` share."""
+"""Reading the options that several commands share."""
 
 import re
 from collections.abc import Iterator
@@ -13,6 +13,17 @@ def blame(option: str) -> Iterator[None]:
         yield
     except ValueError as error:
         fail(f"{option}: {error}", 2)
+
+
+def web_address(text: str, option: str, scheme: str) -> str:
+    """`scheme` is for a URL that is typed without one, unless that is of this machine."""
+    from a2a_proxy.config import parse
+
+    if "://" not in (text := text.strip()):
+        is_local = re.match(r"(localhost|127(\.[0-9]+){3})([:/]|$)", text, re.IGNORECASE)
+        text = f"{'http' if is_local else scheme}://{text}"
+    with blame(option):
+        return parse.url(text)
 
 
 def wallet_address(user: str) -> str:

@@ -1,11 +1,13 @@
 """The text of a first config and registry file. A card's text is a stranger's, so it is quoted or escaped."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from a2a_proxy.config.errors import printable
+from a2a_proxy.config.public_place import PublicPlace
+from a2a_proxy.config.splicing import inline
+from a2a_proxy.config.values import Address
 
 MAX_SKILLS = 30
 
@@ -13,8 +15,7 @@ _CONFIG = """\
 # `a2a-proxy check` validates this file, and `a2a-proxy schema` describes every key.
 
 inbound:                      # callers come here, and the agent itself should take no other traffic
-  listen: 127.0.0.1:{inbound}      # for other machines, use 0.0.0.0 and set public_url
-{inbound_grpc}outbound:                     # the agent calls a peer at http://127.0.0.1:{outbound}/did/PEER_DID/
+{inbound}{inbound_grpc}outbound:                     # the agent calls a peer at http://127.0.0.1:{outbound}/did/PEER_DID/
   listen: 127.0.0.1:{outbound}
 {outbound_grpc}admin:                        # console, health and metrics
   listen: 127.0.0.1:{admin}
@@ -26,6 +27,9 @@ agents:
   {name}:
     url: {url}
 {more}    key_file: {name}.key
+{policy}"""
+
+_OPEN = """\
     path: /
 
     # Every call must be signed, but anybody can make a did:key: a signature says who calls,
@@ -36,6 +40,19 @@ agents:
 
     targets:                      # whom the agent may call, of those in the registry
       min_trust: 0
+"""
+
+_FOR_PARTNERS = """\
+    did: {did}   # partners fetch its key from public_url
+    path: {path}
+
+    callers:
+      require_registered: true    # only callers that the registry lists: see `a2a-proxy peer add`
+      min_trust: 0                # above 0: only those with at least this trust_score there
+
+    targets:                      # whom the agent may call, of those in the registry
+      min_trust: 0
+      require_proof: false        # true: only peers that sign their cards and answers
 """
 
 _SKILLS = """
@@ -49,10 +66,21 @@ _REGISTRY = """\
 agents:
   - did: {did}
     name: {name}
-    url: http://127.0.0.1:{inbound}   # its proxy; leave out for an agent that only calls
+    url: {url}   # its proxy; leave out for an agent that only calls
     trust_score: 50              # yours to give, from 0 to 100
     capabilities: [{capabilities}]
 """
+
+
+class ListenerPlan(NamedTuple):
+    inbound: Address
+    ports: Sequence[int]  # These are outbound and admin, then any two for gRPC.
+    public: PublicPlace | None
+    tls: Mapping[str, str]
+
+    @property
+    def url(self) -> str:
+        return str(self.public or f"http://{self.inbound}")
 
 
 def agent_name(card: dict[str, Any]) -> str:
@@ -64,13 +92,13 @@ def agent_name(card: dict[str, Any]) -> str:
 def config(
     card: dict[str, Any],
     url: str,
-    ports: Sequence[int],
+    listeners: ListenerPlan,
     registry: str,
     more: Mapping[str, Any],
     network: Mapping[str, Any],
 ) -> str:
-    """`ports` are inbound, outbound and admin, then any two for gRPC. `more` has keys for the agent."""
-    inbound, outbound, admin, *grpc = ports
+    """`more` has keys for the agent."""
+    (outbound, admin, *grpc), public = listeners.ports, listeners.public
     inbound_grpc, outbound_grpc = [f"  grpc_listen: 127.0.0.1:{port}\n" for port in grpc] or ("", "")
     text = _CONFIG.format(
         name=agent_name(card),
@@ -78,21 +106,35 @@ def config(
         more="".join(f"    {key}: {_value(value)}\n" for key, value in more.items()),
         registry=registry,
         network=f"\nnetwork: {_value(network)}\n" if network else "",
-        inbound=inbound,
+        policy=_FOR_PARTNERS.format(did=public.did, path=public.path or "/") if public else _OPEN,
+        inbound=_inbound(listeners),
         outbound=outbound,
         admin=admin,
         inbound_grpc=inbound_grpc,
         outbound_grpc=outbound_grpc,
     )
-    lines = [f"    #   {_scalar(skill)}: {{}}{note}\n" for skill, note in _skills(card).items()]
+    lines = [f"    #   {inline(skill)}: {{}}{note}\n" for skill, note in _skills(card).items()]
     if len(lines) > MAX_SKILLS:
         lines[MAX_SKILLS:] = [f"    #   # and {len(lines) - MAX_SKILLS} more\n"]
     return text + (_SKILLS + "".join(lines) if lines else "")
 
 
-def registry(card: dict[str, Any], did: str, inbound: int) -> str:
-    capabilities = ", ".join(map(_scalar, list(_skills(card))[:MAX_SKILLS]))
-    return _REGISTRY.format(did=did, name=agent_name(card), inbound=inbound, capabilities=capabilities)
+def registry(card: dict[str, Any], did: str, url: str) -> str:
+    listed = ", ".join(map(inline, capabilities(card)))
+    return _REGISTRY.format(did=did, name=agent_name(card), url=url, capabilities=listed)
+
+
+def capabilities(card: dict[str, Any]) -> list[str]:
+    """Returns the ids of the first skills, as the registry file would read them."""
+    return list(dict.fromkeys(map(str.strip, _skills(card))))[:MAX_SKILLS]
+
+
+def _inbound(listeners: ListenerPlan) -> str:
+    listen = f"  listen: {_value(str(listeners.inbound))}"
+    if not (public := listeners.public):
+        return f"{listen}      # for other machines, use 0.0.0.0 and set public_url\n"
+    tls = f"  tls: {_value(listeners.tls)}\n" if listeners.tls else ""
+    return f"{listen}\n  public_url: {public.origin}\n{tls}"
 
 
 def _skills(card: dict[str, Any]) -> dict[str, str]:
@@ -105,12 +147,9 @@ def _skills(card: dict[str, Any]) -> dict[str, str]:
     return skills
 
 
-def _value(value: str | Mapping[str, Any]) -> str:
+def _value(value: str | list[str] | Mapping[str, Any]) -> str:
     if isinstance(value, str):
-        return _scalar(value.replace("${", "$${"))
+        return inline(value.replace("${", "$${"))
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_value, value)) + "]"
     return "{" + ", ".join(f"{key}: {_value(member)}" for key, member in value.items()) + "}"
-
-
-def _scalar(text: str) -> str:
-    plain = re.fullmatch(r"\w([\w.:/-]*[\w/])?", text, re.ASCII) and text.lower() != "null"
-    return text if plain else json.dumps(text, ensure_ascii=False)

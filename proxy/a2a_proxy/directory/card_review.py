@@ -40,6 +40,19 @@ async def review(
     url: str, credential: Credential | None = None, network: Network | None = None, timeout: float = 30
 ) -> CardReview:
     """`url` is an agent's or its card's. Raises Refusal, which is a NoCard if no place had a card."""
+    client = Client(network or Network(), CONNECT_SECONDS)
+    try:
+        found, agent, card_url = await locate(client, url, credential, timeout, is_own=True)
+    finally:
+        await client.close()
+    findings = list(_findings(found, agent, credential))
+    return CardReview(found.card, str(agent).rstrip("/"), card_url, str(found.source.upstream), findings)
+
+
+async def locate(
+    client: Client, url: str, credential: Credential | None, timeout: float, is_own: bool
+) -> tuple[FoundCard, URL, str | None]:
+    """Returns the card, and the `url` and `card_url` by which the proxy finds it again. Raises Refusal."""
     given = urls.as_written(url)
     agent = given.with_path(_CARD_PATH.sub("", given.raw_path), encoded=True)
     names_card = bool(given.query_string or _CARD_PATH.search(given.raw_path))
@@ -47,21 +60,15 @@ async def review(
     places = [given] if names_card else [*usual_places(agent), given, agent / "v1/card"]
     if is_usual := given in usual_places(agent)[:2]:
         places += usual_places(agent)
-    client = Client(network or Network(), CONNECT_SECONDS)
-    try:
-        query = CardQuery(agent, places, is_own=True, credential=credential)
-        found = await CardFinder(client, Tokens(client, CONNECT_SECONDS), query, timeout).find()
-    finally:
-        await client.close()
+    query = CardQuery(agent, places, is_own, credential=credential)
+    found = await CardFinder(client, Tokens(client, CONNECT_SECONDS), query, timeout).find()
     paths = (each.raw_path for each in interfaces.parsed(cards.interfaces(found.card), agent).values())
     is_beside = names_card and not any(path.startswith(agent.raw_path.rstrip("/")) for path in paths)
     if found.place in usual_places(agent.origin())[:2] or (
         is_beside and found.place == given and not is_usual
     ):
         agent = agent.origin()
-    card_url = None if found.place in usual_places(agent)[:2] else str(found.place)
-    findings = list(_findings(found, agent, credential))
-    return CardReview(found.card, str(agent).rstrip("/"), card_url, str(found.source.upstream), findings)
+    return found, agent, None if found.place in usual_places(agent)[:2] else str(found.place)
 
 
 def _findings(found: FoundCard, agent: URL, credential: Credential | None) -> Iterator[CardFinding]:

@@ -17,6 +17,7 @@ from a2a_proxy.config.errors import printable
 from a2a_proxy.config.loader import Loaded
 from a2a_proxy.config.models import Agent, Config, Listener
 from a2a_proxy.config.values import Globs, Secret
+from a2a_proxy.crypto.keys import Identity
 from a2a_proxy.server.listeners.listeners import StartError
 from a2a_proxy.wire import cards, protobuf
 from a2a_proxy.wire.bases import Base
@@ -33,6 +34,7 @@ class TrialResult(NamedTuple):
 async def call(loaded: Loaded) -> TrialResult:
     """Calls the config's one agent as `send` would: through the outbound listener, then the inbound one."""
     (agent,) = loaded.config.agents.values()
+    agent = _as_did_key(agent)
     token, base = secrets.token_urlsafe(32), Base("did", agent.did).path
     with TemporaryDirectory() as folder:
         config = _for_trial(loaded.config, agent, token, Path(folder))
@@ -49,6 +51,12 @@ async def call(loaded: Loaded) -> TrialResult:
                 )
         except StartError as error:
             return TrialResult(False, f"The proxy did not start: {error}.")
+
+
+def _as_did_key(agent: Agent) -> Agent:
+    """A did:web does not resolve until the proxy serves at its public URL."""
+    identity = Identity(agent.identity.key.did, agent.identity.key)
+    return agent.model_copy(update={"did": identity.did, "identity": identity, "path": ""})
 
 
 def _for_trial(config: Config, agent: Agent, token: str, folder: Path) -> Config:
