@@ -48,6 +48,10 @@ def affinity(namespace: str, kind: str, identifier: str) -> Key:
     return _key("pin", namespace, kind, identifier)
 
 
+def replica(agent: str, kind: str, identifier: str) -> Key:
+    return _key("replica", agent, kind, identifier)
+
+
 def revocation(user: str, nonce: str | None) -> Key:
     """Of one grant, or of all a user's. `user` is a checksummed address, or a token's subject."""
     return _key("revoked", user, *(() if nonce is None else (nonce,)), beside=user)

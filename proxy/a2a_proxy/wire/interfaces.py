@@ -31,6 +31,7 @@ class Interface:
     tenant: str = ""
     query: str = ""  # of the card's URL, which clients send back
     direct: bool = False  # It is an agent behind this proxy, so no egress proxy is used.
+    address: str = ""  # of one replica. It is connected to, while the host still names the server
 
     @property
     def form(self) -> str:
