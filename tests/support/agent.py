@@ -5,9 +5,11 @@ which prints its URL once it listens.
 """
 
 import asyncio
+import ssl
 import sys
 
 import grpc
+import httpx
 import uvicorn
 from a2a import types
 from a2a.compat.v0_3 import a2a_v0_3_pb2_grpc
@@ -31,10 +33,12 @@ from tests.support.waiting import eventually
 class Agent(Service):
     """`seen` lists every request but those for the card. Tasks outlive a restart. `card` may change.
 
-    The card lists `pairs`. With `strict` the agent also serves no others.
+    The card lists `pairs`. With `strict` the agent also serves no others. With `pushes` it sends push
+    notifications, through the SDK's own sender.
     """
 
-    def __init__(self, name="hotels", *, pairs=PAIRS, strict=False, port=None, grpc_port=None):
+    def __init__(self, name="hotels", *, pairs=PAIRS, strict=False, pushes=False, port=None, grpc_port=None):
+        self._pushes = pushes
         self._served = pairs if strict else PAIRS
         self.port, self.grpc_address = port or free_port(), f"127.0.0.1:{grpc_port or free_port()}"
         self.url = f"http://127.0.0.1:{self.port}"
@@ -55,11 +59,14 @@ class Agent(Service):
             release.set()
 
     async def start(self):
+        self._push_client = self._pushes and httpx.AsyncClient(trust_env=False, verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), timeout=30)
+        sender = self._pushes and tasks.BasePushNotificationSender(self._push_client, self._push_configs)
         self._handler = DefaultRequestHandler(
             self._behaviour,
             self._tasks,
             self.card,
             push_config_store=self._push_configs,
+            push_sender=sender or None,
             extended_agent_card=self.extended_card,
             plugins=SequentialPluginManager(self._recorder),
         )
@@ -75,6 +82,8 @@ class Agent(Service):
             connection.transport.abort()
         await self._grpc.stop(None)
         await handler.aclose()
+        if self._push_client:
+            await self._push_client.aclose()
         if unfinished := self._http.server_state.tasks:
             await asyncio.wait(unfinished, timeout=5)
 

@@ -1,4 +1,4 @@
-"""The bilateral proof: a signed call, a signed answer and a stream's seal. docs/proof.md specifies it."""
+"""The proofs of a call, its answer, a stream's seal and a push notification. docs/proof.md specifies them."""
 
 import re
 import secrets
@@ -16,6 +16,7 @@ CALL = "trust-call+jwt"
 ANSWER = "trust-answer+jwt"
 SEAL = "trust-seal+jwt"
 REDACTED = "trust-redacted+jwt"
+PUSH = "trust-push+jwt"
 
 FRESH_SECONDS = 60
 SKEW_SECONDS = 30
@@ -86,10 +87,7 @@ def read_call(token: str, audience: str, covered: Covered, now: float) -> jws.Un
     if (aud := claims.get("aud")) != audience:
         named = quoted(aud) if isinstance(aud, str) else "no single DID"
         raise Refusal(Reason.WRONG_AUDIENCE, f"the proof is for {named}; sign it for {audience}")
-    if not -SKEW_SECONDS <= now - claims["iat"] <= FRESH_SECONDS:
-        raise Refusal(
-            Reason.SIGNATURE_EXPIRED, f"a proof lasts {FRESH_SECONDS} s; sign afresh and check both clocks"
-        )
+    _check_fresh(claims["iat"], now)
     for name, value in covered.items():
         if name == "upgrade" and claims.get(name, value) != value:  # A signer may leave this one out.
             raise _invalid(
@@ -112,6 +110,46 @@ def verify_call(proof: jws.Unverified, keys: Collection[bytes]) -> None:
             raise _invalid(f"its `redacted` claim is unusable: {error}") from None
         if copy.claims != _redacted(claims) or not copy.signed_by(keys):
             raise _invalid("its `redacted` claim is not a signed copy of it without the query")
+
+
+def _check_fresh(signed_at: float, now: float) -> None:
+    if not -SKEW_SECONDS <= now - signed_at <= FRESH_SECONDS:
+        raise Refusal(
+            Reason.SIGNATURE_EXPIRED, f"a proof lasts {FRESH_SECONDS} s; sign afresh and check both clocks"
+        )
+
+
+def push_claims(task: str, url: str, body_hash: str) -> dict[str, str]:
+    """Returns the claims that tie a proof to one notification. A URL may be a secret, so it is hashed."""
+    return {"task": task, "url": digest(url.encode()), "body": body_hash}
+
+
+def sign_push(agent: Identity, notification_id: str, claims: dict[str, str], now: float) -> str:
+    return sign_reply(agent, PUSH, {"id": notification_id, **claims}, now)
+
+
+def read_push(token: str, signer: str, expected: dict[str, str], now: float) -> jws.Unverified:
+    """Makes every check of a notification's proof that needs no key. Raises Refusal."""
+    try:
+        proof = jws.parse(token, PUSH)
+    except ValueError as error:
+        raise _invalid(str(error)) from None
+    claims = proof.claims
+    if not is_txn(claims.get("id")) or type(claims.get("iat")) not in (int, float):
+        raise _invalid("it needs 1 to 64 letters, digits, `-` and `_` in `id`, and seconds in `iat`")
+    if claims.get("iss") != signer:
+        raise _invalid("its `iss` is not the agent that was given this URL")
+    _check_fresh(claims["iat"], now)
+    for name, value in expected.items():
+        if claims.get(name) != value:
+            raise _invalid(f"its `{name}` is not this notification's")
+    return proof
+
+
+def verify_push(proof: jws.Unverified, keys: Collection[bytes]) -> None:
+    """Raises SIGNATURE_INVALID unless one of the keys signed the proof."""
+    if not proof.signed_by(keys):
+        raise _invalid(f"it was not signed by {proof.claims['iss']}")
 
 
 def redacted_copy(token: str) -> str | None:

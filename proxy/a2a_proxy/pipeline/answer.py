@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from a2a_proxy.pipeline.masking import Mask
 from a2a_proxy.pipeline.proofs import ResponseProofs
 from a2a_proxy.pipeline.translation import Translator
 from a2a_proxy.store.base import Step
@@ -22,3 +23,4 @@ class Answer(NamedTuple):
     peer_refusal: str = ""  # the reason, if the peer's proxy refused the call
     undelivered: bool = False  # The peer's proxy signed that its agent never got the call.
     translator: Translator | None = None  # The reply is still in the peer's form, which its proofs cover.
+    mask: Mask | None = None  # A peer's stream gets this once its seals are checked.

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from a2a_proxy.pipeline import audit
 from a2a_proxy.pipeline.answer import Answer, OutcomeHook
 from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.masking import Mask, mask_ending, mask_events
 from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.proofs import Release, ResponseProofs, StreamProofs
 from a2a_proxy.pipeline.translation import Translator
@@ -48,7 +49,7 @@ async def observe_answer(ctx: Context, answer: Answer) -> Answer:
 async def observe_stream(ctx: Context, answer: Answer, proofs: ResponseProofs) -> "StreamObserver":
     """Attests a stream's opening, and returns the observer of its events."""
     opening = await proofs.attest(answer.reply)
-    return StreamObserver(ctx, proofs.for_stream(), answer.hooks, opening, answer.translator)
+    return StreamObserver(ctx, proofs.for_stream(), answer.hooks, opening, answer.translator, answer.mask)
 
 
 class StreamObserver:
@@ -57,7 +58,7 @@ class StreamObserver:
     Each method returns the events that may then go to the caller.
     """
 
-    __slots__ = ("_ctx", "_hooks", "_kept", "_last_seen", "_opening", "_proofs", "_translator")
+    __slots__ = ("_ctx", "_hooks", "_kept", "_last_seen", "_mask", "_opening", "_proofs", "_translator")
 
     def __init__(
         self,
@@ -66,12 +67,14 @@ class StreamObserver:
         hooks: Sequence[OutcomeHook],
         opening: AnswerEvidence,
         translator: Translator | None = None,
+        mask: Mask | None = None,
     ) -> None:
         self._ctx = ctx
         self._proofs = proofs
         self._hooks = hooks
         self._opening = opening  # It is emptied when it goes into a receipt.
         self._translator = translator  # It gets a peer's events once they are released.
+        self._mask = mask
         self._kept: Collection[Key] = ()
         self._last_seen: tuple[object, ...] = ()
 
@@ -98,12 +101,14 @@ class StreamObserver:
             await self._store("seal" if seal else "open", seal or {}, steps)
         elif steps:
             await audit.store_steps(ctx, steps)
-        return await self._for_caller(events) if self._translator else events
+        return await self._for_caller(events) if self._translator or self._mask else events
 
     async def finish(self, ending: Reply) -> list[Event]:
         if seal := ending.trust.get(SEAL):
             await self._proofs.find_key(seal)
         events = await self._for_caller(await self._release(self._proofs.finish(ending)))
+        if self._mask:
+            mask_ending(ending, self._mask)
         return events + self._translator.end(ending) if self._translator else events
 
     async def abort(self, errors: list[Event], ending: Reply) -> list[Event]:
@@ -114,6 +119,8 @@ class StreamObserver:
         audit.caller_left(self._ctx, "seal", {**self._opening, "events": self._proofs.count})
 
     async def _for_caller(self, events: list[Event]) -> list[Event]:
+        if self._mask:
+            mask_events(events, self._mask)
         if not (translator := self._translator):
             return events
         return [translated for event in events for translated in await translator.event(event)]

@@ -1,8 +1,9 @@
 """Where an agent may be told to send push notifications."""
 
 import re
+from collections.abc import Iterable
 
-from a2a_proxy.config.models import Agent
+from a2a_proxy.config.models import Agent, Webhooks
 from a2a_proxy.policy.facts import Facts
 from a2a_proxy.wire.refusal import PUSH_NOTIFICATION_NOT_SUPPORTED, Reason, Refusal, quoted
 
@@ -20,7 +21,7 @@ def offered(agent: Agent) -> bool:
 
 
 def allowed(agent: Agent, facts: Facts) -> Refusal | None:
-    refusal = _bad_url(agent, facts) if facts.webhooks else None
+    refusal = bad_url(agent.webhooks, facts.webhooks) if facts.webhooks else None
     if not facts.configures_push:
         return refusal
     # An agent with no push of its own says so itself, if no rule stops the call before that.
@@ -35,17 +36,17 @@ def unsupported(facts: Facts, reason: Reason) -> Refusal:
     return Refusal(reason, advice, code=PUSH_NOTIFICATION_NOT_SUPPORTED)
 
 
-def _bad_url(agent: Agent, facts: Facts) -> Refusal | None:
-    for url in facts.webhooks:
+def bad_url(settings: Webhooks, urls: Iterable[str], setting: str = "webhooks.allow") -> Refusal | None:
+    for url in urls:
         if not (plain := len(url) <= MAX_LENGTH and _PLAIN.fullmatch(url)):
-            advice = (
-                "the push notification URL is malformed; send http(s)://HOST/PATH, with no user or spaces"
-            )
-            return Refusal(Reason.WEBHOOK_NOT_ALLOWED, advice)
+            return malformed_url()
         host = plain["host"].lower()
-        if not any(
-            form in agent.webhooks.allow for form in (host.strip("[]"), host, host + (plain["port"] or ""))
-        ):
-            advice = f"the host {quoted(host)} is not in webhooks.allow; use one that is, or poll the task"
+        if not any(form in settings.allow for form in (host.strip("[]"), host, host + (plain["port"] or ""))):
+            advice = f"the host {quoted(host)} is not in {setting}; use one that is, or poll the task"
             return Refusal(Reason.WEBHOOK_NOT_ALLOWED, advice)
     return None
+
+
+def malformed_url() -> Refusal:
+    advice = "the push notification URL is malformed; send http(s)://HOST/PATH, with no user or spaces"
+    return Refusal(Reason.WEBHOOK_NOT_ALLOWED, advice)

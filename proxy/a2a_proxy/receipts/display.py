@@ -42,7 +42,8 @@ def receipt_row(receipt: dict[str, Any], short: bool) -> list[object]:
 def step_row(step: Step, short: bool) -> list[object]:
     receipt, outcome = step.receipt, outcome_of(step.receipt)
     if not (step.send and step.receive):
-        sides = "sender" if step.send else "receiver"
+        is_push = receipt.get("part") == "push"  # It travels from the callee to the caller.
+        sides = "sender" if bool(step.send) != is_push else "receiver"
     else:
         sides = f"both, DIFFERENT {', '.join(step.differences)}" if step.differences else "both, equal"
         if step.send.get("outcome") != step.receive.get("outcome"):
@@ -148,7 +149,7 @@ def _operation(receipt: dict[str, Any]) -> str:
     name, part = receipt.get("operation", "-"), receipt.get("part", "answer")
     if receipt.get("status") == SWITCHING:
         name = f"WebSocket {receipt.get('request_id')}"
-    return f"{name}{'' if part == 'answer' else f' ({part})'}"
+    return f"{name}{'' if part in ('answer', 'push') else f' ({part})'}"
 
 
 def outcome_of(receipt: dict[str, Any]) -> str:

@@ -21,6 +21,7 @@ _PROOFS = {
         proof.ANSWER,
         {"iss": "callee", "call": "call", "status": "status", "body": "answer_hash"},
     ),
+    "push_proof": (proof.PUSH, {"task": "task", "id": "push", "body": "push_hash"}),
     "seal_proof": (
         proof.SEAL,
         {
@@ -55,7 +56,7 @@ def signatures(receipt: dict[str, Any], signer: Signer, stated: StatedKeys) -> l
     # A sender that rejected an answer may keep it, to show what was wrong.
     rejected = receipt.get("outcome") == Reason.RESPONSE_NOT_VERIFIED
     of_answer = () if rejected else ("answer_proof", "seal_proof")
-    for field in ("call_proof", "redacted_proof", "envelope_text", *of_answer):
+    for field in ("call_proof", "redacted_proof", "envelope_text", "push_proof", *of_answer):
         if field not in receipt:
             continue
         try:
@@ -121,6 +122,10 @@ def _jws(receipt: dict[str, Any], field: str, signer: Signer, stated: StatedKeys
         raise ValueError("it is not the answer to its `redacted_proof`")
     ours = (same is _OF_CALL) == (receipt.get("action") == "a2a_send")
     issuer = signed.claims.get("iss", "")
+    if field == "push_proof":  # It is always a peer's, behind a gateway too.
+        if issuer != receipt.get("peer", receipt.get("callee")):
+            raise ValueError("its `iss` is not the agent that was called")
+        ours = False
     if (key := _key(issuer, signer if ours else None)) and not signed.signed_by([key]):
         raise ValueError(f"{quoted(issuer)} did not sign it")
     return Signature(field, issuer, bool(key) or signed.signed_by(stated.get(issuer, ())))

@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from a2a_proxy.receipts.lines import MAX_NUMBER
-from a2a_proxy.receipts.model import ANSWERED, CALLER_LEFT
+from a2a_proxy.receipts.model import ACCEPTED, ANSWERED, CALLER_LEFT, UNDELIVERED
 from a2a_proxy.store import keys
 from a2a_proxy.wire import caller_names
 from a2a_proxy.wire.refusal import Reason, quoted
@@ -18,7 +18,7 @@ from a2a_proxy.wire.text import is_unicode
 REFUSED = "REFUSED"  # stands for every reason
 
 _REASONS = tuple(str(reason) for reason in Reason)
-_OUTCOMES = (ANSWERED, CALLER_LEFT, REFUSED, *_REASONS)
+_OUTCOMES = (ANSWERED, CALLER_LEFT, ACCEPTED, UNDELIVERED, REFUSED, *_REASONS)
 _UNITS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 _AGO = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?) *(ms|s|m|h|d)")
 

@@ -5,9 +5,12 @@ from typing import Literal, TypedDict
 
 ANSWERED = "ANSWERED"
 CALLER_LEFT = "CALLER_LEFT"
+# A push notification is on record once it is known to be its task's, and again if it is given up.
+ACCEPTED = "ACCEPTED"
+UNDELIVERED = "UNDELIVERED"
 
 # A stream has one `open` and a `seal` for each turn, or only `seal`s. A WebSocket has `open` and `close`.
-Part = Literal["answer", "open", "seal", "close"]
+Part = Literal["answer", "open", "seal", "close", "push"]
 
 
 class CallFields(TypedDict, total=False):
@@ -53,7 +56,7 @@ class CallEvidence(TypedDict, total=False):
 
 
 class AnswerEvidence(TypedDict, total=False):
-    """These show what was answered, and who signed that."""
+    """These show what was answered or notified, and who signed that."""
 
     status: int
     answer_hash: str
@@ -64,6 +67,9 @@ class AnswerEvidence(TypedDict, total=False):
     final_status: int  # of a gRPC stream that failed
     closed_by: str  # who began to close a WebSocket: caller, service or proxy
     websocket: dict[str, dict[str, int | str]]  # the hash chains of the caller's and the service's messages
+    push: str  # a push notification's id, equal on both sides
+    push_hash: str  # of its body, as that passed between the two sides
+    push_proof: str  # a peer's
 
 
 class Receipt(CallFields, CallEvidence, AnswerEvidence):

@@ -8,7 +8,7 @@ from typing import Any
 from a2a_proxy.receipts.filter import Filter
 from a2a_proxy.wire.websocket import SWITCHING
 
-_SHARED = ("request_hash", "answer_hash", "events_hash")
+_SHARED = ("request_hash", "answer_hash", "events_hash", "push_hash")
 
 
 @dataclass(slots=True)
@@ -61,6 +61,9 @@ def timeline(receipts: Iterable[dict[str, Any]]) -> list[Step]:
     by_call: dict[str, Step] = {}
     for _, receipt in sorted(unique.items()):
         side = "send" if _is_sent(receipt) else "receive"
+        if receipt.get("part") == "push":
+            _add_notification(receipt, side, steps, by_call)
+            continue
         has_passed = bool(receipt.get("late")) == (side == "send" and repr(receipt.get("call")) in heard_late)
         if not (has_passed and "call" in receipt):
             steps.append(Step(send=receipt) if side == "send" else Step(receive=receipt))
@@ -76,6 +79,15 @@ def timeline(receipts: Iterable[dict[str, Any]]) -> list[Step]:
         setattr(step, side, receipt)
     _mark_missing_closes(steps)
     return steps
+
+
+def _add_notification(receipt: dict[str, Any], side: str, steps: list[Step], known: dict[str, Step]) -> None:
+    """A proxy that was stopped just after it had recorded a notification records it again."""
+    name = repr([receipt.get(key) for key in ("push", "callee", "outcome")])
+    if (step := known.get(name)) is None:
+        steps.append(step := known.setdefault(name, Step()))
+    if getattr(step, side) is None:
+        setattr(step, side, receipt)
 
 
 def _mark_missing_closes(steps: list[Step]) -> None:

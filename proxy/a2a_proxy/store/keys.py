@@ -5,6 +5,7 @@ A key is a kind and a hash, so callers' text never appears in one and no two lis
 
 from functools import lru_cache
 from hashlib import blake2b
+from typing import NamedTuple
 
 import orjson
 
@@ -99,6 +100,47 @@ def listing(agent: str, *names: str) -> Key:
 def secrets(agent: str, *names: str) -> Key:
     """Of what an agent derived from its first key, and keeps through a rotation."""
     return _key("secrets", agent, *names, beside=agent)
+
+
+class PushKeys(NamedTuple):
+    """The keys of one agent's relay in one direction. They share a shard, so that they change together."""
+
+    agent: str
+    agent_name: str
+    side: str
+
+    def subscription(self, subscription_id: str) -> Key:
+        return self._key("webhook", subscription_id)
+
+    def config(self, peer: str, task: str, config_id: str) -> Key:
+        """Lists the subscriptions of one push config."""
+        return self._key("webhooks", peer, task, config_id)
+
+    def queues(self) -> Key:
+        """Lists the queues that are not empty."""
+        return self._key("queues")
+
+    def queue(self, name: str) -> Key:
+        return self._key("queue", name)
+
+    def lease(self, queue: str) -> Key:
+        return self._key("lease", queue)
+
+    def notification(self, queue: str, number: int) -> Key:
+        return self._key("push", queue, str(number))
+
+    def body(self, queue: str, number: int) -> Key:
+        return self._key("body", queue, str(number))
+
+    def room(self, share: str) -> Key:
+        """Totals the queues whose names start with `share`."""
+        return self._key("queued", share)
+
+    def received(self, peer: str, notification_id: str) -> Key:
+        return self._key("once", peer, notification_id)
+
+    def _key(self, kind: str, *names: str) -> Key:
+        return _key(kind, *self, *names, beside=self.agent)
 
 
 def stats(minute: int) -> Key:

@@ -10,7 +10,7 @@ from a2a_proxy.wire.outcome import TERMINAL, Outcome
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.traffic import Reply
 
-_WRAPPERS = frozenset(
+WRAPPERS = frozenset(
     {"task", "message", "msg", "statusUpdate", "status_update", "artifactUpdate", "artifact_update"}
 )
 _OF_AN_UNWRAPPED = ("id", "taskId", "task_id", "status", "role")
@@ -118,13 +118,17 @@ def _outcome(call: Call, document: Any) -> Outcome:
         return Outcome()
     if document.get("error") and document.get("result") is None and document.keys() <= _OF_A_RESPONSE:
         return Outcome(is_error=True)
-    thing = CODECS[call.binding].result_of(document)
-    if call.operation.gives not in ("turn", "task") or not isinstance(thing, dict):
+    return of_result(CODECS[call.binding].result_of(document), call.operation.gives)
+
+
+def of_result(thing: Any, gives: str) -> Outcome:
+    """Reads a parsed result, of an operation that `gives` such a thing."""
+    if gives not in ("turn", "task") or not isinstance(thing, dict):
         return Outcome()
-    kind = thing.get("kind", "task" if call.operation.gives == "task" else None)
-    two_forms = len(thing) > 1 and not _WRAPPERS.isdisjoint(thing)
+    kind = thing.get("kind", "task" if gives == "task" else None)
+    two_forms = len(thing) > 1 and not WRAPPERS.isdisjoint(thing)
     if kind is None or thing.keys().isdisjoint(_OF_AN_UNWRAPPED):
-        wrapper = next((key for key in thing if key in _WRAPPERS and isinstance(thing[key], dict)), None)
+        wrapper = next((key for key in thing if key in WRAPPERS and isinstance(thing[key], dict)), None)
         kind, thing = (wrapper, thing[wrapper]) if wrapper else (kind, thing)
     is_message = kind in ("message", "msg") or (kind is None and "role" in thing)
     task = _id_in(thing, "taskId", "task_id") or ("" if is_message else identifier(thing.get("id")))

@@ -14,6 +14,7 @@ PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 EXTENSION = "urn:a2a-trust-proxy:proof:v1"
 # In its parameters, these list the forms that a proxy translates, and those that its agent may not speak.
 TRANSLATED, DOUBTFUL = "translated", "doubtful"
+SIGNS_PUSH = "signsPush"  # This parameter is true where a proxy signs its agent's push notifications.
 PUSH_FIELDS = ("pushNotifications", "push_notifications")
 # A card of 0.3 lists its interfaces in these fields.
 OLD_LISTING = ("url", "preferredTransport", "additionalInterfaces", "protocolVersion")
@@ -223,9 +224,17 @@ def proof_did(card: Card) -> Any:
 
 def noted_forms(card: Card, parameter: str) -> list[str]:
     """The forms that a parameter of our extension lists."""
-    ours = next((each for each in extensions(card) if each.get("uri") == EXTENSION), {})
-    forms = members(ours.get("params")).get(parameter)
+    forms = _our_parameters(card).get(parameter)
     return [each for each in forms[:MAX_LISTED] if isinstance(each, str)] if isinstance(forms, list) else []
+
+
+def signs_push(card: Card) -> bool:
+    return _our_parameters(card).get(SIGNS_PUSH) is True
+
+
+def _our_parameters(card: Card) -> Card:
+    ours = next((each for each in extensions(card) if each.get("uri") == EXTENSION), {})
+    return members(ours.get("params"))
 
 
 def named_dids(card: Card) -> list[Any]:
