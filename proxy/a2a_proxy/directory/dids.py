@@ -4,16 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from yarl import URL
-
 from a2a_proxy.config.models import Registry
 from a2a_proxy.crypto import did as dids
 from a2a_proxy.directory.cache import Cache
 from a2a_proxy.directory.client import Client, FetchError
+from a2a_proxy.directory.did_document import fetch_document
 from a2a_proxy.directory.refetches import RefetchLimit
 from a2a_proxy.wire.refusal import Reason, Refusal
 
-MAX_DOCUMENT = 64 * 1024
 MAX_FETCHES = 64
 RETRY_SECONDS = 10
 
@@ -82,10 +80,7 @@ class Resolver:
 
     async def _fetch(self, did: str, for_stranger: bool) -> Keys:
         try:
-            url = URL(dids.web_url(did))
-            document = await self._client.json(
-                url, trusted=False, timeout=self._timeout, limit=MAX_DOCUMENT, for_stranger=for_stranger
-            )
+            document = await fetch_document(self._client, did, self._timeout, for_stranger)
             return dids.document_keys(did, document)
         except (ValueError, FetchError) as error:
             raise _failed(did, str(error)) from None

@@ -25,6 +25,8 @@ def trees(receipts: Iterable[tuple[Signer, dict[str, Any]]], keys: StatedKeys, w
     """Returns the trees that have a wanted receipt, oldest first."""
     calls: dict[Hashable, list[Testimony]] = {}
     for signer, receipt in receipts:
+        if receipt.get("part") == "push":  # A notification is no call.
+            continue
         testimony = Testimony(signer, receipt, keys)
         calls.setdefault(testimony.hop_name, []).append(testimony)
     found = [_tree(root) for root in _Joiner(map(Hop.of, calls.values())).roots()]
