@@ -1,0 +1,1 @@
+"""The work of `a2a-proxy rotate`."""
