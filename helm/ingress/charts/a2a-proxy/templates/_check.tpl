@@ -62,7 +62,7 @@
   {{- range regexFindAll `\$\{\w+\}` (replace "$${" "" .value) -1 -}}
     {{- if not (has . $given) }}{{ fail (printf "%s names %s, which is not in proxy.env" $.at .) }}{{ end -}}
   {{- end -}}
-  {{- if and (regexMatch `[._]file$` .at) (not (regexMatch `\.jwt(\.[0-9]+)?\.claims\.` .at)) (not (regexMatch `^/|^sha256:|\$\{` .value)) (not (hasKey .proxy.secrets (clean .value))) -}}
+  {{- if and (regexMatch `[._]file$|\.other_key_files(\.[0-9]+)?$` .at) (not (regexMatch `\.jwt(\.[0-9]+)?\.claims\.` .at)) (not (regexMatch `^/|^sha256:|\$\{` .value)) (not (hasKey .proxy.secrets (clean .value))) -}}
     {{- /* Not quoted in the message, since people paste a key where its file's name belongs. */ -}}
     {{- if not (regexMatch `\.(cert_file|ca_file|client_ca_file|jwks_file|registry\.file)$` .at) -}}
       {{- fail (printf "%s names a file that is not in proxy.secrets" .at) -}}
