@@ -16,7 +16,8 @@ from typing import Literal, NamedTuple
 from a2a_proxy.config.models import Agent, Limits
 from a2a_proxy.consent import listing
 from a2a_proxy.crypto import sealing
-from a2a_proxy.store import keys
+from a2a_proxy.crypto.secrets import Secrets
+from a2a_proxy.store import keyring, keys
 from a2a_proxy.store.base import Delete, Enlist, Key, Put, PutFields, Step, Store, Swap
 from a2a_proxy.wire.refusal import Reason, Refusal
 
@@ -78,12 +79,16 @@ class PendingRequest(NamedTuple):
 class Requests:
     """One agent's."""
 
-    def __init__(self, store: Store, agent: Agent, limits: Limits) -> None:
+    def __init__(self, store: Store, agent: Agent, limits: Limits, secrets: Secrets) -> None:
         self._store = store
         self._limits = limits
         self._namespace = listing.namespace(agent)
-        self._secret = agent.identity.key.derive("consent request")
-        self._id_secret = agent.identity.key.derive("consent request id")
+        self._secret = secrets.derive("consent request")
+        self._id_secret = secrets.derive("consent request id")
+
+    @classmethod
+    async def of(cls, store: Store, agent: Agent, limits: Limits) -> "Requests":
+        return cls(store, agent, limits, await keyring.secrets(store, agent.identity))
 
     async def current(self, ask: Ask) -> PendingRequest | None:
         """Returns the latest request for this, in whichever state."""

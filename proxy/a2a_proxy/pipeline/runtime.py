@@ -99,10 +99,6 @@ class Runtime:
         runtime.consent_url = self.consent_url
         return runtime
 
-    def caller_keys(self, did: str) -> Awaitable[tuple[bytes, ...]]:
-        """Finds the keys of a caller that has proved nothing yet, so no HTTP registry is asked about it."""
-        return self.directory.dids.keys(did, did in self.registry.file.by_did)
-
     def is_consent_page(self, host: str, path: str) -> bool:
         """A service that is not A2A has a host of its own, and keeps every path there."""
         if not (self.consent_url and f"{path}/".startswith(CONSENT_PATH)):

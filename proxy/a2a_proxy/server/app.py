@@ -23,6 +23,7 @@ from a2a_proxy.server.retention import Pruner
 from a2a_proxy.server.state import ServerState
 from a2a_proxy.server.turns import Turns, free_in_turns, in_turns
 from a2a_proxy.server.upstream.network import Networks
+from a2a_proxy.store import keyring
 from a2a_proxy.store.connect import open_store
 from a2a_proxy.store.failures import StoreFull
 from a2a_proxy.telemetry import logs
@@ -64,11 +65,14 @@ class Server:
         await store.check()
         if store.failure and config.store.startswith("sqlite") and not isinstance(store.failure, StoreFull):
             raise StartError(f"store: {store.failure.advice}")
+        if not store.failure:
+            await self._keep_secrets(config)
         await self._listeners.open()
         for seconds, job in (
             (periodic.CHECK_SECONDS, store.check),
             (periodic.STATS_SECONDS, self._services.stats.flush),
             (periodic.RELEASE_SECONDS, periodic.release_memory),
+            (keyring.KEEP_SECONDS, lambda: self._keep_secrets(state.runtime.config)),
             (watch.POLL_SECONDS, self._reload_if_changed),
             (watch.RETRY_SECONDS, self._retry_reload),
         ):
@@ -85,6 +89,7 @@ class Server:
         async with self._reloading:
             try:
                 loaded, file = await in_turns(self._read)
+                await self._keep_secrets(loaded.config)
                 self._listeners.renew_certificates(loaded.config)
                 replaced = list(self.state.runtime.registry.file.records)
                 self.state.runtime = self._runtime(loaded.config, file)
@@ -128,6 +133,10 @@ class Server:
         await self._services.store.close()
         if tracer := self._services.tracer:
             await asyncio.to_thread(tracer.close)
+
+    async def _keep_secrets(self, config: Config) -> None:
+        """This comes before a new key signs a receipt, after which it would pass for one that was in use."""
+        await keyring.keep(self._services.store, (agent.identity for agent in config.agents.values()))
 
     def _warn(self) -> None:
         """Logs only the warnings that are new, since the registry file may change often."""

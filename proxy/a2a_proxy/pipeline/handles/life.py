@@ -13,11 +13,12 @@ from dataclasses import replace
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import proof
+from a2a_proxy.crypto.secrets import Secrets
 from a2a_proxy.pipeline.handles.parent import ParentCall, key_of, mark_of, sealed
 from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.record import CallRecord
 from a2a_proxy.policy.facts import Facts
-from a2a_proxy.store import keys
+from a2a_proxy.store import keyring, keys
 from a2a_proxy.store.base import Delete, Prepend, Put, Step, Store
 from a2a_proxy.wire import answers, baggage, handles
 from a2a_proxy.wire.call import Call
@@ -39,13 +40,16 @@ class Handle:
 
     __slots__ = (
         *("_agent", "_ended_tasks", "_has_task", "_is_ended", "_is_message", "_key", "_parent", "_store"),
-        *("_streams", "text"),
+        *("_secrets", "_streams", "text"),
     )
 
-    def __init__(self, store: Store, agent: Agent, parent: ParentCall, is_message: bool) -> None:
+    def __init__(
+        self, store: Store, agent: Agent, secrets: Secrets, parent: ParentCall, is_message: bool
+    ) -> None:
         self.text = handles.new()
         self._store = store
         self._agent = agent
+        self._secrets = secrets
         self._parent = parent
         self._key = key_of(agent, self.text)
         self._is_message = is_message  # Only a message can start work that goes on after its reply.
@@ -58,7 +62,7 @@ class Handle:
         """Returns the steps that bring it to life."""
         agent, parent = self._agent, self._parent
         life = parent.expires - time.time()
-        steps: list[Step] = [Put(self._key, sealed(agent, self.text, parent), life)]
+        steps: list[Step] = [Put(self._key, sealed(self._secrets, self.text, parent), life)]
         if parent.task:
             mark = mark_of(self._key)
             steps.append(
@@ -121,7 +125,7 @@ class Handle:
         return Delete(keys.task_handles(self._agent.did, task))
 
 
-def issue(
+async def issue(
     store: Store, agent: Agent, call: Call, facts: Facts, record: CallRecord, life: float
 ) -> Handle | None:
     """Returns a handle that is not yet stored, if the agent takes any. `facts` are those that it is told."""
@@ -137,4 +141,6 @@ def issue(
     record.txn = record.txn or proof.new_txn()
     task = call.task if call.message else ""
     parent = ParentCall(record.as_parent, record.txn, expires, user, "" if user else facts.user_name, task)
-    return Handle(store, agent, parent, call.message is not None)
+    return Handle(
+        store, agent, await keyring.secrets(store, agent.identity), parent, call.message is not None
+    )

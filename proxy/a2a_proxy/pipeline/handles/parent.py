@@ -1,7 +1,7 @@
 """The inbound call that a handle stands for, and its form in the store.
 
 The store has only a hash of the handle. The value is encrypted under a key that needs both the handle and
-the agent's own key, so a copy of the store shows no user and no token.
+a secret of the agent's, so a copy of the store shows no user and no token.
 """
 
 import time
@@ -14,8 +14,9 @@ from nacl.exceptions import CryptoError
 from nacl.secret import SecretBox
 
 from a2a_proxy.config.models import Agent
+from a2a_proxy.crypto.secrets import Secrets
 from a2a_proxy.policy.facts import User
-from a2a_proxy.store import keys
+from a2a_proxy.store import keyring, keys
 from a2a_proxy.store.base import Key, Store
 from a2a_proxy.wire.refusal import Reason, Refusal
 
@@ -45,10 +46,10 @@ def mark_of(key: Key) -> str:
     return key.name[-11:] + " "
 
 
-def sealed(agent: Agent, handle: str, parent: ParentCall) -> str:
+def sealed(secrets: Secrets, handle: str, parent: ParentCall) -> str:
     user = parent.user and _of_user(parent.user)
     text = orjson.dumps((parent.id, parent.txn, parent.expires, user, parent.wallet, parent.task))
-    return _VERSION + b2a_base64(_box(agent, handle).encrypt(text), newline=False).decode()
+    return _VERSION + b2a_base64(_box(secrets, handle).encrypt(text), newline=False).decode()
 
 
 def _of_user(user: User) -> tuple[object, ...]:
@@ -61,7 +62,8 @@ async def find(store: Store, agent: Agent, handle: str) -> ParentCall:
     """Raises USER_INVALID unless this agent was given the handle, and it has not ended."""
     key = key_of(agent, handle)
     (stored,) = await store.get([key])
-    if not (parent := _opened(agent, handle, stored or "")) or parent.expires <= time.time():
+    secrets = await keyring.secrets(store, agent.identity)
+    if not (parent := _opened(secrets, handle, stored or "")) or parent.expires <= time.time():
         raise _not_live(
             "is not one of this agent's, or has ended: with its task or reply, with the user's token, "
             "or after limits.context"
@@ -78,12 +80,12 @@ def _not_live(cause: str) -> Refusal:
     return Refusal(Reason.USER_INVALID, advice)
 
 
-def _opened(agent: Agent, handle: str, stored: str) -> ParentCall | None:
+def _opened(secrets: Secrets, handle: str, stored: str) -> ParentCall | None:
     if not stored.startswith(_VERSION):
         return None
     try:
-        text = _box(agent, handle).decrypt(a2b_base64(stored[len(_VERSION) :]))
-    except (CryptoError, ValueError):  # The agent has another key by now.
+        text = _box(secrets, handle).decrypt(a2b_base64(stored[len(_VERSION) :]))
+    except (CryptoError, ValueError):  # The agent's key was replaced outright.
         return None
     call, txn, expires, user, wallet, task = orjson.loads(text)
     if user:
@@ -94,6 +96,6 @@ def _opened(agent: Agent, handle: str, stored: str) -> ParentCall | None:
     return ParentCall(call, txn, expires, user, wallet, task)
 
 
-def _box(agent: Agent, handle: str) -> SecretBox:
-    secret = agent.identity.key.derive("handle")
+def _box(secrets: Secrets, handle: str) -> SecretBox:
+    secret = secrets.derive("handle")
     return SecretBox(blake2b(handle.encode(), key=secret, digest_size=SecretBox.KEY_SIZE).digest())

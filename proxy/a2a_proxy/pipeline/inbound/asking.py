@@ -36,7 +36,7 @@ async def with_link(ctx: Context, agent: Agent, facts: Facts, refusal: Refusal) 
     needed = skills.consent(agent, facts)
     if not (isinstance(refusal, ConsentNeeded) and needed and consent.grants_on_page(agent, facts)):
         return refusal
-    ask, requests = _for_grant(agent, facts, needed), _requests(ctx, agent)
+    ask, requests = _for_grant(agent, facts, needed), await _requests(ctx, agent)
     if ask.user:
         await Grants(ctx.runtime.store, agent).check_may_give(ask.user)
     if refusal.reason is Reason.SPEND_LIMIT_EXCEEDED:
@@ -62,7 +62,7 @@ async def approval(ctx: Context, agent: Agent, facts: Facts, needed: Refusal) ->
         excerpt=said.excerpt,
         digest=said.digest,
     )
-    requests = _requests(ctx, agent)
+    requests = await _requests(ctx, agent)
     if (found := await requests.current(ask)) and found.is_live:
         if found.state == "declined":
             advice = f"the rule {quoted(rule.name)} of `rules` needs approval, and this call was declined"
@@ -76,7 +76,7 @@ async def approval(ctx: Context, agent: Agent, facts: Facts, needed: Refusal) ->
 
 async def ask_again(ctx: Context, agent: Agent, lost: Approval) -> Refusal:
     """Returns the refusal of a call whose approval a concurrent one has just used."""
-    requests, ask = _requests(ctx, agent), lost.request.ask
+    requests, ask = await _requests(ctx, agent), lost.request.ask
     found = await requests.current(ask)
     if not (found and found.stands):
         found = await requests.open(ask, found, lost.shown)
@@ -116,5 +116,5 @@ def _ask(agent: Agent, facts: Facts, reason: str) -> Ask:
     return Ask(caller.name, *whose, facts.target, skills.name(agent, facts) or facts.skill, reason)
 
 
-def _requests(ctx: Context, agent: Agent) -> Requests:
-    return Requests(ctx.runtime.store, agent, ctx.runtime.config.limits)
+async def _requests(ctx: Context, agent: Agent) -> Requests:
+    return await Requests.of(ctx.runtime.store, agent, ctx.runtime.config.limits)

@@ -40,7 +40,7 @@ async def claim(ctx: Context, agent: Agent, identity: CallerIdentity, decision: 
     always, limits = _always_enforced(identity, decision), [] if waived else _limits(agent, decision)
     auditing = agent.mode == "audit"
     told = facts._replace(grant=None, user=None) if waived and users.allowed(agent, facts) else facts
-    handle = issue(store, agent, ctx.call, told, ctx.record, ctx.runtime.config.limits.context)
+    handle = await issue(store, agent, ctx.call, told, ctx.record, ctx.runtime.config.limits.context)
     steps = [*always, *(() if auditing else limits), *(handle.stored() if handle else ())]
     if denied := await store.apply(steps or [keys.PROBE]):
         raise await _refused(ctx, agent, decision, denied)

@@ -19,7 +19,7 @@ USUAL_DURATION = "1 day"
 
 
 def requests_of(visit: Visit, agent: Agent) -> Requests:
-    return Requests(visit.runtime.store, agent, visit.runtime.config.limits)
+    return Requests(visit.runtime.store, agent, visit.runtime.config.limits, visit.secrets[agent.name])
 
 
 def may_decide(agent: Agent, ask: Ask, person: str) -> bool:

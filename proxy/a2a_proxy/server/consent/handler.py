@@ -36,6 +36,7 @@ async def reply(runtime: Runtime, incoming: web.BaseRequest, path: str) -> Reply
         return Reply(200, Headers({"Content-Type": content_type, **_HEADERS}), body)
     visit = Visit(runtime, incoming)
     try:
+        await visit.load_secrets()
         answer = await _route(visit, incoming.method, route)
     except PageError as error:
         answer = pages.problem(visit, error)

@@ -1,6 +1,6 @@
 """One request to the page: its browser, the person who is signed in there, and the form that it posts.
 
-Nothing of a session is stored. Its cookie is encrypted with a secret of an agent's key and of a random
+Nothing of a session is stored. Its cookie is encrypted with a secret of an agent's and a random
 cookie that names the browser, so every replica can read it.
 """
 
@@ -21,9 +21,11 @@ from yarl import URL
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import sealing
+from a2a_proxy.crypto.secrets import Secrets
 from a2a_proxy.directory import client
 from a2a_proxy.pipeline.runtime import Runtime
 from a2a_proxy.policy.consent import is_wallet
+from a2a_proxy.store import keyring
 from a2a_proxy.wire import urls
 from a2a_proxy.wire.consent_page import BROWSER_COOKIE, SESSION_COOKIE
 from a2a_proxy.wire.refusal import Refusal
@@ -76,6 +78,7 @@ class Visit:
         self.form: Mapping[str, str] = {}
         self.new_cookies: list[str] = []
         self.back = ""  # The page of a problem links to this route.
+        self.secrets: dict[str, Secrets] = {}  # These are of the agents that have the page, by name.
         self._incoming = incoming
         self._session = incoming.cookies.get(SESSION_COOKIE, "")
         self._browser = incoming.cookies.get(BROWSER_COOKIE, "")
@@ -88,6 +91,11 @@ class Visit:
     @cached_property
     def agents(self) -> list[Agent]:
         return [agent for agent in self.runtime.served.values() if agent.users.has_page]
+
+    async def load_secrets(self) -> None:
+        """Raises Refusal. Until this is done, nobody is signed in."""
+        store = self.runtime.store
+        self.secrets = {agent.name: await keyring.secrets(store, agent.identity) for agent in self.agents}
 
     def agent(self, name: str) -> Agent:
         if not ((agent := self.runtime.served.get(name)) and agent.users.has_page):
@@ -115,7 +123,7 @@ class Visit:
 
     def secret(self, agent: Agent, purpose: str) -> bytes:
         """Returns one that differs for each browser, and that no browser knows."""
-        own = agent.identity.key.derive("consent page")
+        own = self.secrets[agent.name].derive("consent page")
         return hmac.digest(own, f"{self._browser} {purpose}".encode(), "sha256")
 
     def seal(self, agent: Agent, purpose: str, value: Any) -> str:
@@ -124,7 +132,7 @@ class Visit:
     def unseal(self, purpose: str, text: str) -> tuple[Agent | None, Any]:
         """The value is None unless it was sealed for this purpose, and for this browser."""
         name, _, sealed = text.partition("~")
-        agent = self.runtime.served.get(name)
+        agent = self.runtime.served[name] if name in self.secrets else None
         return agent, agent and sealing.unseal(self.secret(agent, purpose), sealed)
 
     @property
