@@ -26,6 +26,10 @@ def command(config: ConfigOption = DEFAULT_CONFIG) -> None:
     for name, agent in checked.config.agents.items():
         route = f" at {agent.host or inbound.public_url}{agent.path}/" if inbound and agent.served else ""
         typer.echo(f"  {name}: {agent.did}{route}")
+        if agent.has_replicas:
+            found = f"the addresses of {agent.urls[0]}" if agent.is_found_by_dns else ", ".join(agent.urls)
+            moves = "may move between them" if agent.shared_task_store else "stays with one"
+            typer.echo(f"    Its replicas are {found}. A conversation {moves}")
     if page := checked.config.consent_url:
         typer.echo(f"  The consent page is at {page}, and its redirect URI is {page}callback")
     if registry:

@@ -109,7 +109,11 @@ def _agent(agent: Agent, config: Config) -> Iterator[Fault]:
         yield Fault((), "does nothing, since it has neither `url` nor `targets`")
     if agent.url and not config.inbound:
         yield Fault(("url",), "is not served, since there is no `inbound`")
-    if agent.credentials and agent.credentials.tls and urlsplit(agent.url or "").scheme == "http":
+    if agent.shared_task_store and (agent.protocol == "http" or not agent.has_replicas):
+        why = "`protocol: http` has no tasks" if agent.has_replicas else "`url` is neither a list nor dns+"
+        yield Fault(("shared_task_store",), f"does nothing, since {why}")
+    is_plain = any(urlsplit(url).scheme == "http" for url in agent.urls)
+    if agent.credentials and agent.credentials.tls and is_plain:
         yield Fault(("credentials", "tls"), "is never shown, since `url` is plain http")
     if agent.gateway and not config.inbound:
         yield Fault(("gateway",), "is not served, since there is no `inbound`")

@@ -107,7 +107,7 @@ def _agent(agent: Agent, config: Config) -> Iterator[Fault]:
         yield Fault(("gateway",), "takes the place of `url`; remove one of them")
     if agent.gateway and not (config.registry.url or config.registry.file):
         yield Fault(("gateway",), "needs a `registry` with a `url` or a `file`")
-    if agent.url and config.inbound and _is_served_by(agent, config.inbound):
+    if config.inbound and any(_is_served_by(agent, url, config.inbound) for url in agent.urls):
         yield Fault(
             ("url",), "is this proxy's own address: the agent is already behind it, or needs another port"
         )
@@ -117,7 +117,7 @@ def _agent(agent: Agent, config: Config) -> Iterator[Fault]:
     if agent.extension_methods.patterns and agent.served and agent.callers.isolate_tasks:
         why = "needs `callers.isolate_tasks: false`, as the tasks that such a call names are not seen"
         yield Fault(("extension_methods",), why)
-    for key in ("card_url", "credentials"):
+    for key in ("card_url", "credentials", "shared_task_store"):
         if getattr(agent, key) and not agent.url:
             yield Fault((key,), "needs `url`")
     if agent.credentials and agent.credentials.exchanges_token:
@@ -135,17 +135,22 @@ def _agent(agent: Agent, config: Config) -> Iterator[Fault]:
             yield Fault(("callers", "require_delegation"), unread)
 
 
-def _is_served_by(agent: Agent, inbound: Listener) -> bool:
-    url, listen = urlsplit(agent.url or ""), inbound.listen
-    named = Address(url.hostname or "", url.port or 0)
+def _is_served_by(agent: Agent, url: str, inbound: Listener) -> bool:
+    parts, listen = urlsplit(url), inbound.listen
+    named = Address(parts.hostname or "", parts.port or 0)
     local = named == listen or (named.loopback and listen.wildcard) or {named.host, listen.host} == _LOCAL
-    return (local and named.port == listen.port) or (agent.url or "").rstrip(
-        "/"
-    ) == inbound.public_url + agent.path
+    return (local and named.port == listen.port) or url.rstrip("/") == inbound.public_url + agent.path
 
 
 def _identity(agent: Agent) -> Iterator[Fault]:
     own = agent.identity.key.did
+    if agent.other_key_files and agent.did.startswith("did:key:"):
+        yield Fault(
+            ("other_key_files",), "needs a did:web in `did`, since a did:key has only the key that it spells"
+        )
+    elif len(agent.identity.keys) > did.MAX_KEYS:
+        why = f"may have at most {did.MAX_KEYS - 1} keys, as peers read only the first {did.MAX_KEYS}"
+        yield Fault(("other_key_files",), why)
     if not did.has_keys(agent.did):
         yield Fault(("did",), "only a did:key or a did:web can sign")
     elif agent.did.startswith("did:key:") and agent.did != own:

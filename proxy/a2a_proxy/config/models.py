@@ -11,7 +11,6 @@ from a2a_proxy.config import parse
 from a2a_proxy.config.callers import ApiKey, Callers, Jwt
 from a2a_proxy.config.credentials import Credential, OAuth2, OutboundKey
 from a2a_proxy.config.kinds import (
-    AgentUrl,
     BaseUrl,
     Count,
     Did,
@@ -38,6 +37,7 @@ from a2a_proxy.config.kinds import (
 )
 from a2a_proxy.config.listeners import Admin, Cors, Inbound, Listener, Tls
 from a2a_proxy.config.network import Network
+from a2a_proxy.config.replicas import DNS, AgentUrls
 from a2a_proxy.config.rules import Authzen, CallerRule, Consent, Rules, Skill, Webhooks
 from a2a_proxy.config.targets import Targets
 from a2a_proxy.config.users import CONSENT_PATH, Users
@@ -118,9 +118,12 @@ class Agent(Section):
     name: SkipJsonSchema[Annotated[str, BeforeValidator(_not_a_key)]] = Field(
         default=""
     )  # its key in `agents`
-    url: AgentUrl | None = key(
-        "Where the agent's card is found. Leave out for an agent that only calls.", None
+    url: AgentUrls | None = key(
+        "Where the agent's card is found. A list or `dns+http://NAME:PORT` gives replicas. "
+        "Leave out for an agent that only calls.",
+        None,
     )
+    shared_task_store: bool = key("Its replicas share their tasks, so a conversation may move.", False)
     card_url: Url | None = key("Where its card is, if at no well-known path.", None)
     credentials: Credential | None = key("What the agent itself asks for, on its card too.", None)
     key_file: KeyFile = key("Its Ed25519 key, as a hex seed or PEM.")
@@ -154,6 +157,20 @@ class Agent(Section):
     def identity(self) -> Identity:
         others = tuple(Key.parse(file.text) for file in self.other_key_files)
         return Identity(self.did, Key.parse(self.key_file.text), others)
+
+    @cached_property
+    def urls(self) -> tuple[str, ...]:
+        """Each URL in `url`, without `dns+`."""
+        return (self.url.removeprefix(DNS),) if isinstance(self.url, str) else self.url or ()
+
+    @property
+    def is_found_by_dns(self) -> bool:
+        return isinstance(self.url, str) and self.url.startswith(DNS)
+
+    @cached_property
+    def has_replicas(self) -> bool:
+        """A list of one counts, so that its conversations stay where they are when the list grows."""
+        return isinstance(self.url, tuple) or self.is_found_by_dns
 
     @property
     def served(self) -> bool:

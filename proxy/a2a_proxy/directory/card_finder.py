@@ -34,12 +34,13 @@ class CardQuery(NamedTuple):
     trusted: bool = True
     credential: Credential | None = None
     version: str = ""  # the A2A-Version to ask with
+    address: str = ""  # of one replica, which stands for the host of `url`
 
     def way_to(self, url: URL, has_left: bool) -> Interface:
         """Says how a URL is reached. Only an own agent's host is spared the egress proxy."""
         direct = self.is_own and not has_left and url.host == self.url.host
         way = interfaces.of_service(url, self.trusted and not has_left, direct)
-        return replace(way, query=url.raw_query_string)
+        return replace(way, query=url.raw_query_string, address=self.address if direct else "")
 
 
 class FoundCard(NamedTuple):
@@ -160,6 +161,7 @@ class CardFinder:
             _with_query(way.upstream, shown.query),
             trusted=way.trusted,
             direct=way.direct,
+            address=way.address,
             timeout=self._deadline - asyncio.get_running_loop().time(),
             headers=shown.headers | version,
             certificate=shown.certificate,

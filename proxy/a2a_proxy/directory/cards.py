@@ -23,7 +23,7 @@ from a2a_proxy.wire import cards, interfaces, urls
 from a2a_proxy.wire.cards import Card, Listed
 from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.operations import V10
-from a2a_proxy.wire.refusal import Reason, Refusal, quoted
+from a2a_proxy.wire.refusal import Outage, Reason, Refusal, quoted
 from a2a_proxy.wire.registry import Record
 
 ROOM = 64 * MIB  # for the local agents' cards, and again for the peers'
@@ -88,6 +88,8 @@ class OwnCardKey(NamedTuple):
     version: str  # the A2A-Version to ask with
     card_url: str | None = None
     credential: Credential | None = None
+    address: str = ""  # of the replica to ask, if the URL's host has several
+    replicas: tuple[str, ...] = ()  # These are the URLs of all the agent's, if it has several.
 
 
 class PeerCardKey(NamedTuple):
@@ -145,7 +147,9 @@ class Cards:
     async def _own(self, agent: OwnCardKey) -> ResolvedCard:
         url = urls.as_written(agent.url)
         places = [urls.as_written(agent.card_url)] if agent.card_url else usual_places(url, agent.version)
-        query = CardQuery(url, places, is_own=True, credential=agent.credential, version=agent.version)
+        query = CardQuery(
+            url, places, True, credential=agent.credential, version=agent.version, address=agent.address
+        )
         found = await self._finder(query).find()
         if cards.proof_did(found.card) is not None:
             raise Refusal(
@@ -153,7 +157,8 @@ class Cards:
                 "the agent is already behind an a2a-proxy; set its `url` to the agent itself",
             )
         resolve = partial(interfaces.of_own_agent, agent_url=url, public=agent.public)
-        return ResolvedCard.of_agent(found, agent, resolve)
+        resolve_here = partial(_at_replica, resolve, agent) if agent.replicas else resolve
+        return ResolvedCard.of_agent(found, agent, resolve_here)
 
     async def _peer(self, peer: PeerCardKey) -> ResolvedCard:
         url, card_url = urls.web_url(peer.url), urls.web_url(peer.card_url)
@@ -192,8 +197,22 @@ class Cards:
             async with asyncio.timeout(self._limits.connect):
                 _, writer = await asyncio.open_connection(url.host, url.port)
         except OSError as error:
-            raise Refusal(Reason.AGENT_UNREACHABLE, f"the service is not listening: {cause(error)}") from None
+            refusal = Refusal(Reason.AGENT_UNREACHABLE, f"the service is not listening: {cause(error)}")
+            refusal.outage = Outage.SILENT
+            raise refusal.again() from None
         writer.close()
+
+
+def _at_replica(resolve: Resolve, replica: OwnCardKey, listed: list[Listed]) -> dict[Listed, Interface]:
+    """Replicas on one host may share a card, whose ports must not lead a call to another of them."""
+    own, found = URL(replica.url), resolve(listed)
+    taken = {url.port for url in map(URL, replica.replicas) if url.host == own.host} - {own.port}
+    for entry, interface in found.items():
+        url = (
+            interface.upstream.with_port(own.port) if interface.upstream.port in taken else interface.upstream
+        )
+        found[entry] = replace(interface, upstream=url, address=replica.address)
+    return found
 
 
 def _weight(resolved: ResolvedCard) -> int:

@@ -98,11 +98,13 @@ class Client:
         for_stranger: bool = False,
         certificate: KeyPair | None = None,
         direct: bool = False,
+        address: str = "",
         reads_errors: bool = False,
     ) -> Any:
         """Fetches a small document. Raises FetchError, or Refusal for an address that is not allowed.
 
         It follows no redirect. `direct` is for the agents behind this proxy, and skips any egress proxy.
+        An `address` is connected to in place of the URL's host, which still names the server.
         """
         sent = CIMultiDict(
             {"Accept": "application/json", "Accept-Encoding": "identity", "User-Agent": USER_AGENT}
@@ -117,6 +119,10 @@ class Client:
         if session.closed:
             raise FetchError("the proxy has closed its connections")
         options: dict[str, Any] = {"headers": sent, "data": body, "allow_redirects": False}
+        if address:
+            sent["Host"] = url.host_port_subcomponent or ""
+            options["server_hostname"] = (url.raw_host or "").rstrip(".") if is_secure else None
+            url = url.with_host(address)
         if egress and is_secure:
             options |= {"proxy": egress.url, "proxy_headers": {"User-Agent": USER_AGENT, **egress.headers}}
         elif egress:

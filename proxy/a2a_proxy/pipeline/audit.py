@@ -67,7 +67,7 @@ def failed_over(ctx: Context, cause: str) -> None:
         "failover",
         side=record.side,
         agent=agent,
-        peer=peer,
+        **({"replica": record.replica} if record.replica else {"peer": peer}),
         request_id=record.request_id,
         detail=cause,
     )
@@ -95,6 +95,8 @@ def report(ctx: Context, spans: Spans | None) -> None:
         if refusal.address:
             line["address"] = refusal.address
         level = logging.WARNING if refusal.status >= 500 else level
+    if record.replica:
+        line["replica"] = record.replica
     if record.hint:
         line["hint"] = record.hint
     if spans:

@@ -82,15 +82,18 @@ async def dispatch(
         flight.linger = ctx.runtime.config.limits.linger
     try:
         await sender.prepare()
+        if upstream.pins:
+            upstream = await route.settle(upstream)
         attempt, translator = await _first_that_fits(ctx, route, await _first(ctx, route, sender, upstream))
         while True:
             upstream = attempt.upstream
             ctx.record.begin_attempt(ctx.call, upstream.peer and upstream.peer.status)
+            ctx.record.replica = upstream.replica.name if upstream.replica else ""
             try:
                 token = attempt.renewed_token or await credentials.access_token(
                     ctx.runtime, upstream, sender.facts.user
                 )
-                answer = await attempt.sender.send(upstream, _addressed(ctx, route, attempt, token))
+                answer = await _send(route, attempt, _addressed(ctx, route, attempt, token))
             except NotSent as failure:
                 ctx.record.not_sent()
                 if not (following := await _failover(ctx, route, attempt, failure.advice)):
@@ -120,6 +123,16 @@ async def dispatch(
         answer = await _translated(ctx, answer, translator)
     for hook in (route.affinity(upstream), route.hint(upstream, reply)):
         answer = answer._replace(hooks=(*answer.hooks, hook)) if hook else answer
+    return answer
+
+
+async def _send(route: Route, attempt: Attempt, request: Request) -> Answer:
+    try:
+        answer = await attempt.sender.send(attempt.upstream, request)
+    except Refusal as refusal:
+        route.attempted(attempt.upstream, refusal)
+        raise
+    route.attempted(attempt.upstream, answer.reply)
     return answer
 
 
@@ -214,6 +227,8 @@ async def _after(ctx: Context, route: Route, attempt: Attempt, token: str, answe
                 upstream, user = attempt.upstream, attempt.sender.facts.user
                 renewed = await credentials.access_token(ctx.runtime, upstream, user, refused=token)
                 return attempt._replace(renewed_token=renewed)
+        if attempt.upstream.replica and (other := await route.search_on(answer.reply)):
+            return await _moved(ctx, route, attempt.sender, other)
     except asyncio.CancelledError:  # The caller has left, and the answer still belongs on record.
         with suppress(Refusal):
             await attempt.sender.discard(answer)

@@ -79,6 +79,7 @@ class CallRecord:
     approved_by: str = ""
 
     # dispatch
+    replica: str = ""  # It is an internal address, so the log has it and receipts do not.
     response_verified: bool | None = None  # None where no signed answer is expected
     translated_from: str = ""
     translated_to: str = ""

@@ -8,7 +8,6 @@ from yarl import URL
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.routing.route import Route, Upstream
 from a2a_proxy.wire import answers, cards, cookies, cors, interfaces, locations, urls
-from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.refusal import Refusal
 from a2a_proxy.wire.traffic import Reply
 
@@ -52,7 +51,7 @@ def _repeat_translated(ctx: Context, route: Route, upstream: Upstream, reply: Re
         target and is_slash and reply.status in REPEAT and target.raw_path != interface.upstream.raw_path
     ):
         raise answers.invalid("it redirected a translated call, so its card must give the URL that it serves")
-    _remember(ctx, interface, target)
+    _remember(ctx, route, upstream, target)
     if not ctx.codec.has_url:
         raise answers.invalid("it redirected the call, which gRPC cannot pass on; a repeat will go there")
     query = ctx.call.request.query
@@ -60,12 +59,13 @@ def _repeat_translated(ctx: Context, route: Route, upstream: Upstream, reply: Re
     reply.headers["Location"], reply.body = route.called_url + (query and f"?{query}"), b""
 
 
-def _remember(ctx: Context, interface: Interface, target: URL) -> None:
+def _remember(ctx: Context, route: Route, upstream: Upstream, target: URL) -> None:
     """A base URL has no slash of its own to keep, so the proxy must know which form the agent wants."""
-    url, redirected = interface.upstream, ctx.runtime.directory.cards.redirected
-    wanted = url.with_path(target.raw_path, encoded=True)
-    redirected.pop(wanted, None)
-    redirected[url] = wanted
+    old, redirected = upstream.interface.upstream, ctx.runtime.directory.cards.redirected
+    new = old.with_path(target.raw_path, encoded=True)
+    for url, wanted in zip(route.alike(upstream, old), route.alike(upstream, new), strict=True):
+        redirected.pop(wanted, None)
+        redirected[url] = wanted
 
 
 def _edit(reply: Reply, header: str, edited: Callable[[str], str]) -> None:
@@ -145,7 +145,7 @@ class _Relocation:
         if (suffix := locations.suffix_at(served, target)) is not None:
             self.stays_on_interface |= is_followed and self._ctx.codec.is_a2a
             if is_followed and locations.is_at_rpc_path(interface, target):
-                _remember(self._ctx, interface, target)
+                _remember(self._ctx, self._route, self._upstream, target)
                 return interfaces.REDIRECTED.suffix if self._route.chooses_peer else suffix
             return suffix
         if not is_own:

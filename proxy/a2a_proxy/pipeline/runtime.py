@@ -17,6 +17,7 @@ from a2a_proxy.directory.rankings import Rankings
 from a2a_proxy.directory.registry import CombinedRegistry
 from a2a_proxy.pipeline.flight import Flight
 from a2a_proxy.pipeline.open_sockets import OpenSockets
+from a2a_proxy.pipeline.replicas.members import ReplicaSets
 from a2a_proxy.receipts.recorder import Recorder
 from a2a_proxy.store.base import Store
 from a2a_proxy.telemetry.metrics import Metrics
@@ -48,6 +49,7 @@ class Services:
     stats: Stats
     tracer: "Tracer | None" = None
     websockets: OpenSockets = field(default_factory=OpenSockets)
+    replicas: ReplicaSets = field(default_factory=ReplicaSets)
     # This opens a gRPC port that stands for one outbound base URL, where it can, and returns its address.
     open_grpc_port: Callable[[str], Awaitable[str | None]] | None = None
     passed_over: LRUCache[str, float] = field(default_factory=lambda: LRUCache(16_384))  # until when, by DID
@@ -74,6 +76,7 @@ class Runtime:
 
         agents = config.agents.values()
         self.served = {agent.name: agent for agent in agents if agent.served}
+        self.replicated = [agent for agent in agents if agent.has_replicas] if config.inbound else []
         self.public_urls = {name: _public_url(config, agent) for name, agent in self.served.items()}
         self.grpc_address = config.inbound.grpc_public_address if config.inbound else None
         self.consent_url = config.consent_url  # It is empty where there is no consent page.

@@ -19,6 +19,7 @@ from a2a_proxy.receipts.recorder import Recorder
 from a2a_proxy.server import periodic, watch
 from a2a_proxy.server.listeners.listeners import SIDES, Listeners, StartError, fixed
 from a2a_proxy.server.registry_reader import RegistryReader
+from a2a_proxy.server.replica_monitor import ReplicaMonitor
 from a2a_proxy.server.retention import Pruner
 from a2a_proxy.server.state import ServerState
 from a2a_proxy.server.turns import Turns, free_in_turns, in_turns
@@ -78,6 +79,7 @@ class Server:
         ):
             self._tasks.append(asyncio.create_task(periodic.every(seconds, job)))
         self._tasks.append(asyncio.create_task(Pruner(state).forever()))
+        self._tasks.append(asyncio.create_task(ReplicaMonitor(state).forever()))
         self._tasks.append(asyncio.create_task(asyncio.to_thread(_import_ahead, config)))
         self._warn()
         urls = {name: each.public_url for name in (*SIDES, "admin") if (each := getattr(config, name))}

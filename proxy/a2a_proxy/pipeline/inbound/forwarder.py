@@ -11,15 +11,19 @@ from a2a_proxy.pipeline.dispatch import Sender
 from a2a_proxy.pipeline.inbound import content_policy, echoes, trust_headers
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
 from a2a_proxy.pipeline.inbound.claim import Admission
+from a2a_proxy.pipeline.inbound.merged_list import MergedLister
 from a2a_proxy.pipeline.inbound.ownership import Ownership
+from a2a_proxy.pipeline.inbound.page_tokens import PageTokens
 from a2a_proxy.pipeline.inbound.repeats import Repeats
 from a2a_proxy.pipeline.inbound.response_signer import ResponseSigner
 from a2a_proxy.pipeline.inbound.task_list import TaskLister
+from a2a_proxy.pipeline.inbound.task_pages import TaskPages
 from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.routing.route import Upstream
 from a2a_proxy.policy import passing, rules
 from a2a_proxy.policy.variables import CallVariables
 from a2a_proxy.wire import handles, trust_metadata
+from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.refusal import ApprovalNeeded
 from a2a_proxy.wire.traffic import Reply, Request, Trust
 
@@ -63,9 +67,8 @@ class Forwarder(Sender):
 
     async def send(self, upstream: Upstream, request: Request) -> Answer:
         ctx, agent, ownership = self._ctx, self._agent, self._admission.ownership
-        if ctx.call.operation.gives == "tasks" and agent.callers.isolate_tasks:
-            call, forward = replace(ctx.sent, request=request), partial(self._fetch_page, upstream)
-            reply = await TaskLister(ctx.runtime, agent, call, ownership.owner, forward).reply()
+        if ctx.call.operation.gives == "tasks" and (agent.callers.isolate_tasks or upstream.every_replica):
+            reply = await self._list(upstream, replace(ctx.sent, request=request))
         else:
             reply = await self._forward(upstream, request)
         owners = partial(ownership.steps, self._admission.skill, ctx.runtime.config.retention.owners)
@@ -79,6 +82,8 @@ class Forwarder(Sender):
     async def moved_to(self, upstream: Upstream) -> Sender | None:
         """Each peer of a gateway has ids of its own, so the call's are checked and claimed again there."""
         ctx, agent = self._ctx, self._agent
+        if upstream.replica:
+            return self
         if not await self._may_go_to(upstream):
             return None
         ownership = await Ownership.look_up(ctx.runtime, agent, ctx.call, self._identity, upstream)
@@ -101,6 +106,19 @@ class Forwarder(Sender):
             return True
         refusal = await content_policy.objection(ctx, await outgoing.variables(ctx, self.facts, upstream))
         return not refusal or (isinstance(refusal, ApprovalNeeded) and refusal.rule == ctx.record.rule)
+
+    async def _list(self, upstream: Upstream, call: Call) -> Reply:
+        runtime, owner = self._ctx.runtime, self._admission.ownership.owner
+        tokens = PageTokens(runtime, self._agent, owner)
+        may_list = partial(owner.may_list, runtime.store) if self._agent.callers.isolate_tasks else None
+
+        def pages(at: Upstream) -> TaskPages:
+            return TaskPages(call, partial(self._fetch_page, at), may_list)
+
+        if not upstream.every_replica:
+            return await TaskLister(call, tokens, pages(upstream)).reply()
+        replicas = {name: pages(at) if at else None for name, at in upstream.every_replica.items()}
+        return await MergedLister(call, tokens, replicas).reply()
 
     async def _fetch_page(self, upstream: Upstream, request: Request) -> Reply:
         """A page of a task list is parsed and written again, so it counts three times."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
+from a2a_proxy.pipeline.replicas.pins import Pins
 from a2a_proxy.pipeline.routing.route import Upstream
 from a2a_proxy.pipeline.runtime import Runtime
 from a2a_proxy.policy.facts import ANONYMOUS, Caller, is_unsigned_task_access
@@ -64,6 +65,7 @@ class Ownership(NamedTuple):
     task_skill: str | None = None
     names_foreign_id: bool = False
     new_context: Own | None = None  # This claims a context that the call is the first to name.
+    pins: Pins | None = None  # They say which replica has each id, once the claim has read them.
 
     @classmethod
     async def look_up(
@@ -75,7 +77,7 @@ class Ownership(NamedTuple):
         owner = _owner(namespace, caller, identity.user.name if identity.user else "")
         unsigned = callers.allow_unsigned_task_access and is_unsigned_task_access(call.operation, caller)
         if not (call.tasks or call.context) or not (callers.isolate_tasks or unsigned or agent.skills):
-            return cls(owner)
+            return cls(owner, pins=upstream.pins)
         tasks = [owner.key("task", task) for task in call.tasks]
         context = owner.key("context", call.context) if call.context else None
         named = [*tasks, context] if context else tasks
@@ -94,6 +96,7 @@ class Ownership(NamedTuple):
             Own(context, owner.mark, owner.prefix, runtime.config.retention.owners)
             if context and claims
             else None,
+            upstream.pins,
         )
 
     def steps(self, skill: str, life: float, outcome: Outcome) -> list[Step]:

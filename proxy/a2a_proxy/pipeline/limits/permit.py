@@ -1,5 +1,7 @@
 """One request's part of the limits."""
 
+from collections.abc import Callable
+
 from a2a_proxy.pipeline.limits.calls import CallLimit, Party
 from a2a_proxy.pipeline.limits.memory import Budget, Share
 
@@ -7,7 +9,7 @@ from a2a_proxy.pipeline.limits.memory import Budget, Share
 class Permit:
     """Holds a place among the calls and a share of the memory, until each of its holders has released it."""
 
-    __slots__ = ("_calls", "_holders", "_is_call", "_parties", "memory")
+    __slots__ = ("_calls", "_holders", "_is_call", "_on_release", "_parties", "memory")
 
     def __init__(self, calls: CallLimit, budget: Budget) -> None:
         self.memory = Share(budget)
@@ -15,6 +17,7 @@ class Permit:
         self._holders = 1
         self._is_call = False
         self._parties: list[Party] = []
+        self._on_release: tuple[Callable[[], None], ...] = ()
 
     def acquire_call(self) -> None:
         """Raises OVERLOADED."""
@@ -32,6 +35,9 @@ class Permit:
         self._parties.append(party)
         return count
 
+    def on_release(self, callback: Callable[[], None]) -> None:
+        self._on_release += (callback,)
+
     def retain(self) -> None:
         self._holders += 1
 
@@ -42,3 +48,5 @@ class Permit:
         if self._is_call:
             self._calls.release(self._parties)
         self.memory.release()
+        for callback in self._on_release:
+            callback()

@@ -1,7 +1,9 @@
 """The route to the agent behind this proxy."""
 
 from collections.abc import Awaitable, Iterator
+from dataclasses import replace
 from functools import lru_cache
+from itertools import starmap
 
 from a2a_proxy.config.models import Agent, Credential
 from a2a_proxy.directory.cards import OwnCardKey, ResolvedCard
@@ -17,12 +19,11 @@ RECHECK_SECONDS = 1  # A path is refused for not being in a card only if the car
 
 
 class LocalRoute(Route):
-    __slots__ = ("_agent", "_has_others", "_public_url", "_url", "translates")
+    __slots__ = ("_agent", "_has_others", "_public_url", "translates")
 
     def __init__(self, ctx: Context, agent: Agent) -> None:
         self._ctx = ctx
         self._agent = agent
-        self._url = agent.url or ""
         self._public_url = ctx.runtime.public_urls[agent.name]
         self._has_others = len(ctx.runtime.served) > 1
         self.translates = agent.translate
@@ -52,7 +53,7 @@ class LocalRoute(Route):
     async def check_health(self) -> None:
         """Raises Refusal unless the agent gives its card, or a service that has none takes connections."""
         if self._agent.protocol == "http":
-            await self._ctx.runtime.directory.cards.listening.get(self._url)
+            await self._ctx.runtime.directory.cards.listening.get(self._agent.urls[0])
         else:
             await self._card("", max_age=0)
 
@@ -69,22 +70,26 @@ class LocalRoute(Route):
         )
 
     def _cards(self) -> Iterator[Awaitable[ResolvedCard]]:
+        return starmap(self._card, self._card_versions())
+
+    def _card_versions(self) -> tuple[tuple[str, float | None], ...]:
         """An agent may give another card for each version, and may have just changed it."""
         own, other = (V10, "") if self._ctx.call.version == V10 else ("", V10)
-        yield self._card(own)
-        yield self._card(other)
-        yield self._card(own, RECHECK_SECONDS)
+        return (own, None), (other, None), (own, RECHECK_SECONDS)
 
     async def _card(self, version: str, max_age: float | None = None) -> ResolvedCard:
-        if self._agent.protocol == "http":
-            return _service(self._url, self._agent.credentials)
+        agent = self._agent
+        if agent.protocol == "http":
+            return service_card(agent.urls[0], agent.credentials)
+        key = OwnCardKey(agent.urls[0], self._public_url, version, agent.card_url, agent.credentials)
+        return await self._fetch(key, max_age)
+
+    def _fetch(self, key: OwnCardKey, max_age: float | None) -> Awaitable[ResolvedCard]:
         cards = self._ctx.runtime.directory.cards
-        source = cards.own if version in ("", V03, V10) else cards.own_unkept
-        key = OwnCardKey(self._url, self._public_url, version, self._agent.card_url, self._agent.credentials)
-        return await source.get(key, max_age)
+        return (cards.own if key.version in ("", V03, V10) else cards.own_unkept).get(key, max_age)
 
 
 @lru_cache(maxsize=1024)
-def _service(url: str, credential: Credential | None) -> ResolvedCard:
+def service_card(url: str, credential: Credential | None, address: str = "") -> ResolvedCard:
     interface = interfaces.of_service(urls.as_written(url), trusted=True, direct=True)
-    return ResolvedCard.without_card(url, interface, credential=credential)
+    return ResolvedCard.without_card(url, replace(interface, address=address), credential=credential)

@@ -1,8 +1,10 @@
 """The route and decode phases: from a request's path to a call, and from that to its upstream."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import NamedTuple
+
+from yarl import URL
 
 from a2a_proxy.config.models import Credential, Targets
 from a2a_proxy.directory.cards import ResolvedCard
@@ -10,6 +12,8 @@ from a2a_proxy.pipeline.answer import OutcomeHook
 from a2a_proxy.pipeline.cards import security, served
 from a2a_proxy.pipeline.cards.relocation import Mount
 from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.replicas.pins import Pins
+from a2a_proxy.pipeline.replicas.replica import Replica
 from a2a_proxy.pipeline.routing import choice, hints
 from a2a_proxy.pipeline.routing.peers import Peer
 from a2a_proxy.wire import interfaces, offers, paths
@@ -42,6 +46,10 @@ class Upstream(NamedTuple):
     peer: Peer | None = None  # None for the agent behind this proxy
     credential: Credential | None = None  # of `targets.credentials`, or the agent's own `credentials`
     is_translated: bool = False  # The interface cannot take the call as it is.
+    replica: Replica | None = None  # It is set, as `pins` is, only for an agent that has several.
+    pins: Pins | None = None
+    # A task list goes to all of these, by name. None stands for a replica that cannot be asked.
+    every_replica: "Mapping[str, Upstream | None] | None" = None
 
     @property
     def peer_did(self) -> str:
@@ -140,6 +148,21 @@ class Route(ABC):
             located = interfaces.REDIRECTED
         interface = interfaces.as_called(upstream.interface, located, path, redirected)
         return upstream if interface is upstream.interface else upstream._replace(interface=interface)
+
+    async def settle(self, proposed: Upstream) -> Upstream:
+        """Returns the first upstream, now that the call's claim has read its pins. Raises Refusal."""
+        return proposed
+
+    def attempted(self, upstream: Upstream, result: Reply | Refusal) -> None:  # noqa: B027
+        """Learns how an attempt went."""
+
+    async def search_on(self, reply: Reply) -> Upstream | None:
+        """Returns the next upstream to ask, if the reply says that its own does not have the call's task."""
+        return None
+
+    def alike(self, upstream: Upstream, url: URL) -> list[URL]:
+        """Returns a URL of this upstream as it is at each replica."""
+        return [url]
 
     async def failover(self, failed: Upstream) -> Upstream | None:
         """Returns the upstream to try when `failed` could not be reached, if there is one."""

@@ -35,6 +35,8 @@ async def answer(runtime: Runtime, incoming: web.BaseRequest, path: str) -> Repl
                 value = await _receipts(runtime, asked)
             case "GET", ["api", "agents"]:
                 value = await _agents(runtime, _whole(asked, "limit", 100, MAX_AGENTS))
+            case "GET", ["api", "replicas"]:
+                value = {"items": [runtime.services.replicas.of(a).to_json() for a in runtime.replicated]}
             case "GET", ["api", "grants", user, nonce]:
                 value = await _grant(
                     runtime, await _user(unquote(user)), bases.name(nonce, "nonce", delegation.MAX_TEXT)

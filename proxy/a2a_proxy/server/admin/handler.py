@@ -9,6 +9,7 @@ from importlib.resources import files
 from os.path import splitext
 from secrets import token_hex
 
+import orjson
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
@@ -62,7 +63,8 @@ async def _route(state: ServerState, incoming: web.BaseRequest, path: str) -> Re
         if state.draining:
             return json_reply(b'{"status":"draining"}', 503)
         await runtime.store.ping()
-        return json_reply(b'{"status":"ready"}')
+        counts = {a.name: runtime.services.replicas.of(a).counts() for a in runtime.replicated}
+        return json_reply(orjson.dumps({"status": "ready"} | ({"replicas": counts} if counts else {})))
     if path == "/metrics":
         text = await in_turns(lambda turns: runtime.services.metrics.exposition(turns.paced))
         return Reply(200, Headers({"Content-Type": CONTENT_TYPE_LATEST}), text)

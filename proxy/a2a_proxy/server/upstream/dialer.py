@@ -27,6 +27,7 @@ class Origin(NamedTuple):
     trusted: bool
     key_pair: KeyPair | None = None
     egress: EgressProxy | None = None
+    address: str = ""  # If it is set, the host is not looked up.
 
 
 class Dialer:
@@ -41,7 +42,8 @@ class Dialer:
         """
         tls = self._client.tls(origin.key_pair) if origin.secure else None
         if not (egress := origin.egress):
-            return await self._direct(Address(origin.host, origin.port), origin.trusted, tls, lost)
+            to = Address(origin.host, origin.port)
+            return await self._direct(to, origin.trusted, tls, lost, origin.address)
         if not origin.trusted:
             await self._client.guard.check_for_egress(origin.host)
         try:
@@ -57,7 +59,9 @@ class Dialer:
             outer.close()
             raise
 
-    async def _direct(self, to: Address, trusted: bool, tls: ssl.SSLContext | None, lost: Lost) -> Connection:
+    async def _direct(
+        self, to: Address, trusted: bool, tls: ssl.SSLContext | None, lost: Lost, known: str = ""
+    ) -> Connection:
         async def dial(address: str) -> Connection:
             _, connection = await asyncio.get_running_loop().create_connection(
                 lambda: TlsConnection(lost) if tls else TcpConnection(lost, self._buffer),
@@ -68,7 +72,7 @@ class Dialer:
             )
             return connection
 
-        *others, last = await self._client.guard.addresses(to.host, to.port, trusted)
+        *others, last = [known] if known else await self._client.guard.addresses(to.host, to.port, trusted)
         for address in others:
             try:
                 return await asyncio.wait_for(dial(address), NEXT_ADDRESS_SECONDS)

@@ -36,7 +36,7 @@ class ChannelPool:
 
     async def ready(self, to: Interface, key_pair: KeyPair | None, limits: Limits) -> Channel:
         """A call is made only on a channel that is ready, so that a failure to connect is known as one."""
-        key = to.upstream, to.trusted, to.direct, key_pair, limits.reply
+        key = to.upstream, to.address, to.trusted, to.direct, key_pair, limits.reply
         try:
             async with asyncio.timeout(limits.connect) as timeout:
                 if (channel := self._open.get(key)) is None:
@@ -61,7 +61,8 @@ class ChannelPool:
     def _origin(self, to: Interface, key_pair: KeyPair | None) -> Origin:
         url = to.upstream
         egress = None if to.direct else self._client.egress.via(url, grpc=True)
-        return Origin(url.raw_host or "", url.port or 0, url.scheme == "https", to.trusted, key_pair, egress)
+        secure = url.scheme == "https"
+        return Origin(url.raw_host or "", url.port or 0, secure, to.trusted, key_pair, egress, to.address)
 
     async def _new(self, origin: Origin, limits: Limits) -> Channel:
         named = Address(origin.host, origin.port)
@@ -86,6 +87,8 @@ class ChannelPool:
             target, options["grpc.http_connect_server"] = f"dns:///{egress.address}", str(named)
             if egress.headers:
                 options["grpc.http_connect_headers"] = "\n".join(map(":".join, egress.headers.items()))
+        elif origin.address:
+            target = _target([origin.address], origin.port)
         else:
             target = f"dns:///{named}" if origin.trusted else await self._permitted(named)
         if not origin.secure:
@@ -96,11 +99,7 @@ class ChannelPool:
 
     async def _permitted(self, named: Address) -> str:
         """Returns the addresses themselves, so that gRPC does not look the name up again."""
-        hosts = await self._client.guard.addresses(*named, trusted=False)
-        family, chosen = (
-            ("ipv4", v4) if (v4 := [host for host in hosts if ":" not in host]) else ("ipv6", hosts)
-        )
-        return f"{family}:" + ",".join(str(Address(host, named.port)) for host in chosen)
+        return _target(await self._client.guard.addresses(*named, trusted=False), named.port)
 
     async def _diagnosed(self, origin: Origin, deadline: float | None) -> str:
         """Returns the cause, if a connection of the same kind shows one. Nothing is sent on it."""
@@ -114,6 +113,11 @@ class ChannelPool:
         if origin.secure:
             return f"it closed the connection after the TLS handshake, {causes.MAY_REFUSE_CERTIFICATE}"
         return "no gRPC server answered through the egress proxy of network.proxy"
+
+
+def _target(hosts: list[str], port: int) -> str:
+    family, chosen = ("ipv4", v4) if (v4 := [host for host in hosts if ":" not in host]) else ("ipv6", hosts)
+    return f"{family}:" + ",".join(str(Address(host, port)) for host in chosen)
 
 
 def _pems(key_pair: KeyPair | None) -> list[bytes]:

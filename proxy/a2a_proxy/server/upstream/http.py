@@ -53,7 +53,7 @@ class AgentClient:
         if to.binding is Binding.GRPC:
             assert self._channels
             return await self._channels.send(to, request, trust, timeout, flight, self._limits)
-        origin, host, path = _parts(to.upstream, to.trusted)
+        origin, host, path = _parts(to.upstream, to.trusted, to.address)
         egress = self._egress.via(to.upstream) if self._egress and not to.direct else None
         if egress or request.key_pair:
             origin = origin._replace(key_pair=request.key_pair, egress=egress)
@@ -192,8 +192,8 @@ class _Events:
 
 
 @lru_cache(maxsize=4096)
-def _parts(url: URL, trusted: bool) -> tuple[Origin, str, str]:
-    origin = Origin(url.raw_host or "", url.port or 0, url.scheme == "https", trusted)
+def _parts(url: URL, trusted: bool, address: str) -> tuple[Origin, str, str]:
+    origin = Origin(url.raw_host or "", url.port or 0, url.scheme == "https", trusted, address=address)
     return origin, url.host_port_subcomponent or "", url.raw_path
 
 

@@ -31,7 +31,7 @@ class Pool:
                 connection = await self._dialer.connect(origin, partial(self._forget, origin), tunnel)
         except (OSError, UnicodeError) as error:
             why = cause(error, through_egress=bool(origin.egress))
-            raise failures.unreachable(why).at(f"{origin.host}:{origin.port}") from None
+            raise failures.unreachable(why).at(f"{origin.address or origin.host}:{origin.port}") from None
         if not connection.resume():
             raise failures.unreachable(_closed_at_once(origin, connection))
         self._open.add(connection)
