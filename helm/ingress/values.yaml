@@ -15,6 +15,8 @@ autoscaling:
   maxReplicas: 10
   targetCPU: 100  # percent of the CPU request. A pod uses at most about one core
 
+agentReplicas: {} # AGENT: true balances the pods behind the Service in its url. Or AGENT: {selector: LABELS, port: N}
+
 redis:            # a bundled server. For an existing one, set proxy.config.store
   enabled: false
   passwordSecret: ""   # SECRET/KEY. It goes into a URL, so use letters and digits

@@ -1,7 +1,10 @@
-{{/* As JSON: the context for the library's templates, with the bundled Redis as the store. */}}
+{{/* As JSON: the context for the library's templates, with the bundled Redis as the store and agentReplicas in the URLs. */}}
 {{- define "ingress.context" -}}
 {{- $proxy := deepCopy .Values.proxy -}}
 {{- $context := dict "Release" (dict "Name" .Release.Name) "Values" (dict "proxy" $proxy) "outboundListen" "0.0.0.0:8081" -}}
+{{- range $name, $pods := include "ingress.agentReplicas" . | fromJson -}}
+  {{- range $key, $url := $pods.urls }}{{ $_ := set (get $proxy.config.agents $name) $key $url }}{{ end -}}
+{{- end -}}
 {{- if .Values.redis.enabled -}}
   {{- if $proxy.config.store }}{{ fail "set either redis.enabled or proxy.config.store" }}{{ end -}}
   {{- $_ := set $proxy.config "store" (printf "redis://:${REDIS_PASSWORD}@%s-redis:6379" (include "a2a-proxy.name" .)) -}}

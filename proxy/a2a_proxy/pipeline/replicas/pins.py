@@ -65,6 +65,8 @@ class Pins:
     async def read_with(self, claim: Sequence[Step]) -> Denied | None:
         """Applies a call's claim, together with its proposal for a new context, and reads the pins."""
         store, context, proposal, owner = self._store, self._context, self._proposal, self._owner
+        if not self._named:
+            return await store.apply(claim)
         if not (context and proposal and owner):
             denied, found = await asyncio.gather(store.apply(claim), store.get(self._named))
             self._found = {key: Pin.read(each) for key, each in zip(self._named, found, strict=True) if each}
