@@ -41,13 +41,13 @@ def file(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("form", ADDED)
 def test_an_item_is_added_in_the_files_own_style(file, form, newline, encoding):
     before, after = (text.replace("\n", newline) for text in ADDED[form])
     draft = Draft(file, before.encode(encoding))
     draft.append(("l",), NEW)
-    assert draft.raw == (after if "\n" in before else ADDED[form][1]).encode(encoding)
+    assert draft.raw == (after if newline in before else ADDED[form][1]).encode(encoding)
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,9 @@ def add(
     """
     from a2a_proxy.cli import registering
 
-    if url and url.strip().startswith("did:") and did is None:
+    if url and url.strip().startswith("did:"):
+        if did is not None:
+            fail("These are two DIDs. Give a URL with --did, or one DID alone.", 2)
         url, did = None, url
     if url is None and did is None:
         fail("Give the partner's URL, or the DID of one that only calls.", 2)

@@ -42,7 +42,9 @@ class Draft:
         if self._document.faults:
             raise self._document.error(self._document.faults)
         self._encoding = json.detect_encoding(raw)
-        self._text = raw.decode(self._encoding)
+        text = raw.decode(self._encoding)
+        self._line_end = "\r" if "\r" in text and "\n" not in text else "\n"  # The splicer knows CRLF.
+        self._text = text.replace(self._line_end, "\n")
         self.is_changed = False
 
     @property
@@ -52,7 +54,7 @@ class Draft:
 
     @property
     def raw(self) -> bytes:
-        return self._text.encode(self._encoding)
+        return self._text.replace("\n", self._line_end).encode(self._encoding)
 
     def get(self, keys: Keys) -> Any:
         """Returns None for what is not in the file."""
@@ -64,10 +66,9 @@ class Draft:
     def set(self, keys: Keys, value: Any) -> None:
         """Replaces a value, or adds its key and any sections above it."""
         if len(keys) > 1 and self.get(keys[:-1]) is None:
-            return self.set(keys[:-1], {keys[-1]: value})
-        if self.get(keys) != (wanted := self._as_read(value)):
+            self.set(keys[:-1], {keys[-1]: value})
+        elif self.get(keys) != (wanted := self._as_read(value)):
             self._change(keys, wanted, lambda splicer: splicer.put(keys, value))
-        return None
 
     def append(self, keys: Keys, item: Any) -> None:
         """Adds to a list, which may be missing, or be written as its only item."""
