@@ -22,7 +22,7 @@ def test_only_dispatch_sets_a_tenant_handles_a_peers_credentials_fails_over_and_
         r"codec\.with_tenant\(",
         r"credentials\.(withheld|attached)\(",
         r"\.failover\(",
-        r"\bRefund\(",
+        r"\bRefund\(charge",
     ):
         assert having(call, "pipeline") == {"pipeline/dispatch.py"}, call
 

@@ -59,7 +59,9 @@ class Agent(Service):
             release.set()
 
     async def start(self):
-        self._push_client = self._pushes and httpx.AsyncClient(trust_env=False, verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), timeout=30)
+        self._push_client = self._pushes and httpx.AsyncClient(
+            trust_env=False, verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), timeout=30
+        )
         sender = self._pushes and tasks.BasePushNotificationSender(self._push_client, self._push_configs)
         self._handler = DefaultRequestHandler(
             self._behaviour,

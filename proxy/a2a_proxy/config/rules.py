@@ -7,10 +7,12 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from a2a_proxy.config import expressions
 from a2a_proxy.config.kinds import (
+    BaseUrl,
     HostPatterns,
     OrEmpty,
     Period,
     Price,
+    Room,
     Scope,
     Score,
     Section,
@@ -41,6 +43,27 @@ class Skill(Section):
 
 class Webhooks(Section):
     allow: HostPatterns = key("Host globs for push notification URLs. Empty refuses all.", [])
+    relay: bool = key("The proxy delivers, signs and records the notifications.", False)
+    relay_url: BaseUrl | None = key(
+        "Where the sender of a notification reaches `inbound`. Default: its `public_url`.", None
+    )
+    queue: Room = key("The most room for notifications that wait in the store, from 10 KiB.", "64MiB")
+    retry_for: Period = key("How long a notification is tried again.", "24h")
+
+    @model_validator(mode="after")
+    def _relays_somewhere(self) -> Self:
+        if self.relay and not self.allow.patterns:
+            raise ValueError("`relay` needs `allow`; list the hosts of the webhooks")
+        return self
+
+
+class OwnWebhooks(Webhooks):
+    allow: HostPatterns = key(
+        "Host globs of this agent's own webhooks. With `relay`, others are refused.", []
+    )
+    relay: bool = key(
+        "Receive the peers' notifications on `inbound`, verify, record and hand them on.", False
+    )
 
 
 class ContentRule(Section):

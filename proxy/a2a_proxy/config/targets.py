@@ -24,7 +24,7 @@ from a2a_proxy.config.kinds import (
     one_of,
     parsed,
 )
-from a2a_proxy.config.rules import ContentRule, Rules
+from a2a_proxy.config.rules import ContentRule, OwnWebhooks, Rules
 from a2a_proxy.config.values import Plugin
 
 SELECTORS = ("highest_trust", "random", "first")
@@ -77,6 +77,7 @@ class Targets(Section):
     rules: Rules[ContentRule] = key("Rules on what it sends. The first that matches decides.", [])
     interceptors: Many[Function] = key("`package.module:function`s that see each call to a peer.", [])
     answer_interceptors: Many[Function] = key("Those that see each answer and event of a peer.", [])
+    webhooks: OwnWebhooks = key("How the peers' push notifications reach this agent.", {})
     credentials: Annotated[dict[Did, Credential], OrEmpty] = key("What to send to a peer, by its DID.", {})
     token_file: TokenFile | None = key("Holds the token that this agent gives the outbound listener.", None)
 

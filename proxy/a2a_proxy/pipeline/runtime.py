@@ -20,6 +20,7 @@ from a2a_proxy.pipeline.open_sockets import OpenSockets
 from a2a_proxy.pipeline.replicas.members import ReplicaSets
 from a2a_proxy.receipts.recorder import Recorder
 from a2a_proxy.store.base import Store
+from a2a_proxy.store.keys import PushKeys
 from a2a_proxy.telemetry.metrics import Metrics
 from a2a_proxy.telemetry.stats import Stats
 from a2a_proxy.wire.interfaces import Interface
@@ -52,6 +53,8 @@ class Services:
     replicas: ReplicaSets = field(default_factory=ReplicaSets)
     # This opens a gRPC port that stands for one outbound base URL, where it can, and returns its address.
     open_grpc_port: Callable[[str], Awaitable[str | None]] | None = None
+    # This starts the delivery of a queue of notifications, given its relay's keys and its name.
+    push_queued: Callable[[PushKeys, str], None] = lambda keys, name: None
     passed_over: LRUCache[str, float] = field(default_factory=lambda: LRUCache(16_384))  # until when, by DID
     # These are the agents' latest answers to preflights, by `WebPage.place`.
     allowed_pages: TTLCache[str, str] = field(default_factory=lambda: TTLCache(4096, 600))

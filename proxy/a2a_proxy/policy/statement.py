@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from a2a_proxy.policy.variables import SIGNATURES
-from a2a_proxy.wire import content
+from a2a_proxy.wire import content, relay_urls
 from a2a_proxy.wire.call import Call, Message
 from a2a_proxy.wire.cards import members
 from a2a_proxy.wire.codecs import CODECS
@@ -51,7 +51,8 @@ def of_call(call: Call) -> Statement:
     _check_size(len(json.dumps(shown, ensure_ascii=False)))  # Indenting is slow, so this comes first.
     shown = [(label, value if isinstance(value, str) else _indented(value)) for label, value in shown]
     _check_size(sum(len(text) for _, text in shown))
-    return Statement(shown, sha256(json.dumps(entries, sort_keys=True).encode()).hexdigest())
+    bound = relay_urls.without_secrets(json.dumps(entries, sort_keys=True), call.webhooks)
+    return Statement(shown, sha256(bound.encode()).hexdigest())
 
 
 def _of_a2a(call: Call) -> Iterator[_Entry]:
@@ -72,7 +73,8 @@ def _of_a2a(call: Call) -> Iterator[_Entry]:
     elif params := _without(params):
         yield _Entry("Other parameters", params)
     yield _Entry("", call.request.query)  # It is no part of A2A, and may hold a credential.
-    yield from (_Entry("Sends notifications to", url) for url in call.webhooks)
+    for url in call.webhooks:
+        yield _Entry("Sends notifications to", relay_urls.without_secrets(url, [url]))
     named = {"Task": call.task, "Context": call.context, "Tenant": CODECS[call.binding].stated_tenant(call)}
     yield from (_Entry(label, text) for label, text in named.items() if text)
     if not call.message:

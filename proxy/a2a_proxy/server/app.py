@@ -18,6 +18,7 @@ from a2a_proxy.pipeline.tracing import TracedTransport
 from a2a_proxy.receipts.recorder import Recorder
 from a2a_proxy.server import periodic, watch
 from a2a_proxy.server.listeners.listeners import SIDES, Listeners, StartError, fixed
+from a2a_proxy.server.push import PushWorker
 from a2a_proxy.server.registry_reader import RegistryReader
 from a2a_proxy.server.replica_monitor import ReplicaMonitor
 from a2a_proxy.server.retention import Pruner
@@ -45,6 +46,7 @@ class Server:
         self._networks = Networks()
         self.state = ServerState(self._runtime(config, file))
         self._listeners = Listeners(self.state)
+        self._push = PushWorker(self.state)
         self._tasks: list[asyncio.Task[None]] = []
         self._reloading = asyncio.Lock()
         self._failure = ""  # of the last reload
@@ -68,6 +70,7 @@ class Server:
             raise StartError(f"store: {store.failure.advice}")
         if not store.failure:
             await self._keep_secrets(config)
+        self._push.follow_config()
         await self._listeners.open()
         for seconds, job in (
             (periodic.CHECK_SECONDS, store.check),
@@ -103,6 +106,7 @@ class Server:
                 self._failure = str(error)
                 return
             self._loaded, self._failure = loaded, ""
+            self._push.follow_config()
         metrics.reloads.labels("ok").inc()
         metrics.config_ok.set(1)
         logs.log(logging.INFO, "reloaded", agents=len(loaded.config.agents), registered=len(file.records))
@@ -125,6 +129,7 @@ class Server:
         for job in self._tasks:
             job.cancel()
         await self._services.websockets.close_all()
+        await self._push.stop()
         await self._networks.close()
         await self._calls_ended(1)
         await self._listeners.close()

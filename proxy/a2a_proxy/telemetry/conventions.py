@@ -35,7 +35,9 @@ _GRPC_SERVER_ERRORS = (
     "DATA_LOSS",
 )
 # These are a local agent's token, and a peer's URL that has a login or a query.
-_SECRET_SEGMENT = re.compile(r"(?<=/t/)[^/]+|(?<=/url/)[^/]*(?:@|%40|%3F)[^/]*", re.IGNORECASE)
+_SECRET_SEGMENT = re.compile(
+    r"(?<=/t/)[^/]+|(?<=/url/)[^/]*(?:@|%40|%3F)[^/]*|(?<=/trust-push/).+", re.IGNORECASE
+)
 _PEER = re.compile(r"/(did|url|capability)/[^/]+(/.+)?")
 
 

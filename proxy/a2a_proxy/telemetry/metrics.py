@@ -85,6 +85,11 @@ class Metrics:
         self.pruned = counter("receipts_pruned", "Receipts removed by retention.")
         self.prune_failures = counter("prune_failures", "Rounds of pruning that failed.")
         self.receipt_bytes = gauge("receipts_bytes", "The room that receipts take in the store.", "lane")
+        self.push_arrivals = counter("push_arrivals", "Posts to a relay URL.", "agent", "outcome")
+        self.push_deliveries = counter(
+            "push_deliveries", "Turns of a notification at its webhook.", "side", "agent", "outcome"
+        )
+        self.push_waiting = gauge("push_queue_bytes", "The room that notifications take.", "side", "agent")
         gauge("log_lines_dropped", "Log lines that could not be written.").set_function(
             lambda: Writer.dropped
         )

@@ -40,7 +40,9 @@ def as_agent(
     card = security.without_supplied(source, relocate(source, original, mount))
     card = _without_own_hosts(source, card, cards.interfaces(original), mount)
     others = [extension for extension in cards.extensions(card) if extension.get("uri") != cards.EXTENSION]
-    params = {"did": agent.did, **_noted_forms(source, card, mount)}
+    params: dict[str, Any] = {"did": agent.did, **_noted_forms(source, card, mount)}
+    if agent.webhooks.relay:
+        params[cards.SIGNS_PUSH] = True
     ours = {"uri": cards.EXTENSION, "description": "Signs its answers.", "params": params}
     card["capabilities"] = {**card.get("capabilities", {}), "extensions": [*others, ours]}
     if not webhooks.offered(agent):

@@ -26,6 +26,8 @@ from a2a_proxy.pipeline.inbound.response_signer import ResponseSigner
 from a2a_proxy.pipeline.inbound.routes import find_route
 from a2a_proxy.pipeline.limits.calls import overloaded
 from a2a_proxy.pipeline.offload import offload
+from a2a_proxy.pipeline.push import receiver
+from a2a_proxy.pipeline.push.sender import relaying
 from a2a_proxy.pipeline.respond import Direction
 from a2a_proxy.pipeline.routing.route import Route, grpc_path
 from a2a_proxy.wire import consent_page, trust_metadata
@@ -36,6 +38,8 @@ from a2a_proxy.wire.traffic import PROOF, Reply
 async def handle(ctx: Context) -> Answer:
     if ctx.runtime.consent_url:
         consent_page.drop_cookies(ctx.call.request)
+    if receiver.is_notification(ctx):
+        return Answer(await receiver.reply(ctx))
     if metadata := cors.public_document(ctx, resource_metadata.reply):
         return Answer(metadata)
     agent, path = _agent_by_url(ctx) if ctx.codec.has_url else await _agent_by_name(ctx)
@@ -65,7 +69,7 @@ async def handle(ctx: Context) -> Answer:
         if not (refusal.reason is Reason.REPLAYED and repeats and (nonce := await repeats.nonce())):
             raise
         admission = await _claim_whole(ctx, agent, identity._replace(nonces=[nonce]), decision)
-    forwarder = Forwarder(ctx, agent, identity, admission, repeats)
+    forwarder = relaying(ctx, agent, Forwarder(ctx, agent, identity, admission, repeats))
     return await dispatch(ctx, route, upstream, forwarder, partial(documents.served_card, agent, route))
 
 

@@ -11,6 +11,7 @@ from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.outbound import behalf, sessions, trust_info
 from a2a_proxy.pipeline.outbound.request_signer import RequestSigner, caller_of
 from a2a_proxy.pipeline.outbound.response_verifier import CheckedResponse
+from a2a_proxy.pipeline.push.sender import relaying
 from a2a_proxy.pipeline.respond import Direction
 from a2a_proxy.pipeline.routing import discover
 from a2a_proxy.pipeline.routing.base_urls import find_route
@@ -43,7 +44,7 @@ async def handle(ctx: Context) -> Answer:
     session = await sessions.load(ctx, entrance.agent, parent, route.capability)
     if not (parent or session):  # Nothing is sent while the store, which loading either would show, is down.
         await ctx.runtime.services.recorder.check()
-    signer = RequestSigner(ctx, entrance, routed.call, parent, session)
+    signer = relaying(ctx, entrance.agent, RequestSigner(ctx, entrance, routed.call, parent, session))
     upstream = await route.select(routed, session.remembered_peer() if session else "")
     return await dispatch(ctx, route, upstream, signer, route.relocate)
 

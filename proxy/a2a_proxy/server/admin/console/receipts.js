@@ -8,7 +8,7 @@ import { clock, duration, shortened } from "./words.js";
 const STEP_FIELDS = {
   task: "Task", context: "Context", message: "Message", skill: "Skill", user: "User", via: "Via", grant: "Grant",
   charged: "Charged", would_refuse: "Would refuse", events: "Events", method: "Identified by", request_id: "Request",
-  rule: "Rule", approved_by: "Approved by",
+  rule: "Rule", approved_by: "Approved by", push: "Notification",
   txn: "Transaction", parent: "Serves", translated_from: "Translated from", translated_to: "Translated to",
 };
 
@@ -16,11 +16,11 @@ const iso = (at) => new Date(at).toISOString();
 const moment = (at) => el("time", { datetime: iso(at), title: iso(at) }, clock(at));
 const callee = (receipt) => (receipt.peer || receipt.callee ? party(receipt.peer || receipt.callee) : none());
 const subject = (user) => el("code", { title: user }, shortened(user.slice(user.indexOf("#") + 1), 15));
-const action = ({ operation, part }) => [operation ?? "HTTP", part !== "answer" && el("span.tag", `stream ${part}`)];
+const action = ({ operation, part }) => [operation ?? "HTTP", !["answer", "push"].includes(part) && el("span.tag", `stream ${part}`)];
 
 function outcome({ outcome, state, would_refuse, late }) {
   if (outcome === "CALLER_LEFT") return el("span.key", "caller left");
-  if (outcome !== "ANSWERED") return el("code.key.refused", outcome);
+  if (!["ANSWERED", "ACCEPTED"].includes(outcome)) return el("code.key.refused", outcome);
   const waived = would_refuse && el("span.tag", { title: would_refuse }, "would refuse");
   const unseen = late && el("span.tag", { title: "The caller had left or timed out" }, "late");
   return el("span.key.answered", shortened(state ?? "answered", 24), waived, unseen);
