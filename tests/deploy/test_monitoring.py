@@ -29,7 +29,7 @@ TARGET = {"namespace": "agents", "job": "proxy", "instance": "pod"}
 @pytest.fixture
 async def metrics(run_proxy, agent):
     """After an answer, a refusal, and a call that audit mode let through."""
-    agents = {"hotels": {"url": agent.url}, "flights": {"url": agent.url, "mode": "audit"}}
+    agents = {"hotels": {"url": [agent.url]}, "flights": {"url": agent.url, "mode": "audit"}}
     proxy = await run_proxy({"agents": agents})
     for name in agents:
         await Caller("planner", proxy.url(name), sign=UNSIGNED).send()
@@ -116,6 +116,7 @@ TROUBLE = [
     ([*DOWN, series("a2a_proxy_build_info", "1x20", instance="other")], ["Down"]),
     ([series("a2a_proxy_store_up", "1x9 0x10")], ["StoreDown"]),
     ([series("a2a_proxy_prune_failures_total", "0+30x20")], ["PruningFails"]),
+    ([series("a2a_proxy_agent_replicas", "0x9 1x10", agent="hotels", state="down")], ["AgentReplicaDown"]),
     ([series("a2a_proxy_config_ok", "1x9 0x10")], ["ConfigRejected"]),
     ([calls("AGENT_UNREACHABLE", "0+1000x20")], ["CallsFailing"]),
     ([calls("OVERLOADED", "0+1x20")], ["Overloaded"]),

@@ -1,4 +1,4 @@
-// An @a2a-js/sdk 1.3 agent. It echoes, or works until cancelled if told `hold`.
+// An @a2a-js/sdk 1.3 agent. It echoes, asks for input if told `ask`, or works until cancelled if told `hold`.
 // Usage: node agent-1.3.js PORT GRPC_PORT VERSION/BINDING...
 import { AgentCard, Task, TaskArtifactUpdateEvent, TaskStatusUpdateEvent } from "@a2a-js/sdk";
 import { LegacyA2AService, legacyGrpcService } from "@a2a-js/sdk/compat/v0_3/server/grpc";
@@ -19,6 +19,8 @@ const executor = {
     if (text === "hold") {
       await new Promise((cancel) => held.set(taskId, cancel));
       state = "TASK_STATE_CANCELED";
+    } else if (text === "ask") {
+      state = "TASK_STATE_INPUT_REQUIRED";
     } else {
       const artifact = { artifactId: "a1", parts: [{ text: `echo: ${text}` }] };
       bus.publish(AgentEvent.artifactUpdate(TaskArtifactUpdateEvent.fromJSON({ taskId, contextId, artifact })));

@@ -8,6 +8,7 @@ from itertools import count
 
 import pytest
 
+from tests.interop.sdks import JsAgent
 from tests.support.client import Client, state
 from tests.support.ports import free_port
 from tests.support.service import Service
@@ -115,3 +116,21 @@ async def test_all_conversations_complete_and_a_killed_replica_fails_only_its_ow
         assert {line.get("replica", victim.name) for line in calls() if line["request_id"] == each.id} == {
             victim.name
         }
+
+
+@pytest.mark.parametrize("binding", ["JSONRPC", "HTTP+JSON", "GRPC"])
+async def test_javascript_agents_keep_their_conversations_and_give_one_list(start, stage, binding):
+    agents = await asyncio.gather(*(start(JsAgent("js-1.3", [("1.0", binding)])) for _ in range(2)))
+    hotels = {"url": agents[1].url}
+    scene = await stage(agent=agents[1], hotels=hotels, grpc=True)
+    client = await scene.client("alice", "1.0", binding)
+    tasks = [await client.send("ask")]  # This one gets no pin, and is at the second entry.
+    await scene.inbound.reload({"agents": {"hotels": {"url": [each.url for each in agents]}}})
+    tasks += [await client.send("ask") for _ in range(9)]
+
+    for task in tasks:
+        assert state(await client.send("done", task_id=task.id)) == "completed"
+    pages = [await client.list(page_size=3)]
+    while pages[-1].next_page_token:
+        pages.append(await client.list(page_size=3, page_token=pages[-1].next_page_token))
+    assert sorted(task.id for page in pages for task in page.tasks) == sorted(task.id for task in tasks)

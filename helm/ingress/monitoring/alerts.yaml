@@ -35,6 +35,14 @@ groups:
           summary: "{{ $labels.job }} cannot prune its receipts."
           description: The log line `pruning failed` has the cause. The store grows until it is full, and calls are then refused.
 
+      - alert: A2AProxyAgentReplicaDown
+        expr: max by (namespace, job, agent) (a2a_proxy_agent_replicas{state="down"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} passes over a replica of {{ $labels.agent }}."
+          description: The log line `replica down` has its address and the cause. Its conversations fail unless the replicas share their tasks.
+
       - alert: A2AProxyConfigRejected
         expr: min by (namespace, job) (a2a_proxy_config_ok) == 0
         for: 5m

@@ -22,6 +22,7 @@ class ReplicaMonitor:
     def __init__(self, state: ServerState) -> None:
         self._state = state
         self._running: dict[object, asyncio.Future[None]] = {}
+        self._counted: set[str] = set()  # These agents are in the metric.
 
     async def forever(self) -> None:
         try:
@@ -35,7 +36,9 @@ class ReplicaMonitor:
         runtime = self._state.runtime
         sets, gauge = runtime.services.replicas, runtime.services.metrics.replicas
         sets.keep_only(runtime.replicated)
-        gauge.clear()
+        if (names := {agent.name for agent in runtime.replicated}) != self._counted:
+            self._counted = names
+            gauge.clear()
         for agent in runtime.replicated:
             replicas = sets.of(agent)
             if agent.is_found_by_dns:
