@@ -24,6 +24,8 @@ COMMANDS = [
     "apikey",
     "delegate",
     "explain",
+    "block",
+    "unblock",
     "schema",
     "receipts",
 ]

@@ -1,7 +1,7 @@
 """`a2a-proxy receipts`"""
 
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, TypeVar
 import typer
 
 from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, fail, loaded
+from a2a_proxy.cli.storage import with_store
 from a2a_proxy.wire.refusal import Refusal, quoted
 
 if TYPE_CHECKING:
-    from a2a_proxy.config.models import Config
     from a2a_proxy.receipts.query import Filter
     from a2a_proxy.store.base import Store
 
@@ -75,7 +75,7 @@ def list_(
         until=until,
     )
 
-    found = _with_store(loaded(config).config, lambda store: newest(store, wanted, limit + 1))
+    found = with_store(loaded(config).config, lambda store: newest(store, wanted, limit + 1))
     _printer(as_json)(found[:limit])
     if not found:
         typer.echo("No receipts match.", err=True)
@@ -134,7 +134,7 @@ def tail(
             show(found)
             await asyncio.sleep(0 if len(found) == MAX_LIMIT else POLL_SECONDS)
 
-    _with_store(loaded(config).config, watch)
+    with_store(loaded(config).config, watch)
 
 
 @app.command()
@@ -158,7 +158,7 @@ def export(config: ConfigOption = DEFAULT_CONFIG) -> None:
         sys.stdout.buffer.flush()
 
     try:
-        _with_store(settings, write)
+        with_store(settings, write)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -186,7 +186,7 @@ def prune(config: ConfigOption = DEFAULT_CONFIG) -> None:
         except StoreFull:
             fail(f"Calls are still refused: {await pruning.why_still_full(store)}.")
 
-    _with_store(settings, apply)
+    with_store(settings, apply)
 
 
 @app.command()
@@ -194,7 +194,7 @@ def checkpoint(config: ConfigOption = DEFAULT_CONFIG) -> None:
     """Print the latest checkpoints, for `verify --checkpoint`."""
     from a2a_proxy.receipts.export import chain_line
 
-    chains = _with_store(loaded(config).config, lambda store: store.chains())
+    chains = with_store(loaded(config).config, lambda store: store.chains())
     _print(chain_line(chain.id, chain.checkpoint).decode() for chain in chains)
     if not chains:
         typer.echo("There are no receipts, so no checkpoints.", err=True)
@@ -330,7 +330,7 @@ def _stored(config: Path, wanted: "Filter") -> list[dict[str, Any]]:
     async def find(store: "Store") -> list[dict[str, Any]]:
         return [receipt async for receipt in matching(store, wanted)]
 
-    return _with_store(loaded(config).config, find)
+    return with_store(loaded(config).config, find)
 
 
 def _exported(files: list[Path], wanted: "Filter", signers: list[str]) -> list[dict[str, Any]]:
@@ -368,21 +368,6 @@ def _signers(typed: list[str] | None) -> list[str]:
         if not is_did(name.partition("#")[0]):
             fail(f"--signer must be a DID, such as did:key:z6Mk..., not {quoted(name)}.", 2)
     return names
-
-
-def _with_store(config: "Config", work: Callable[["Store"], Awaitable[T]]) -> T:
-    import asyncio
-
-    from a2a_proxy.store.connect import open_store
-
-    async def run() -> T:
-        store = open_store(config.store, config.store_prefix)
-        try:
-            return await work(store)
-        finally:
-            await store.close()
-
-    return asyncio.run(run())
 
 
 @contextmanager

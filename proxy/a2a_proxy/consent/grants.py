@@ -10,6 +10,8 @@ from a2a_proxy.consent import listing
 from a2a_proxy.consent.requests import Ask, PendingRequest
 from a2a_proxy.crypto.delegation import Grant
 from a2a_proxy.crypto.money import Money
+from a2a_proxy.incidents.revocations import Revocation
+from a2a_proxy.incidents.trail import Trail
 from a2a_proxy.store import keys
 from a2a_proxy.store.base import Delete, Enlist, Key, Put, PutFields, Store
 from a2a_proxy.wire.refusal import Reason, Refusal
@@ -100,11 +102,11 @@ class Grants:
             if not (revoked or all_revoked)
         ]
 
-    async def revoke(self, stored: StoredGrant) -> None:
+    async def revoke(self, stored: StoredGrant, trail: Trail) -> None:
         """The revocation also stops a call that has found the grant, and has not yet claimed it."""
-        revocation = Put(keys.revocation(stored.user, stored.nonce), "1", stored.expires - time.time() + 60)
+        revocation, life = Revocation(stored.user, stored.nonce), stored.expires - time.time() + 60
         unlisted = PutFields(self._list(stored.user), {stored.binding: None}, 1)
-        await self._store.append([], [revocation, Delete(self._key(stored.binding)), unlisted])
+        await revocation.make_own(trail, life, [Delete(self._key(stored.binding)), unlisted])
 
     def _key(self, binding: str) -> Key:
         return keys.grant(self._namespace, binding)

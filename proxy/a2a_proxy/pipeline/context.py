@@ -1,7 +1,8 @@
 """What every phase of a call is given."""
 
 import re
-from collections.abc import Container
+from collections.abc import AsyncIterator, Awaitable, Callable, Container
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from random import getrandbits
 from typing import NamedTuple, Protocol
@@ -14,12 +15,15 @@ from a2a_proxy.pipeline.interceptors import AnswerInterceptors
 from a2a_proxy.pipeline.limits.memory import TINY_BODY
 from a2a_proxy.pipeline.limits.permit import Permit
 from a2a_proxy.pipeline.offload import offload
+from a2a_proxy.pipeline.open_streams import OpenStream
 from a2a_proxy.pipeline.record import CallRecord, Side
 from a2a_proxy.pipeline.runtime import Runtime
+from a2a_proxy.policy.facts import Facts
 from a2a_proxy.wire import decode, extension_methods, fields, headers
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.codecs import CODECS, Codec
 from a2a_proxy.wire.operations import V03, version_of
+from a2a_proxy.wire.refusal import Refusal
 from a2a_proxy.wire.traffic import Binding, Event, Reply, Request
 
 REQUEST_ID = "X-Request-Id"
@@ -67,6 +71,7 @@ class Context:
     flight: Flight
     page: WebPage | None = None
     needed_scopes: tuple[str, ...] = ()  # A bearer token was refused for lacking one of these.
+    facts: Facts | None = None  # The rules admitted the call on these.
     handle: Handle | None = None  # The agent gets this as `Trust-Context`.
     translated: Call | None = None  # The present attempt sends this in place of `call`.
     answer_interceptors: AnswerInterceptors | None = None
@@ -124,6 +129,21 @@ class Context:
             self.forget_parsed(sent)
             self.permit.memory.set_reserved(2 * len(sent.request.body))
             self.permit.memory.set_request(self.request_size)
+
+    @asynccontextmanager
+    async def under_review(self, end: Callable[[Refusal], Awaitable[None]]) -> AsyncIterator[None]:
+        """In this context, `end` is called if the open stream's call would no longer be admitted."""
+        record, services = self.record, self.runtime.services
+        assert record.agent and self.facts, "only an admitted call opens a stream"
+        stream = OpenStream(record.agent, self.facts, self.call, record.peer.did if record.peer else "", end)
+        if blocked := services.blocks.known_objection(stream.parties):  # The block came while it waited.
+            await end(blocked)
+        else:
+            services.streams.add(stream)
+        try:
+            yield
+        finally:
+            services.streams.discard(stream)
 
     @staticmethod
     def forget_parsed(call: Call) -> None:

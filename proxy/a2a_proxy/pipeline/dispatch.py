@@ -137,10 +137,11 @@ async def _send(route: Route, attempt: Attempt, request: Request) -> Answer:
 
 
 async def _first(ctx: Context, route: Route, sender: Sender, upstream: Upstream) -> Attempt:
-    """Raises the refusal of `targets.rules`, unless they let the call go to another candidate."""
+    """Raises the refusal of a block or of `targets.rules`, unless the call may go to another candidate."""
     if not (refusal := await outgoing.objection(ctx, route.targets, sender.facts, upstream)):
         return await _attempt(ctx, route, sender, upstream)
-    depends_on_peer = route.targets and rules.reads(route.targets.rules, "peer")
+    reads_peer = route.targets and rules.reads(route.targets.rules, "peer")
+    depends_on_peer = reads_peer or refusal.reason is Reason.BLOCKED
     if depends_on_peer and (attempt := await _moved(ctx, route, sender, await route.another())):
         return attempt
     raise refusal
@@ -243,7 +244,7 @@ async def _failover(ctx: Context, route: Route, failed: Attempt, cause: str) -> 
 
 
 async def _moved(ctx: Context, route: Route, sender: Sender, upstream: Upstream | None) -> Attempt | None:
-    """Passes over each upstream that `targets.rules` refuse."""
+    """Passes over each upstream that a block or `targets.rules` refuse."""
     while upstream and await outgoing.objection(ctx, route.targets, sender.facts, upstream):
         upstream = await route.another()
     if not (upstream and (moved := await sender.moved_to(upstream))):

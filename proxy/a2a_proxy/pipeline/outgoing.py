@@ -1,4 +1,4 @@
-"""What `targets` says of one call to one peer: its rules on the content, and its interceptors."""
+"""What is checked for one call to one peer: blocks, `targets.rules` and the interceptors."""
 
 from dataclasses import replace
 
@@ -15,9 +15,12 @@ from a2a_proxy.wire.traffic import Headers
 async def objection(
     ctx: Context, targets: Targets | None, facts: Facts, upstream: Upstream
 ) -> Refusal | None:
-    """In audit mode it only notes what the rules would refuse."""
-    if not (targets and targets.rules):
+    """A block always binds. In audit mode it only notes what the rules would refuse."""
+    if not targets:
         return None
+    blocked = await ctx.runtime.services.blocks.objection((*facts.parties, upstream.peer_did))
+    if blocked or not targets.rules:
+        return blocked
     call = await variables(ctx, facts, upstream)
     refusal = await rule_runner.objection(targets.rules, call, "targets.rules")
     if refusal and call.agent.mode == "audit":

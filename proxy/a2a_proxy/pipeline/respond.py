@@ -7,6 +7,7 @@ from typing import NamedTuple
 from a2a_proxy.pipeline import audit, cleanup
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import REQUEST_ID, Context, Sink
+from a2a_proxy.pipeline.cutoff import Cutoff
 from a2a_proxy.pipeline.observe import StreamObserver, observe_answer, observe_stream
 from a2a_proxy.pipeline.offload import LARGE_BODY
 from a2a_proxy.pipeline.proofs import ResponseProofs
@@ -32,11 +33,12 @@ class Direction(NamedTuple):
 class Responder:
     """Its methods return a whole reply for the listener to write, or how a stream that they wrote ended."""
 
-    __slots__ = ("_direction", "_observer")
+    __slots__ = ("_cutoff", "_direction", "_observer")
 
     def __init__(self, direction: Direction) -> None:
         self._direction = direction
         self._observer: StreamObserver | None = None  # It is set once a stream that has receipts is open.
+        self._cutoff: Cutoff | None = None
 
     async def send(self, ctx: Context, answer: Answer) -> Reply:
         """A whole answer must have been observed."""
@@ -67,7 +69,10 @@ class Responder:
             return await self.send(ctx, answer)
         ctx.record.final_status = reply.status if ctx.codec.ends_with_status else 0
         last = ctx.codec.error_events(ctx.call, refusal)
-        await ctx.sink.write(await self._observer.abort(last, reply) if self._observer else last)
+        last = await self._observer.abort(last, reply) if self._observer else last
+        if self._cutoff and self._cutoff.broke_a_write:
+            raise ConnectionAbortedError
+        await ctx.sink.write(last)
         return reply
 
     def caller_left(self, ctx: Context) -> None:
@@ -89,17 +94,19 @@ class Responder:
             self._complete_head(ctx, answer.reply)
             ctx.record.opened = perf_counter()
             await ctx.sink.open(answer.reply)
-            await self._relay(source, ctx.sink)
+            self._cutoff = cutoff = Cutoff()
+            async with cutoff, ctx.under_review(cutoff.end):
+                await self._relay(source, cutoff, ctx.sink)
             ctx.record.final_status = source.ending.status
             return source.ending
         finally:
             source.close()
             streams.dec()
 
-    async def _relay(self, source: Source, sink: Sink) -> None:
+    async def _relay(self, source: Source, cutoff: Cutoff, sink: Sink) -> None:
         """The next events are read once the last are written, so a slow caller slows the agent."""
         observer = self._observer
-        while events := await source.read():
+        while events := await cutoff.read(source):
             released: list[Event] = []
             try:
                 for event in events:

@@ -15,8 +15,10 @@ from a2a_proxy.directory.directory import Directory
 from a2a_proxy.directory.file_registry import FileRegistry
 from a2a_proxy.directory.rankings import Rankings
 from a2a_proxy.directory.registry import CombinedRegistry
+from a2a_proxy.incidents.block_list import BlockList
 from a2a_proxy.pipeline.flight import Flight
 from a2a_proxy.pipeline.open_sockets import OpenSockets
+from a2a_proxy.pipeline.open_streams import OpenStreams
 from a2a_proxy.pipeline.replicas.members import ReplicaSets
 from a2a_proxy.receipts.recorder import Recorder
 from a2a_proxy.store.base import Store
@@ -48,9 +50,11 @@ class Services:
     recorder: Recorder
     metrics: Metrics
     stats: Stats
+    blocks: BlockList
     tracer: "Tracer | None" = None
     websockets: OpenSockets = field(default_factory=OpenSockets)
     replicas: ReplicaSets = field(default_factory=ReplicaSets)
+    streams: OpenStreams = field(default_factory=OpenStreams)
     # This opens a gRPC port that stands for one outbound base URL, where it can, and returns its address.
     open_grpc_port: Callable[[str], Awaitable[str | None]] | None = None
     # This starts the delivery of a queue of notifications, given its relay's keys and its name.

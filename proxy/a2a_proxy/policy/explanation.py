@@ -312,6 +312,7 @@ def _unknown(agent: Agent, facts: Facts) -> list[str]:
         "whether the chain verifies": signers
         and (not links or any(s.startswith("did:web:") for s in signers)),
         "whether the certificate verifies": facts.caller.method == "mtls",
+        "whether anybody in the call is blocked (see `block --list`)": facts.caller.name,
         "whether the caller is within callers.rate": agent.callers.rate,
         "whether the grant is revoked": facts.grant,
         f"whether the grant has {price} left to spend": facts.grant and price,

@@ -69,6 +69,11 @@ class Facts(NamedTuple):
         return self.grant.user if self.grant else self.user.name if self.user else self.wallet
 
     @property
+    def parties(self) -> tuple[str, ...]:
+        """Returns the names by which the call can be blocked: who makes it, for whom, and through whom."""
+        return self.caller.name, *self.identities, self.user_name, *(self.user.via if self.user else ())
+
+    @property
     def user_scope(self) -> tuple[str, ...]:
         """Returns the scopes of the user's token and of the grant."""
         granted = self.grant.scope.split() if self.grant else ()

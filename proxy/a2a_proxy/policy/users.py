@@ -26,6 +26,14 @@ def believed(agent: Agent, caller: Caller, by_token: User | None, by_chain: User
     return by_token
 
 
+def believed_now(agent: Agent, facts: Facts) -> Facts:
+    """Returns an admitted call's facts without its user, if the agent has stopped taking a chain's word."""
+    user = facts.user
+    if user and user.links and not user.token and not is_vouched_for(agent, user):
+        return facts._replace(user=None)
+    return facts
+
+
 def issuer_of(agent: Agent, name: str) -> Jwt | None:
     """Returns the first entry of `callers.jwt` that could give a user of this name."""
     of_users = (jwt for jwt in agent.callers.jwt if jwt.users)

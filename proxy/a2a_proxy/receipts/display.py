@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from a2a_proxy.receipts.lines import Signer, iso
+from a2a_proxy.receipts.model import CHANGED
 from a2a_proxy.receipts.timeline import Step
 from a2a_proxy.receipts.verifier import Report
 from a2a_proxy.wire.websocket import SWITCHING
@@ -35,6 +36,8 @@ class Table:
 def receipt_row(receipt: dict[str, Any], short: bool) -> list[object]:
     sent = receipt.get("action") == "a2a_send"
     other = f"to {_party(receipt, 'callee', short)}" if sent else f"from {_party(receipt, 'caller', short)}"
+    if receipt.get("outcome") == CHANGED:
+        other = _party(receipt, "caller", short)
     time, task = iso(receipt["at"]), receipt.get("task")
     return [time, receipt.get("agent"), other, _operation(receipt), outcome_of(receipt), task, _user(receipt)]
 
@@ -162,6 +165,7 @@ def outcome_of(receipt: dict[str, Any]) -> str:
         details.append(f"rule {receipt['rule']}")
     if "approved_by" in receipt:
         details.append(f"approved by {receipt['approved_by']}")
+    details += [f"{name} {receipt[name]}" for name in ("until", "reason") if name in receipt]
     if "would_refuse" in receipt:
         details.append(f"would refuse: {receipt['would_refuse']}")
     return f"{receipt.get('outcome')} ({', '.join(details)})" if details else str(receipt.get("outcome"))

@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from a2a_proxy.receipts.lines import MAX_NUMBER
-from a2a_proxy.receipts.model import ACCEPTED, ANSWERED, CALLER_LEFT, UNDELIVERED
+from a2a_proxy.receipts.model import ACCEPTED, ANSWERED, CALLER_LEFT, CHANGED, UNDELIVERED
 from a2a_proxy.store import keys
 from a2a_proxy.wire import caller_names
 from a2a_proxy.wire.refusal import Reason, quoted
@@ -18,7 +18,7 @@ from a2a_proxy.wire.text import is_unicode
 REFUSED = "REFUSED"  # stands for every reason
 
 _REASONS = tuple(str(reason) for reason in Reason)
-_OUTCOMES = (ANSWERED, CALLER_LEFT, ACCEPTED, UNDELIVERED, REFUSED, *_REASONS)
+_OUTCOMES = (ANSWERED, CALLER_LEFT, ACCEPTED, UNDELIVERED, CHANGED, REFUSED, *_REASONS)
 _UNITS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 _AGO = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?) *(ms|s|m|h|d)")
 
@@ -92,7 +92,7 @@ def _outcome(text: str) -> str:
     if text.upper() in _OUTCOMES:
         return text.upper()
     hint = "".join(f"; did you mean {near}?" for near in get_close_matches(text.upper(), _OUTCOMES, 1))
-    choices = f"{ANSWERED}, {CALLER_LEFT}, {REFUSED} or a refusal's reason"
+    choices = f"{ANSWERED}, {CALLER_LEFT}, {CHANGED}, {REFUSED} or a refusal's reason"
     raise ValueError(f"`outcome` must be {choices}, not {quoted(text)}{hint}")
 
 

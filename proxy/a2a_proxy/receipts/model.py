@@ -8,6 +8,7 @@ CALLER_LEFT = "CALLER_LEFT"
 # A push notification is on record once it is known to be its task's, and again if it is given up.
 ACCEPTED = "ACCEPTED"
 UNDELIVERED = "UNDELIVERED"
+CHANGED = "CHANGED"  # This is the outcome of a block, a revocation, or the end of either.
 
 # A stream has one `open` and a `seal` for each turn, or only `seal`s. A WebSocket has `open` and `close`.
 Part = Literal["answer", "open", "seal", "close", "push"]
@@ -80,3 +81,23 @@ class Receipt(CallFields, CallEvidence, AnswerEvidence):
     outcome: str  # ANSWERED, CALLER_LEFT or a refusal's reason
     request_id: str
     agent: str  # the config name of the local agent
+
+
+class ChangeFields(TypedDict, total=False):
+    """These describe a change to the blocks or the revocations."""
+
+    operation: Literal["block", "unblock", "revoke", "unrevoke"]
+    caller: str  # whom a block names
+    user: str  # whose grants are revoked, or again whom a block names, if that is a user
+    grant: str
+    reason: str
+    until: str
+
+
+class ChangeReceipt(ChangeFields):
+    action: Literal["trust_change"]
+    part: Literal["answer"]
+    outcome: str  # CHANGED
+    request_id: str
+    agent: str  # the config name of the agent whose key signs it
+    changed_by: str  # command, api or consent page

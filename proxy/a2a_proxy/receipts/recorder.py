@@ -2,14 +2,14 @@
 
 import asyncio
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.crypto.keys import Identity
 from a2a_proxy.receipts import lines
-from a2a_proxy.receipts.model import Receipt
+from a2a_proxy.receipts.model import ChangeReceipt, Receipt
 from a2a_proxy.store import clock, keys
 from a2a_proxy.store.base import Entry, Lane, Position, Segment, Step, Store
 from a2a_proxy.store.batcher import Batcher
@@ -69,7 +69,7 @@ class Recorder:
         self._has_grown = asyncio.Event()
 
     def record(
-        self, signer: Identity, lane: Lane, receipt: Receipt, steps: Sequence[Step] = ()
+        self, signer: Identity, lane: Lane, receipt: Receipt | ChangeReceipt, steps: Sequence[Step] = ()
     ) -> asyncio.Future[None]:
         """Resolves once the receipt and `steps` are stored, or raises `Refusal`. Runs even if cancelled."""
         try:
@@ -117,6 +117,6 @@ class Recorder:
         return [None] * len(batch)
 
 
-def labels(receipt: Receipt) -> list[str]:
+def labels(receipt: Mapping[str, Any]) -> list[str]:
     ids = ("task", receipt.get("task")), ("context", receipt.get("context"))
     return [keys.label(kind, identifier) for kind, identifier in ids if identifier]

@@ -13,6 +13,9 @@ from a2a_proxy.config.translation import translates
 from a2a_proxy.crypto import delegation
 from a2a_proxy.directory.file_registry import FileRegistry
 from a2a_proxy.directory.registry import CombinedRegistry
+from a2a_proxy.incidents import block_list
+from a2a_proxy.incidents.block_list import BlockList
+from a2a_proxy.pipeline.review import REVIEW_SECONDS, StreamReviewer
 from a2a_proxy.pipeline.runtime import Runtime, Services
 from a2a_proxy.pipeline.tracing import TracedTransport
 from a2a_proxy.receipts.recorder import Recorder
@@ -42,7 +45,7 @@ class Server:
         self._registry = RegistryReader()
         file = self._registry.read(config.registry.file, Turns())
         store = open_store(config.store, config.store_prefix)
-        self._services = Services(store, Recorder(store), Metrics(), Stats(store))
+        self._services = Services(store, Recorder(store), Metrics(), Stats(store), BlockList(store))
         self._networks = Networks()
         self.state = ServerState(self._runtime(config, file))
         self._listeners = Listeners(self.state)
@@ -68,8 +71,12 @@ class Server:
         await store.check()
         if store.failure and config.store.startswith("sqlite") and not isinstance(store.failure, StoreFull):
             raise StartError(f"store: {store.failure.advice}")
+        blocks, reviewer = self._services.blocks, StreamReviewer(self._services.streams)
+        metrics.blocks.set_function(blocks.count)
         if not store.failure:
             await self._keep_secrets(config)
+            with suppress(Refusal):
+                await blocks.renew()
         self._push.follow_config()
         await self._listeners.open()
         for seconds, job in (
@@ -77,6 +84,8 @@ class Server:
             (periodic.STATS_SECONDS, self._services.stats.flush),
             (periodic.RELEASE_SECONDS, periodic.release_memory),
             (keyring.KEEP_SECONDS, lambda: self._keep_secrets(state.runtime.config)),
+            (block_list.POLL_SECONDS, blocks.renew),
+            (REVIEW_SECONDS, lambda: reviewer.review(state.runtime)),
             (watch.POLL_SECONDS, self._reload_if_changed),
             (watch.RETRY_SECONDS, self._retry_reload),
         ):
@@ -89,7 +98,7 @@ class Server:
         logs.log(logging.INFO, "serving", version=__version__, agents=len(config.agents), **urls)
 
     async def reload(self, retrying: bool = False) -> None:
-        """All or nothing. Calls under way, and open streams, keep the config that they began with."""
+        """All or nothing. Calls under way keep their config, and the next review judges the open streams."""
         metrics = self._services.metrics
         async with self._reloading:
             try:

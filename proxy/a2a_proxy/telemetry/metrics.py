@@ -81,6 +81,7 @@ class Metrics:
         self.streams = gauge("streams_open", "Streams under way.")
         self.websockets = gauge("websockets_open", "WebSockets that are open.")
         self.replicas = gauge("agent_replicas", "Replicas of an agent, up or down.", "agent", "state")
+        self.blocks = gauge("blocks", "Blocks that hold, by this replica's copy.")
         self.buffered = gauge("buffered_bytes", "Bytes of requests, replies and events in memory.")
         self.pruned = counter("receipts_pruned", "Receipts removed by retention.")
         self.prune_failures = counter("prune_failures", "Rounds of pruning that failed.")

@@ -35,6 +35,7 @@ class Reason(StrEnum):
     USER_REQUIRED = auto(), 403
     USER_INVALID = auto(), 403
     USER_DENIED = auto(), 403
+    BLOCKED = auto(), 403
     DELEGATION_REQUIRED = auto(), 403
     DELEGATION_INVALID = auto(), 403
     DELEGATION_EXPIRED = auto(), 403

@@ -211,6 +211,8 @@ async def _service(request):
     """Behaves much as the test agent does."""
     body = await request.read()
     if b'"hold"' in body:
+        if request.path.endswith(":stream"):
+            await web.StreamResponse(headers={"Content-Type": "text/event-stream"}).prepare(request)
         await asyncio.Event().wait()
     if b'"large"' in body:
         return web.json_response({"text": LARGE})

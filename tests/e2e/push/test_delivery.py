@@ -7,8 +7,10 @@ import sqlite3
 import pytest
 from aiohttp import web
 
+from tests.e2e.matrix.block_rules import without_waits
 from tests.e2e.push.relays import CREDENTIALS, SECRETS, TOKEN, notify, relay_url, subscribed, update
 from tests.support.egress import EgressProxy, resolving
+from tests.support.names import did
 from tests.support.waiting import eventually
 from tests.support.webhook import Webhook
 
@@ -173,6 +175,20 @@ async def test_what_waits_is_not_delivered_once_the_rules_would_refuse_it(by_han
     await notify(await subscribed(scene, webhook.url))
     await scene.inbound.reload({"agents": {"hotels": change}})
     assert reason in (await scene.inbound.logged(event="push", outcome="UNDELIVERED"))["detail"]
+
+
+@pytest.mark.parametrize(("side", "who"), [("inbound", "alice"), ("outbound", "hotels")])
+async def test_a_block_stops_what_waits_and_what_comes(by_hand, webhook, side, who):
+    scene = await by_hand(hotels={"webhooks": {"relay": side == "inbound"}})
+    proxy, webhook.answer = getattr(scene, side), lambda seen: 503
+    caller = scene.caller() if side == "inbound" else scene.local()
+    await notify(url := await subscribed(scene, webhook.url, caller=caller))
+    await proxy.logged(event="push", outcome="RETRYING")
+    with without_waits():
+        await proxy.admin("/api/blocks", "POST", json={"who": did(who)})
+
+        assert "BLOCKED" in (await proxy.logged(event="push", outcome="UNDELIVERED"))["detail"]
+        assert (await notify(url)).refusal == "BLOCKED"
 
 
 async def test_the_store_shows_no_token_url_or_body(by_hand, webhook):

@@ -66,6 +66,7 @@ async def authorize(
         claims=identity.token_claims,
         target=target,
     )
+    await _check_parties(ctx, facts)
     if caller.name:
         ask_http = callers.asks_http_registry(agent, facts)
         facts = facts._replace(record=await ctx.runtime.registry.caller(caller.name, ask_http))
@@ -73,8 +74,8 @@ async def authorize(
     ctx.record.skill = skill
     if skill and agent.users.has_page and not has_delegation:
         facts = facts._replace(grant=await asking.stored_grant(ctx, agent, facts))
-    if facts.grant:
-        ctx.record.user, ctx.record.grant = facts.grant.user, facts.grant.nonce
+        await _check_parties(ctx, facts)
+    ctx.facts = facts
 
     refusal, binds = callers.decide(agent, facts)
     if not refusal and (agent.rules or agent.authzen):
@@ -85,6 +86,14 @@ async def authorize(
     if isinstance(refusal, ApprovalNeeded):
         return Decision(facts, skill, ownership, None, await asking.approval(ctx, agent, facts, refusal))
     raise await asking.with_link(ctx, agent, facts, refusal)
+
+
+async def _check_parties(ctx: Context, facts: Facts) -> None:
+    """Puts the grant's user on record, and raises BLOCKED, in audit mode too."""
+    if facts.grant:
+        ctx.record.user, ctx.record.grant = facts.grant.user, facts.grant.nonce
+    if refusal := await ctx.runtime.services.blocks.objection(facts.parties):
+        raise refusal
 
 
 async def _verified_grant(envelope: Any, caller: str) -> Grant:

@@ -45,6 +45,7 @@ async def handle(ctx: Context) -> Answer:
     if not (parent or session):  # Nothing is sent while the store, which loading either would show, is down.
         await ctx.runtime.services.recorder.check()
     signer = relaying(ctx, entrance.agent, RequestSigner(ctx, entrance, routed.call, parent, session))
+    ctx.facts = signer.facts
     upstream = await route.select(routed, session.remembered_peer() if session else "")
     return await dispatch(ctx, route, upstream, signer, route.relocate)
 

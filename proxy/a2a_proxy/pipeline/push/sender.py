@@ -105,7 +105,7 @@ class RelayingSender(Sender):
 
     def _subscription(self, given: GivenConfig, upstream: Upstream, url_secret: str) -> Subscription:
         """Raises IDENTITY_MISMATCH if `require_proof` asks for signatures that the peer does not give."""
-        ctx, peer, targets, facts = self._ctx, upstream.peer, self._relay.agent.targets, self.facts
+        ctx, peer, targets = self._ctx, upstream.peer, self._relay.agent.targets
         signs = bool(peer and peer.signs and cards.signs_push(peer.card.card))
         if peer and targets and targets.require_proof and not signs:
             advice = (
@@ -113,8 +113,6 @@ class RelayingSender(Sender):
                 "Nothing was sent; poll the task, or ask its operator to set webhooks.relay"
             )
             raise Refusal(Reason.IDENTITY_MISMATCH, advice)
-        chain = facts.by_chain.signers if facts.by_chain else ()
-        names = (facts.caller.name, *facts.identities, facts.user_name, *ctx.record.via, *chain)
         return Subscription(
             subscription.id_of(url_secret),
             given.webhook,
@@ -125,7 +123,7 @@ class RelayingSender(Sender):
             upstream.peer_did,
             bool(peer and peer.keys),
             signs,
-            list(dict.fromkeys(filter(None, names))),
+            list(dict.fromkeys(filter(None, self.facts.parties))),
             cast(
                 CallFields, {name: value for name, value in ctx.record.fields().items() if name in _PARTIES}
             ),

@@ -8,8 +8,10 @@ from a2a_proxy.wire.refusal import Reason, Refusal
 
 
 async def check(runtime: Runtime, relay: PushRelay, subscribed: Subscription) -> None:
-    """Raises Refusal for a caller that is now denied or suspended, and a peer that may not be called now."""
+    """Raises Refusal for a block, a caller that is denied or suspended, and a peer that may not be called."""
     agent = relay.agent
+    if blocked := await runtime.services.blocks.objection((*subscribed.names, subscribed.peer)):
+        raise blocked
     if subscribed.peer and agent.targets:
         entry = await runtime.registry.agent(subscribed.peer)
         found = (

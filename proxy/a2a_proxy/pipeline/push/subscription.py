@@ -23,7 +23,7 @@ class Subscription:
     peer: str  # This DID notifies. It is empty for the agent behind this proxy.
     can_sign: bool  # The peer's DID has a key, so a proof that comes is checked.
     must_sign: bool  # Its signed card promises one.
-    names: list[str]  # The inbound call proved these, of its caller, its user and who acted for them.
+    names: list[str]  # These are the call's `Facts.parties`, by which it can be blocked.
     parties: CallFields  # Each receipt of a notification repeats these from the call.
     request_id: str
 

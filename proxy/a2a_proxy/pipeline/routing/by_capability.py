@@ -38,6 +38,7 @@ MAX_TRIED = 200
 TIMEOUTS_TRIED = 3  # The search tries no new candidate after this many times limits.connect.
 
 _RULES = {
+    Reason.BLOCKED: "a block",
     Reason.AGENT_NOT_LIVE: "targets.require_live",
     Reason.DID_RESOLUTION_FAILED: "targets.verify_identity",
     Reason.ADDRESS_NOT_ALLOWED: "network.allow (ADDRESS_NOT_ALLOWED)",

@@ -32,7 +32,7 @@ async def reply(ctx: Context, entrance: Entrance) -> Reply:
     """A gateway's list gives the URLs under it, and never those behind it."""
     ctx.record.document = "discover"
     targets, gateway_url = entrance.targets, entrance.url if entrance.agent.gateway else ""
-    asked = _parameters(ctx.call.request.query)
+    asked, blocks = _parameters(ctx.call.request.query), ctx.runtime.services.blocks
     minimum = _number(asked, "min_trust", 0, 0, 100)
     limit, page = (
         int(_number(asked, "limit", DEFAULT_LIMIT, 1, MAX_LIMIT)),
@@ -43,7 +43,8 @@ async def reply(ctx: Context, entrance: Entrance) -> Reply:
         raise malformed("live must be true or false")
 
     def allowed(record: Record) -> bool:
-        return (record.trust_score or 0) >= minimum and not rules.objection(targets, record)
+        objection = rules.objection(targets, record) or blocks.known_objection([record.did])
+        return (record.trust_score or 0) >= minimum and not objection
 
     found = await ctx.runtime.registry.find(
         asked.get("capability", ""), asked.get("query", ""), max(minimum, targets.min_trust), only_live

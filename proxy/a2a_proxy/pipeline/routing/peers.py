@@ -27,6 +27,8 @@ class Peer(NamedTuple):
 
 async def vet(runtime: Runtime, targets: Targets, entry: Record, version: str) -> Peer:
     """Checks the peer's standing, liveness, keys and card, in that order. Raises Refusal."""
+    if blocked := await runtime.services.blocks.confirmed_objection(entry.did):
+        raise blocked
     if objection := rules.objection(targets, entry):
         raise objection[1]
     is_live = await _live_by_registry(runtime, targets, entry)

@@ -50,6 +50,11 @@ def unreadable(party: Party, error: BadFrame, limits: Limits) -> Closure:
     return Closure("proxy", error.code, reason, f"the {party} sent a frame that RFC 6455 does not allow")
 
 
+def refused(reason: Reason) -> Closure:
+    cause = "the proxy would no longer admit this socket; a new handshake says why"
+    return Closure("proxy", CloseCode.POLICY_VIOLATION, reason, cause)
+
+
 def too_slow(seconds: float) -> Closure:
     cause = f"a large message took longer than limits.request, {seconds:g} s; send it at once"
     return Closure("proxy", CloseCode.POLICY_VIOLATION, Reason.REQUEST_TIMEOUT, cause)

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from a2a_proxy.pipeline import audit, cleanup
 from a2a_proxy.pipeline.context import Context
+from a2a_proxy.pipeline.open_streams import CUT_SECONDS
 from a2a_proxy.pipeline.websocket import closures
 from a2a_proxy.pipeline.websocket.closures import Closure
 from a2a_proxy.pipeline.websocket.flow import Flow
@@ -40,9 +41,10 @@ class Relay:
         """Returns when both directions have ended, or an end has taken too long to close."""
         pumps = [asyncio.create_task(self._pump(flow)) for flow in self._flows]
         tasks = [*pumps, asyncio.create_task(self._keep_alive())]
+        ctx, sockets = self._ctx, self._ctx.runtime.services.websockets
         try:
             with suppress(TimeoutError):
-                async with self._closing, self._ctx.runtime.services.websockets.holding(self._go_away):
+                async with self._closing, sockets.holding(self._go_away), ctx.under_review(self._refuse):
                     await asyncio.wait(pumps)
         finally:
             for task in tasks:
@@ -101,6 +103,10 @@ class Relay:
 
     async def _go_away(self) -> None:
         await self._interrupt(closures.SHUTDOWN)
+
+    async def _refuse(self, refusal: Refusal) -> None:
+        await self._interrupt(closures.refused(refusal.reason))
+        self._end_within(CUT_SECONDS)
 
     async def _interrupt(self, closure: Closure) -> None:
         """Closes towards both ends. What they have sent meanwhile is still read, up to their close frames."""

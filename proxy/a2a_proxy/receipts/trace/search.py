@@ -64,6 +64,8 @@ class _Finder:
 
     def _visit(self, receipt: dict[str, Any], signer: Signer) -> bool:
         """Returns False, since a false proof is shown in its tree and does not end the search."""
+        if receipt.get("action") == "trust_change":
+            return False
         wanted = self._wanted
         ids = {(name, value) for name in ("txn", "call") if isinstance(value := receipt.get(name), str)}
         if wanted.since <= receipt["at"] <= wanted.until and (ids & self.ids or wanted.matches(receipt)):

@@ -1,8 +1,6 @@
 """The admin API, under `/api/`."""
 
-import asyncio
 import json
-import logging
 from typing import Any
 from urllib.parse import unquote
 
@@ -10,14 +8,14 @@ from aiohttp import web
 
 from a2a_proxy.crypto import delegation, money
 from a2a_proxy.directory import client
+from a2a_proxy.incidents import blocks, revocations
 from a2a_proxy.pipeline.routing import discover
 from a2a_proxy.pipeline.runtime import Runtime
 from a2a_proxy.receipts import query
+from a2a_proxy.server.admin import incidents
 from a2a_proxy.store import keys
-from a2a_proxy.store.base import Delete, Put
-from a2a_proxy.telemetry import logs
 from a2a_proxy.telemetry.stats import MAX_MINUTES
-from a2a_proxy.wire import bases, caller_names, strict_json
+from a2a_proxy.wire import bases, strict_json
 from a2a_proxy.wire.refusal import Reason, Refusal, malformed, quoted
 from a2a_proxy.wire.traffic import Reply, json_reply
 
@@ -38,11 +36,18 @@ async def answer(runtime: Runtime, incoming: web.BaseRequest, path: str) -> Repl
             case "GET", ["api", "replicas"]:
                 value = {"items": [runtime.services.replicas.of(a).to_json() for a in runtime.replicated]}
             case "GET", ["api", "grants", user, nonce]:
-                value = await _grant(
-                    runtime, await _user(unquote(user)), bases.name(nonce, "nonce", delegation.MAX_TEXT)
-                )
+                user = await incidents.user(unquote(user))
+                value = await _grant(runtime, user, bases.name(nonce, "nonce", delegation.MAX_TEXT))
+            case "GET", ["api", "revocations"]:
+                value = {"items": await revocations.listed(runtime.store)}
             case "POST" | "DELETE", ["api", "revocations"]:
-                value = await _revoke(runtime, await _body(incoming), incoming.method == "POST")
+                value = await incidents.revoke(runtime, await _body(incoming), incoming.method == "POST")
+            case "GET", ["api", "blocks"]:
+                value = {"items": [each.to_json() for each in await blocks.listed(runtime.store)]}
+            case "POST", ["api", "blocks"]:
+                value = await incidents.block(runtime, await _body(incoming))
+            case "DELETE", ["api", "blocks"]:
+                value = await incidents.unblock(runtime, await _body(incoming))
             case "DELETE", ["api", "cache", *named] if len(named) < 2:
                 did = bases.split(f"/did/{named[0]}")[0].name if named else None
                 runtime.directory.forget(did)
@@ -92,29 +97,6 @@ async def _grant(runtime: Runtime, user: str, nonce: str) -> dict[str, Any]:
         for currency, units in zip(currencies, found[2:], strict=True)
     }
     return {"user": user, "nonce": nonce, "revoked": any(found[:2]), "spent": spent}
-
-
-async def _revoke(runtime: Runtime, body: Any, revoked: bool) -> dict[str, Any]:
-    if not isinstance(body, dict) or not isinstance(body.get("user"), str) or body.keys() - {"user", "nonce"}:
-        raise ValueError('the body must be {"user": USER}, with "nonce" to name one grant')
-    user, nonce = await _user(body["user"]), body.get("nonce")
-    if not (nonce is None or isinstance(nonce, str)):
-        raise ValueError("nonce must be text")
-    if nonce is not None:
-        bases.checked(nonce, "nonce", delegation.MAX_TEXT)
-    key = keys.revocation(user, nonce)
-    await runtime.store.append(
-        [], [Put(key, "1", None) if revoked else Delete(key)]
-    )  # A full store takes it.
-    logs.log(logging.INFO, "revocation", user=user, nonce=nonce, revoked=revoked)
-    revoked = revoked or any(await runtime.store.get([keys.revocation(user, None)]))  # all the user's may be
-    return {"user": user, "nonce": nonce, "revoked": revoked}
-
-
-async def _user(text: str) -> str:
-    if (named := caller_names.read(text.strip())) and named[1] == "jwt":
-        return named[0]
-    return await asyncio.to_thread(delegation.checksummed, text.strip())  # its first use imports for a while
 
 
 async def _body(incoming: web.BaseRequest) -> Any:

@@ -62,6 +62,8 @@ async def decide(visit: Visit, agent: Agent, token: str) -> Reply:
         raise PageError(
             403, "This is not yours to decide", "Nothing was changed. Open the link again to sign in."
         )
+    if blocked := await visit.runtime.services.blocks.objection([person]):
+        raise blocked
     if request.state != "waiting":
         raise _already_decided()
     if choice == "decline":

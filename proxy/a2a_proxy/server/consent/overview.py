@@ -5,6 +5,7 @@ import logging
 from a2a_proxy.config.models import Agent
 from a2a_proxy.consent.grants import Grants
 from a2a_proxy.consent.requests import PendingRequest
+from a2a_proxy.incidents.trail import Trail
 from a2a_proxy.server.consent import deciding, pages
 from a2a_proxy.server.consent.visit import PageError, Visit
 from a2a_proxy.telemetry import logs
@@ -45,7 +46,7 @@ async def revoke(visit: Visit, agent: Agent) -> Reply:
     if not named:
         text = "It has ended, or a newer one took its place. See your list for the grants that hold now."
         raise PageError(404, "You have no such grant", text)
-    await grants.revoke(named[0])
+    await grants.revoke(named[0], Trail(visit.runtime.services.recorder, agent, "consent page"))
     logs.log(logging.INFO, "consent", action="revoked", agent=agent.name, user=user, grant=named[0].nonce)
     return visit.redirect("?revoked")
 

@@ -9,6 +9,7 @@ const STEP_FIELDS = {
   task: "Task", context: "Context", message: "Message", skill: "Skill", user: "User", via: "Via", grant: "Grant",
   charged: "Charged", would_refuse: "Would refuse", events: "Events", method: "Identified by", request_id: "Request",
   rule: "Rule", approved_by: "Approved by", push: "Notification",
+  changed_by: "Changed by", reason: "Reason", until: "Until",
   txn: "Transaction", parent: "Serves", translated_from: "Translated from", translated_to: "Translated to",
 };
 
@@ -19,6 +20,7 @@ const subject = (user) => el("code", { title: user }, shortened(user.slice(user.
 const action = ({ operation, part }) => [operation ?? "HTTP", !["answer", "push"].includes(part) && el("span.tag", `stream ${part}`)];
 
 function outcome({ outcome, state, would_refuse, late }) {
+  if (outcome === "CHANGED") return el("span.key", "changed");
   if (outcome === "CALLER_LEFT") return el("span.key", "caller left");
   if (!["ANSWERED", "ACCEPTED"].includes(outcome)) return el("code.key.refused", outcome);
   const waived = would_refuse && el("span.tag", { title: would_refuse }, "would refuse");
@@ -78,7 +80,7 @@ export function stepList({ items, cursor }) {
 function step(receipt, elapsed) {
   const inTitle = view().timeline && "task";
   const shown = Object.entries(STEP_FIELDS).filter(([name]) => name in receipt && name !== inTitle);
-  const side = receipt.action === "a2a_send" ? "sent" : "received";
+  const side = { a2a_send: "sent", a2a_receive: "received" }[receipt.action];
   const when = el("span.faint", moment(receipt.at), elapsed > 0 && ` +${duration(elapsed)}`);
   const how = faint([side, receipt.binding, receipt.version].filter(present).join(" · "));
   return el("li",

@@ -1,0 +1,39 @@
+"""Gives a command the config's store."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from a2a_proxy.config.models import Config
+    from a2a_proxy.incidents.trail import Trail
+    from a2a_proxy.store.base import Store
+
+T = TypeVar("T")
+
+
+def with_store(config: "Config", work: Callable[["Store"], Awaitable[T]]) -> T:
+    import asyncio
+
+    from a2a_proxy.store.connect import open_store
+
+    async def run() -> T:
+        store = open_store(config.store, config.store_prefix)
+        try:
+            return await work(store)
+        finally:
+            await store.close()
+
+    return asyncio.run(run())
+
+
+def with_trail(config: "Config", change: Callable[["Store", "Trail"], Awaitable[T]]) -> T:
+    """For a command that changes whom the proxies trust."""
+    from a2a_proxy.incidents.trail import Trail
+    from a2a_proxy.receipts.recorder import Recorder
+    from a2a_proxy.store import clock
+
+    async def work(store: "Store") -> T:
+        await clock.of(store).load(store)
+        return await change(store, Trail.of_operator(Recorder(store), config, "command"))
+
+    return with_store(config, work)
