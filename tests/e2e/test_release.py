@@ -9,6 +9,7 @@ from dataclasses import replace
 import grpc
 import pytest
 
+from tests.e2e.matrix.block_rules import without_waits
 from tests.e2e.matrix.caller_rules import KEYS, PRICED
 from tests.e2e.trust.audit import exported, receipts
 from tests.e2e.wire.rpc import DONE, WORKING, Channel, GrpcStub
@@ -126,10 +127,17 @@ async def test_as_replicas_on_one_store(start, tmp_path, released, store):
             await set_scores(peers, (old, new), spare=50)
 
         assert spare.seen == []
+        with without_waits():
+            await new.admin("/api/blocks", "POST", json={"who": "key:acme"})
+        revocation = {"user": Wallet("ann").address}
+        await new.admin("/api/revocations", "POST", json=revocation)
+        grant = Wallet("ann").delegate(did("alice"), limit="1 USD")
+        assert (await outside(old).send(delegation=grant)).refusal == "DELEGATION_REVOKED"
+
         file, by_new = await exported(new)
         file.write_text(await released_command(released, "receipts", "export", "-c", old.path))
         await released_command(released, "receipts", "verify", file)
-        assert file.read_text().count('"type":"receipt"') == len(by_new) == 14
+        assert file.read_text().count('"type":"receipt"') == len(by_new) == 17
         for proxy in (old, new):
             await proxy.stop()
 

@@ -11,6 +11,7 @@ from a2a_proxy.consent import requests
 from a2a_proxy.plugins import Refuse
 from a2a_proxy.server.consent import overview
 from tests.e2e.consent.login import LoginIssuer
+from tests.e2e.matrix.block_rules import without_waits
 from tests.e2e.policy import hooks
 from tests.e2e.policy.chains import carrying, chain_of
 from tests.support.caller import BOTH, UNSIGNED
@@ -111,6 +112,17 @@ async def test_an_approver_finds_it_in_a_list_and_the_calls_own_user_may_not_app
 
     assert (await caller.send(parts=BIG)).refusal is None
     assert await hotel.proxy.logged(rule="big", status=200, approved_by=hotel.issuer.user("manager-max"))
+
+
+async def test_a_blocked_approver_approves_nothing(hotel):
+    caller, approver = hotel.caller(), Visitor("manager-max")
+    link = link_in(await caller.send(parts=BIG))
+    with without_waits():
+        await hotel.proxy.admin("/api/blocks", "POST", json={"who": hotel.issuer.user("manager-max")})
+    await hotel.proxy.logged(event="blocks loaded")
+
+    assert await approver.answer(link) == 403 and "blocked" in approver.text
+    assert (await caller.send(parts=BIG)).refusal == "APPROVAL_REQUIRED"
 
 
 async def test_a_caller_whose_token_is_no_users_cannot_approve_its_own_call(hotel):

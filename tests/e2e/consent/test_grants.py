@@ -48,6 +48,8 @@ async def test_asked_approved_spent_and_revoked(open_hotel, each_store):
     assert (await caller.send(skill="book")).refusal == "DELEGATION_REQUIRED"
     actions = [line["action"] for line in hotel.proxy.logs if line["event"] == "consent"]
     assert actions == ["signed in", "approved", "approved", "revoked"]
+    [change] = await hotel.proxy.receipts(outcome="changed", user=hotel.issuer.user("ann"))
+    assert (change["operation"], change["changed_by"]) == ("revoke", "consent page")
 
 
 async def test_a_grant_is_bound_to_its_user_caller_via_agent_and_scope(open_hotel):
