@@ -9,7 +9,7 @@ from operator import itemgetter
 from time import monotonic
 from typing import Generic, TypeVar
 
-from cachetools import FIFOCache
+from cachetools import FIFOCache, TTLCache
 
 from a2a_proxy.directory.footprint import footprint
 from a2a_proxy.wire.refusal import Reason, Refusal
@@ -21,6 +21,8 @@ MIB = 1 << 20
 FAILURES_ROOM = 4 * MIB
 OVERHEAD = 400  # This is what the cache itself spends on an entry, in bytes.
 QUEUE_SECONDS = 10  # This is the longest wait for a turn to fetch.
+REFRESH_SECONDS = 1  # A value is fetched before its time at most once in this period.
+MAX_REFRESHED = 4096
 
 
 class Cache(Generic[K, V]):
@@ -61,6 +63,7 @@ class Cache(Generic[K, V]):
         self._weight = 0
         self._failures: FIFOCache[K, tuple[Refusal, float, int]] = FIFOCache(FAILURES_ROOM, itemgetter(2))
         self._loading: dict[K, asyncio.Task[V | Refusal]] = {}
+        self._refreshed: TTLCache[K, bool] = TTLCache(MAX_REFRESHED, REFRESH_SECONDS)
 
     async def get(self, key: K, max_age: float | None = None) -> V:
         """Raises the Refusal that loading raised. With `max_age`, nothing older is ever returned."""
@@ -92,14 +95,16 @@ class Cache(Generic[K, V]):
             refusal.retry_after = max(refusal.retry_after, ceil(failure[1] + self._retry - monotonic()))
         raise refusal
 
-    async def refresh(self, key: K, may_fetch: Callable[[], bool]) -> V | None:
+    async def refresh(self, key: K) -> V | None:
         """Fetches a value again before its time, and returns it. Returns None if it was not fetched.
 
-        It joins a fetch that is under way, and starts one only if `may_fetch` agrees. One that it starts
-        changes nothing by failing, so whoever can cause it cannot take a good value away.
+        Anybody may be able to cause this. So each key has a rate of its own, which no other key can use up,
+        and a fetch that this starts changes nothing by failing. It joins a fetch that is under way.
         """
-        if key not in self._loading and not (len(self._loading) < self._most_loading and may_fetch()):
-            return None
+        if key not in self._loading:
+            if key in self._refreshed or len(self._loading) >= self._most_loading:
+                return None
+            self._refreshed[key] = True
         result = await asyncio.shield(self._start(key, is_early=True))
         return None if isinstance(result, Refusal) else result
 

@@ -9,7 +9,6 @@ from a2a_proxy.crypto import did as dids
 from a2a_proxy.directory.cache import Cache
 from a2a_proxy.directory.client import Client, FetchError
 from a2a_proxy.directory.did_document import fetch_document
-from a2a_proxy.directory.refetches import RefetchLimit
 from a2a_proxy.wire.refusal import Reason, Refusal
 
 MAX_FETCHES = 64
@@ -28,12 +27,12 @@ class Resolver:
         self.strangers: Cache[str, Keys] = cache(
             partial(self._fetch, for_stranger=True), concurrency=MAX_FETCHES, queue=0
         )
-        self._refetches = {True: RefetchLimit(), False: RefetchLimit()}  # by whether the DID is registered
-        self.card_refetches = RefetchLimit()
 
     async def verify(self, did: str, check: Callable[[Keys], T], registered: bool = False) -> T:
-        """Returns what `check` makes of the DID's keys. If it raises Refusal, newer keys get a second try."""
-        return await self.verify_from(did, await self.keys(did, registered), check, registered)
+        """Returns what `check` makes of the DID's keys. If cached ones fail it, newer ones get a try."""
+        was_cached = self._cache(registered).fresh(did)
+        keys = await self.keys(did, registered)
+        return await self.verify_from(did, keys, check, registered) if was_cached else check(keys)
 
     async def verify_from(self, did: str, keys: Keys, check: Callable[[Keys], T], registered: bool) -> T:
         """Does the same, starting with keys that were looked up earlier."""
@@ -51,9 +50,9 @@ class Resolver:
         """
         if not did.startswith("did:web:"):
             return ()
-        cache = self.registered if registered else self.strangers
+        cache = self._cache(registered)
         if set(keys := cache.fresh(did) or ()) <= set(tried):
-            keys = await cache.refresh(did, partial(self._refetches[registered].take, did)) or ()
+            keys = await cache.refresh(did) or ()
         return () if set(keys) <= set(tried) else keys
 
     async def keys(self, did: str, registered: bool = False) -> Keys:
@@ -70,13 +69,16 @@ class Resolver:
         The DIDs that a registry lists are kept apart, so that strangers cannot crowd them out.
         """
         if did.startswith("did:web:"):
-            return await (self.registered if registered else self.strangers).get(did)
+            return await self._cache(registered).get(did)
         if not did.startswith("did:key:"):
             raise _failed(did, "only did:key and did:web have keys")
         try:
             return dids.spelled_keys(did)
         except ValueError as error:
             raise _failed(did, str(error)) from None
+
+    def _cache(self, registered: bool) -> Cache[str, Keys]:
+        return self.registered if registered else self.strangers
 
     async def _fetch(self, did: str, for_stranger: bool) -> Keys:
         try:

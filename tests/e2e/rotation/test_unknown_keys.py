@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from a2a_proxy.crypto import jws, proof
-from a2a_proxy.directory import refetches
+from a2a_proxy.directory import cache
 from tests.e2e.policy.chains import carrying, chain_of
 from tests.e2e.rotation.keys import DocumentHost, give
 from tests.support.caller import ENVELOPE, PROOF
@@ -18,7 +18,7 @@ LONG_CACHE = {"registry": {"cache": "1h"}}
 @pytest.fixture(autouse=True)
 def one_window(monkeypatch):
     """A whole test falls within one period of the limit, however slow the machine is."""
-    monkeypatch.setattr(refetches, "SECONDS", 3600)
+    monkeypatch.setattr(cache, "REFRESH_SECONDS", 3600)
 
 
 @pytest.fixture
@@ -70,19 +70,15 @@ async def test_false_signatures_cause_one_fetch_and_cost_no_good_key(receiver, h
     assert ((await honest.send()).refusal, len(host.seen)) == (None, 2)
 
 
-async def test_strangers_share_a_limit_that_leaves_the_registered_theirs(stage, host, monkeypatch):
-    monkeypatch.setattr(refetches, "MOST", 3)
-    scene = await stage(inbound=host.config | LONG_CACHE, outbound=False)
-    scene.inbound.registry.append({"did": host.did})
-    await scene.inbound.reload()
-    await scene.caller("old", did=host.did).send()
-
-    for number in range(6):
-        await scene.caller("mallory", did=f"{host.did}:{number}").send()
-    assert len(host.seen) == 1 + 6 + 3
+async def test_false_signatures_of_other_dids_keep_no_new_key_out(receiver, host):
+    await receiver.caller("old", did=host.did).send()
+    forgers = [receiver.caller("mallory", did=f"{host.did}:{number}") for number in range(33)]
+    for fetches_each in 1, 2, 2:  # A document that was fetched for this very call is not fetched again.
+        await asyncio.gather(*(each.send() for each in forgers))
+        assert len(host.seen) == 1 + fetches_each * len(forgers)
 
     host.keys = ["new"]
-    assert (await scene.caller("new", did=host.did).send()).refusal is None
+    assert (await receiver.caller("new", did=host.did).send()).refusal is None
 
 
 async def test_a_retired_key_stops_verifying_once_the_cache_has_expired(stage, host):

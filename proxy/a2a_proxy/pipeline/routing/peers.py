@@ -1,6 +1,5 @@
 """Checks a registry's agent against `targets` before anything is sent to it."""
 
-from functools import partial
 from typing import NamedTuple
 
 from a2a_proxy.config.models import Targets
@@ -117,8 +116,7 @@ async def _after_rotation(
     dids, cards = runtime.directory.dids, runtime.directory.cards.peers
     keys = await dids.newer_keys(did, keys, registered=True) or keys
     if not card.is_signed_by(keys) and isinstance(card.key, PeerCardKey):
-        fetched = await cards.refresh(card.key, partial(dids.card_refetches.take, card.key))
-        card = fetched or cards.fresh(card.key) or card
+        card = await cards.refresh(card.key) or cards.fresh(card.key) or card
     return keys, card
 
 
