@@ -46,6 +46,14 @@ async def test_a_key_that_signs_without_having_been_published(secrets_of, store)
     assert (await secrets_of(C, B)).derive("scope") == A.derive("scope")
 
 
+async def test_such_a_key_signs_a_receipt_before_its_secrets_are_asked_for(secrets_of, store):
+    """That happens when the store was down as the proxy started."""
+    for signer in Identity(WEB, A), Identity(WEB, B, (A,)):
+        await record(Recorder(store), [plain()], signer)
+
+    assert (await secrets_of(B, A)).derive("scope") == A.derive("scope")
+
+
 async def test_a_key_that_replaced_another_outright_keeps_its_own(secrets_of, store):
     await secrets_of(A, B)
     await record(Recorder(store), [plain()], Identity(WEB, C))

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from a2a_proxy.crypto import sealing
 from a2a_proxy.crypto.keys import Key
 
-# These come straight from the key, so each is kept. Every other purpose comes from the root, and this list
-# never grows: a store that was written before would lack the new member.
+# The secrets for these purposes are derived from the key itself, so the store must keep each of them.
+# Any other is derived from the root. Do not add to this list, since copies in a store would lack the entry.
 _ROOT = "root"
 _KEPT = (
     _ROOT,

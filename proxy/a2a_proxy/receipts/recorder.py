@@ -10,7 +10,7 @@ from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.crypto.keys import Identity
 from a2a_proxy.receipts import lines
 from a2a_proxy.receipts.model import ChangeReceipt, Receipt
-from a2a_proxy.store import clock, keys
+from a2a_proxy.store import clock, keyring, keys
 from a2a_proxy.store.base import Entry, Lane, Position, Segment, Step, Store
 from a2a_proxy.store.batcher import Batcher
 from a2a_proxy.wire.refusal import Refusal
@@ -104,6 +104,7 @@ class Recorder:
             if (writer := writers.get(name)) is None:
                 writer = self._writers.pop(name, None)
                 if writer is None or writer.is_ahead_of(now):
+                    await keyring.before_signing(self._store, item.signer)
                     writer = ChainWriter(item.signer, item.lane, secrets.token_hex(8))
                 writers[name] = writer
             writer.add(item.fields, item.labels, now)

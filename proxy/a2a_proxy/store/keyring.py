@@ -26,8 +26,8 @@ KEEP_SECONDS = 5
 
 class _Held(NamedTuple):
     secrets: Secrets
-    beside: frozenset[bytes]  # These are the other keys that had a copy by then.
-    is_stored: bool
+    beside: frozenset[bytes]  # These are the other keys that the secrets have been handed on to.
+    is_stored: bool  # It is False for an agent that has never rotated.
 
 
 _held: WeakKeyDictionary[Store, dict[tuple[str, bytes], _Held]] = WeakKeyDictionary()
@@ -54,6 +54,13 @@ async def keep(store: Store, identities: Iterable[Identity]) -> None:
         return known.is_stored if known else False
 
     await asyncio.gather(*(of_one(each) for each in identities if each.others or has_copies(each)))
+
+
+async def before_signing(store: Store, identity: Identity) -> None:
+    """Must come before a key's first receipt, after which a new key would pass for one that was in use."""
+    if identity.others:
+        with suppress(Refusal):
+            await secrets(store, identity)
 
 
 async def hand_on(store: Store, identity: Identity) -> Secrets:
@@ -116,7 +123,8 @@ async def _copies(store: Store, identity: Identity) -> dict[bytes, Secrets]:
 async def _in_use(store: Store, identity: Identity, copies: Mapping[bytes, Secrets]) -> Secrets:
     """Finds the secrets of a signing key that has no copy.
 
-    They are its own, unless it is new and was made to sign without being published first. Receipts tell.
+    They are its own if it has signed a receipt. Otherwise it may be a new key that was made to sign without
+    being published first, so it gets those of the key beside it that signed last.
     """
     key = identity.key
     if identity.others and key.multibase not in (signed := await _last_signed(store, identity.did)):
