@@ -124,6 +124,21 @@ def test_the_wait_covers_what_the_old_key_signed(folder, targets, wait):
     assert f"Wait {wait}" in folder.rotate()
 
 
+def test_the_wait_covers_each_agent_of_the_did(folder):
+    desk = f"  desk: {{did: '{WEB}', key_file: hotels.key, targets: {{pass_user: [did:web:a.example]}}}}\n"
+    folder.config.write_text(CONFIG + desk)
+    folder.rotate()
+
+    assert "Wait 3600 s" in folder.rotate()
+
+
+def test_a_new_key_has_the_mode_of_the_old(folder):
+    (folder.path / "hotels.key").chmod(0o440)
+    folder.rotate()
+
+    assert (folder.path / "hotels.v2.key").stat().st_mode & 0o777 == 0o440
+
+
 def test_an_interrupted_step_loses_nothing_and_can_be_taken_again(folder, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt

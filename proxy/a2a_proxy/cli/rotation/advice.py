@@ -43,7 +43,8 @@ def published(config: Config, agent: Agent, file: Path) -> str:
 
 def switched(config: Config, agent: Agent, file: Path) -> str:
     seconds, why = proof.FRESH_SECONDS + proof.SKEW_SECONDS, "calls"
-    if agent.targets and agent.targets.pass_user and config.limits.context > seconds:
+    sharing = (each for each in config.agents.values() if each.did == agent.did)
+    if any(each.targets and each.targets.pass_user for each in sharing) and config.limits.context > seconds:
         seconds, why = ceil(config.limits.context), "users' chains, by limits.context"
     return (
         f"Step 2 of 3, switch: {agent.name} signs with {file}, and the old key is still published.\n"

@@ -3,18 +3,18 @@
 Each step is one replacement of the config, and no key file is ever changed or deleted.
 """
 
-import asyncio
 from pathlib import Path
 
 from a2a_proxy.cli.common import fail, loaded
 from a2a_proxy.cli.rotation import advice, key_files
+from a2a_proxy.cli.storage import with_store
 from a2a_proxy.config.editing import Draft, editing
 from a2a_proxy.config.errors import Keys, did_you_mean
 from a2a_proxy.config.models import Agent, Config
 from a2a_proxy.config.values import Secret
 from a2a_proxy.crypto.keys import Key
 from a2a_proxy.store import keyring
-from a2a_proxy.store.connect import open_store
+from a2a_proxy.store.base import Store
 from a2a_proxy.wire.refusal import Refusal, quoted
 
 
@@ -71,16 +71,12 @@ def _publish(draft: Draft, agents: list[Agent], folder: Path) -> Path:
 def _hand_on(config: Config, agent: Agent) -> set[str]:
     """Gives each key the agent's secrets, in case no proxy has yet. Returns the keys that have signed."""
 
-    async def run() -> set[str]:
-        store = open_store(config.store, config.store_prefix)
-        try:
-            await keyring.hand_on(store, agent.identity)
-            return await keyring.have_signed(store, agent.did)
-        finally:
-            await store.close()
+    async def work(store: Store) -> set[str]:
+        await keyring.hand_on(store, agent.identity)
+        return await keyring.have_signed(store, agent.did)
 
     try:
-        return asyncio.run(run())
+        return with_store(config, work)
     except Refusal as refusal:
         fail(f"{refusal}\n{advice.NEEDS_STORE}")
 
