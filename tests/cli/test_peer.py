@@ -148,12 +148,23 @@ async def test_a_copy_of_anothers_signed_card_needs_the_did(folder, partner, sta
     assert (folder.last.did, folder.last.url) == (did, copy.url)
 
 
-async def test_a_card_that_names_the_wrong_did_is_never_added(folder, partner):
-    assert f"names {CAROL}, and not {MALLORY}" in await folder.refuses("add", partner.url, "--did", MALLORY)
-    partner.show(aletheiaExtensions={"did": BOB})
-    assert "and also" in await folder.refuses("add", partner.url)
-    partner.show(aletheiaExtensions={"did": "\x1b[2J"})
-    assert r"gives '\x1b[2J' as its DID" in await folder.refuses("add", partner.url)
+@pytest.mark.parametrize(("other", "cause"), [(BOB, "and also"), ("\x1b[2J", r"gives '\x1b[2J' as its DID")])
+async def test_a_card_that_names_two_dids_needs_the_did(folder, partner, other, cause):
+    partner.show(aletheiaExtensions={"did": other})
+    assert cause in await folder.refuses("add", partner.url)
+    result = await folder.adds(partner.url, "--did", CAROL)
+    assert folder.last.did == CAROL and result.output.replace("\n", "").isprintable()
+
+
+async def test_a_given_did_wins_over_the_cards_and_takes_nothing_from_it(folder, partner):
+    result = await folder.adds(partner.url, "--did", MALLORY)
+    assert folder.registry.read_text() == f"{REGISTRY}  - did: {MALLORY}\n    url: {partner.url}\n"
+    assert f"names {CAROL}, and not {MALLORY}" in result.stderr and "are refused" in result.stderr
+    assert "not verified" in result.stdout
+
+
+async def test_an_entry_never_moves_to_the_card_of_another_did(folder, partner):
+    assert f"names {CAROL}, and not {BOB}" in await folder.refuses("add", partner.url, "--did", BOB)
 
 
 async def test_an_entry_moves_only_with_its_did_and_keeps_the_rest(folder, partner):

@@ -16,7 +16,7 @@ from a2a_proxy.crypto.did import has_keys
 from a2a_proxy.directory.card_finder import NoCard
 from a2a_proxy.directory.directory import Directory
 from a2a_proxy.directory.http_registry import Search
-from a2a_proxy.directory.introduction import Introduction, WrongDid, introduce
+from a2a_proxy.directory.introduction import Introduction, introduce
 from a2a_proxy.policy import standing, targets
 from a2a_proxy.wire import cards
 from a2a_proxy.wire.refusal import Refusal
@@ -47,7 +47,8 @@ def register(config: Config, file: Path, url: str | None, terms: PartnerTerms) -
             warnings += _overriding(partner, terms)
         if seen := partner.introduction:
             _check_place(registry, partner.did, seen, terms)
-            fields = {} if old else {"name": registry.free_name(starter.agent_name(seen.card), seen.url)}
+            if not (old or seen.names_another):
+                fields["name"] = registry.free_name(starter.agent_name(seen.card), seen.url)
             if not (old and is_same_url(old.url, seen.url)):
                 fields["url"] = seen.url
             fields["card_url"] = seen.card_url
@@ -55,7 +56,7 @@ def register(config: Config, file: Path, url: str | None, terms: PartnerTerms) -
             fields["trust_score"] = terms.trust
         if terms.capabilities:
             fields["capabilities"] = terms.capabilities
-        elif seen and not (old and old.url):
+        elif seen and not seen.names_another and not (old and old.url):
             fields["capabilities"] = _free_skills(config, registry, partner, seen, warnings)
         changed = registry.put(partner.did, fields)
         entry = registry.entry(partner.did)
@@ -89,8 +90,6 @@ async def _introduction(config: Config, directory: Directory, url: str, did: str
     held = (each.targets.credentials.get(did or "") for each in config.agents.values() if each.targets)
     try:
         seen = await introduce(directory, url, did, next(filter(None, held), None), config.limits.card)
-    except WrongDid as wrong:
-        _refuse(f"The card at {url} {wrong}.", "Check the URL and the DID with the partner.")
     except NoCard as none:
         tried = [f"  {place.with_query(None)}: {miss}" for place, miss in none.misses]
         if any(miss.status in (401, 403) for _, miss in none.misses):
@@ -134,6 +133,8 @@ def _check_place(registry: RegistryDraft, did: str, seen: Introduction, terms: P
                 f"{seen.url} is registered for {other.did}, and would now be for {did}.",
                 f"If the partner confirms that, first run: a2a-proxy peer remove {other.did}",
             )
+    if old and old.url and seen.names_another:
+        _refuse(f"The card at {seen.url} {seen.doubt}, so its entry stays at {old.card_url or old.url}.")
     if old and old.url and terms.did is None:
         _refuse(
             f"{did} is registered at {old.card_url or old.url}.",
@@ -179,7 +180,9 @@ def _obstacles(config: Config, entry: Record, seen: Introduction | None) -> Iter
     """Says what would still refuse a call to or from the partner."""
     if seen and seen.doubt:
         yield f"The card {seen.doubt}. The entry rests on the DID that you gave."
-    if seen and not seen.is_signed and cards.proof_did(seen.card) and has_keys(entry.did):
+    if seen and seen.names_another:
+        yield "Calls to it are refused while its card says so. Check the URL and the DID with the partner."
+    elif seen and not seen.is_signed and cards.proof_did(seen.card) and has_keys(entry.did):
         yield "Its card says that it signs, so calls to it are refused until that signature verifies."
     if refusal := standing.active(entry):
         yield f"Its status stays as it was: {refusal.advice}."

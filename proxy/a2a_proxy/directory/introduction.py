@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from yarl import URL
@@ -25,27 +26,25 @@ class Introduction(NamedTuple):
     did: str | None  # This is the one that was expected, or else the one that the card claims.
     is_signed: bool  # A key of that DID signed the card.
     doubt: str  # This says why the card alone does not tie the DID to the URL, and is empty if it does.
-
-
-class WrongDid(Exception):
-    """The card names a DID that rules it out, since the proxy would refuse to call that peer."""
+    names_another: bool = False  # The proxy refuses to call a peer whose card names a DID besides its own.
 
 
 async def introduce(
     directory: Directory, url: str, expected: str | None, credential: Credential | None, timeout: float
 ) -> Introduction:
-    """Raises WrongDid, or Refusal if there is no card."""
+    """Raises Refusal if there is no card."""
     found, agent, card_url = await locate(directory.client, url, credential, timeout, is_own=False)
     named = cards.named_dids(found.card)
     claimed = expected or (named[0] if named else _signer(found.card))
+    seen = partial(Introduction, found.card, str(agent).rstrip("/"), card_url, claimed)
     for other in named:
         if not dids.is_did(other):
-            raise WrongDid(f"gives {quoted(other)} as its DID, which is none")
+            return seen(False, f"gives {quoted(other)} as its DID, which is none", names_another=True)
         if other != claimed:
-            raise WrongDid(f"names {other}, {'and not' if expected else 'and also'} {claimed}")
+            doubt = f"names {other}, {'and not' if expected else 'and also'} {claimed}"
+            return seen(False, doubt, names_another=True)
     unsigned = await _unsigned(directory, found.received, claimed)
-    doubt = unsigned or _misplaced(found, str(claimed), agent)
-    return Introduction(found.card, str(agent).rstrip("/"), card_url, claimed, not unsigned, doubt)
+    return seen(not unsigned, unsigned or _misplaced(found, str(claimed), agent))
 
 
 async def _unsigned(directory: Directory, card: Card, did: str | None) -> str:
