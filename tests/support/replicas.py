@@ -10,17 +10,17 @@ NAME = "hotels.pods.test"
 
 
 class Dns:
-    """Answers for `NAME` in this process with `addresses`, and fails while there are none."""
+    """Answers for `NAME` in this process with `addresses`, and fails with `errno` while there are none."""
 
     def __init__(self, monkeypatch, *addresses):
-        self.addresses = list(addresses)
+        self.addresses, self.errno = list(addresses), socket.EAI_NONAME
         real = socket.getaddrinfo
 
         def getaddrinfo(host, *arguments, **options):
             if host != NAME:
                 return real(host, *arguments, **options)
             if not self.addresses:
-                raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+                raise socket.gaierror(self.errno, "The lookup failed")
             return [info for each in self.addresses for info in real(each, *arguments, **options)]
 
         monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)

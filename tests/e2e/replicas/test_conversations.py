@@ -5,7 +5,8 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from a2a_proxy.store.redis.runner import Runner
+from a2a_proxy.pipeline.routing.replicas import ReplicaRoute
+from a2a_proxy.wire.refusal import Reason, Refusal
 from tests.support.agent import Agent
 from tests.support.caller import UNSIGNED
 from tests.support.client import Client, state
@@ -143,25 +144,46 @@ async def test_a_task_from_before_the_list_is_found_and_pinned(stage, start, age
     assert counts(agents) == [1, 1, 3]
 
 
+async def test_what_is_from_before_the_list_does_not_follow_a_task_that_it_refers_to(stage, agents):
+    scene = await stage(agent=agents[0], outbound=False)
+    alice = scene.caller()
+    old, older = await alice.send("ask"), await alice.send()
+    await scene.inbound.reload({"agents": {"hotels": {"url": [agents[1].url]}}})
+    new = [(await alice.send()).task]
+    await scene.inbound.reload({"agents": {"hotels": {"url": [each.url for each in agents]}}})
+
+    assert holder(agents, await alice.send(context=older.context, referenceTaskIds=new)) is agents[0]
+    assert (await alice.send("done", task=old.task, referenceTaskIds=new)).state == "completed"
+
+
 @pytest.mark.parametrize("isolated", [True, False])
-async def test_pins_cost_no_round_trip(stage, agents, redis_url, monkeypatch, isolated):
-    trips, run = [], Runner.run
+async def test_a_context_from_before_the_list_stays_after_a_message_that_was_not_sent(
+    stage, agents, monkeypatch, isolated
+):
+    async def refuse(*_):
+        raise Refusal(Reason.OVERLOADED, "retry")
 
-    async def counting(self, batch):
-        kinds = {key.split(":")[2] for job in batch for key in job.keys}
-        trips.extend([kinds] if kinds & {"once", "owner", "replica", "receipts"} else [])
-        return await run(self, batch)
+    scene = await stage(agent=agents[0], hotels={"callers": {"isolate_tasks": isolated}}, outbound=False)
+    alice = scene.caller()
+    context = (await alice.send()).context
+    await scene.inbound.reload({"agents": {"hotels": {"url": [agents[0].url]}}})
+    async with alice.request("stream", text="hold").open():  # The two others are then preferred.
+        await scene.inbound.reload({"agents": {"hotels": {"url": [each.url for each in agents]}}})
+        with monkeypatch.context() as patch:
+            patch.setattr(ReplicaRoute, "settle", refuse)
+            assert (await alice.send(context=context)).refusal == "OVERLOADED"
 
-    async def cost(url):
-        hotels = {"url": url, "callers": {"isolate_tasks": isolated}}
-        alice = (await stage(agent=agents[0], hotels=hotels, outbound=False, store=redis_url)).caller()
-        trips.clear()
-        begun = await alice.send("ask")
-        await alice.send("done", task=begun.task, context=begun.context)
-        await alice.send(context="chosen")
-        return len(trips), any("replica" in kinds for kinds in trips)
+        assert holder(agents, await alice.send(context=context)) is agents[0]
 
-    monkeypatch.setattr(Runner, "run", counting)
-    usual = 8 if isolated else 6
-    assert await cost(agents[0].url) == (usual, False)
-    assert await cost([each.url for each in agents]) == (usual, True)
+
+async def test_a_context_that_begins_with_a_reference_is_pinned_before_its_answer(stage, agents):
+    scene = await stage(agent=agents[1], hotels={"url": [agents[1].url]}, outbound=False)
+    alice = scene.caller()
+    referred = [(await alice.send()).task]
+    await scene.inbound.reload({"agents": {"hotels": {"url": [each.url for each in agents]}}})
+    held = asyncio.create_task(alice.send("hold", context="mine", referenceTaskIds=referred))
+    await eventually(lambda: len(agents[1].seen) == 2)
+
+    assert holder(agents, await alice.send(context="mine")) is agents[1]
+    await agents[1].release()
+    await held

@@ -1,5 +1,6 @@
 """With `dns+`, each address of a name is a replica."""
 
+import socket
 from ipaddress import ip_address
 
 import pytest
@@ -111,6 +112,39 @@ async def test_pods_come_and_go_and_a_failed_lookup_keeps_the_last(
     dns.addresses = ADDRESSES[2:]
     await knows(proxy, ADDRESSES[2])
     assert "no longer one of the agent's" in (await alice.call("get", last.task)).error["message"]
+
+
+async def test_an_address_that_has_left_is_not_kept_in_use_by_its_own_new_tasks(
+    replicated, agents, start, dns, monkeypatch
+):
+    monkeypatch.setattr(members, "GRACE_SECONDS", 1.2)
+    dns.addresses = ADDRESSES[:1]
+    scene = await replicated({"url": await in_pods(start, agents)})
+    last = await scene.caller().send()
+    dns.addresses = ADDRESSES[1:2]
+
+    async def is_refused():
+        nonlocal last
+        last = await scene.caller().send(referenceTaskIds=[last.task])
+        return last.refusal
+
+    await eventually(is_refused)
+    assert "no longer one of the agent's" in last.error["message"]
+
+
+@pytest.mark.parametrize("errno", [socket.EAI_NONAME, socket.EAI_AGAIN])
+async def test_addresses_outlast_their_grace_only_if_the_lookup_gets_no_answer(
+    replicated, agents, start, dns, monkeypatch, errno
+):
+    scene = await replicated({"url": await in_pods(start, agents)})
+    await knows(scene.inbound, *ADDRESSES)
+    monkeypatch.setattr(members, "GRACE_SECONDS", 0)
+    dns.addresses, dns.errno = [], errno
+    await scene.inbound.logged(event="replica lookup failed")
+
+    reply = await scene.caller().send()
+
+    assert reply.refusal == ("AGENT_UNREACHABLE" if errno == socket.EAI_NONAME else None)
 
 
 @pytest.mark.parametrize("is_forged", [False, True])

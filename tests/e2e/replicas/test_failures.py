@@ -5,6 +5,8 @@ import asyncio
 import pytest
 from aiohttp import web
 
+from a2a_proxy.server.upstream import failures
+from a2a_proxy.server.upstream.http import AgentClient
 from tests.support import websocket
 from tests.support.agent import Agent
 from tests.support.caller import Caller
@@ -75,6 +77,36 @@ async def test_a_context_that_no_replica_could_take_may_begin_at_any(replicated,
 
     await agents[2].start()
     assert [(await alice.send(context=f"c{n}")).state for n in range(4)] == ["completed"] * 4
+
+
+async def test_messages_that_begin_one_context_fail_over_together(replicated, agents, monkeypatch):
+    alice = (await replicated()).caller()
+    await alice.call("list")
+    send, dead, all_there = AgentClient.send, [], asyncio.Barrier(4)
+
+    async def first_choice_is_dead(self, to, *rest):
+        dead.append(to.upstream.port)
+        if to.upstream.port != dead[0]:
+            return await send(self, to, *rest)
+        await all_there.wait()
+        raise failures.unreachable("connection refused")
+
+    monkeypatch.setattr(AgentClient, "send", first_choice_is_dead)
+
+    replies = await asyncio.gather(*(alice.send(context="mine") for _ in range(4)))
+
+    assert len({holder(agents, each) for each in replies}) == 1
+
+
+async def test_a_context_that_has_reached_a_replica_stays_while_that_is_passed_over(stage, start):
+    broken, sound = await start(Stub(lambda _: web.Response(status=503))), await start(Stub())
+    scene = await stage(agent=sound, hotels={"url": [broken.url]}, outbound=False)
+    for _ in range(3):
+        await scene.caller().send(context="mine")
+    await scene.inbound.reload({"agents": {"hotels": {"url": [broken.url, sound.url]}}})
+
+    assert (await scene.caller().send(context="mine")).status == 503
+    assert not sound.seen
 
 
 async def test_a_conversation_whose_replica_was_removed_is_refused_and_only_to_its_owner(replicated, agents):

@@ -42,7 +42,7 @@ async def claim(ctx: Context, agent: Agent, identity: CallerIdentity, decision: 
     told = facts._replace(grant=None, user=None) if waived and users.allowed(agent, facts) else facts
     handle = await issue(store, agent, ctx.call, told, ctx.record, ctx.runtime.config.limits.context)
     steps = [*always, *(() if auditing else limits), *(handle.stored() if handle else ())]
-    apply = pins.read_with if (pins := decision.ownership.pins) else store.apply
+    apply = pins.claim if (pins := decision.ownership.pins) else store.apply
     if denied := await apply(steps or [keys.PROBE]):
         raise await _refused(ctx, agent, decision, denied)
     ctx.handle = handle

@@ -65,7 +65,7 @@ class Ownership(NamedTuple):
     task_skill: str | None = None
     names_foreign_id: bool = False
     new_context: Own | None = None  # This claims a context that the call is the first to name.
-    pins: Pins | None = None  # They say which replica has each id, once the claim has read them.
+    pins: Pins | None = None  # They say which replica has each id, once the claim is applied.
 
     @classmethod
     async def look_up(
@@ -81,7 +81,7 @@ class Ownership(NamedTuple):
         tasks = [owner.key("task", task) for task in call.tasks]
         context = owner.key("context", call.context) if call.context else None
         named = [*tasks, context] if context else tasks
-        found = await runtime.store.get(named)
+        found = await (upstream.pins.read_beside if upstream.pins else runtime.store.get)(named)
         is_new = context is not None and found[-1] is None and callers.new_context_ids
         foreign = not all(
             owner.owns(stored) or (unsigned and stored and stored[_HASH] == _ENVELOPE)

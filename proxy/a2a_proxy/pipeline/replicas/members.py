@@ -21,6 +21,7 @@ LOOKUP_SECONDS = 2
 # An address that a name lacks keeps its conversations for this long after a proxy last saw it there. That
 # covers a pod's usual time to stop, and the age of a cached answer. Later it may be another pod's address.
 GRACE_SECONDS = 30
+_NO_ADDRESS = (socket.EAI_NONAME, socket.EAI_NODATA)  # These are answers, unlike a time-out.
 
 # These are the replicas in use, by agent, URL and address, so that a changed list keeps their state.
 Known = WeakValueDictionary[tuple[str, str, str], Replica]
@@ -31,7 +32,7 @@ class ReplicaSet:
         self._agent, self._known = agent.name, known
         self._dns_url = agent.urls[0] if agent.is_found_by_dns else ""
         listed = () if self._dns_url else map(self._replica, agent.urls)
-        self.listed = {each.name: each for each in listed}  # In a name's, the longest known comes first.
+        self.listed = {each.name: each for each in listed}  # Under `dns+`, the longest known is first.
         self._unlisted: dict[str, tuple[Replica, float]] = {}  # Each has the time at which its grace ends.
         self._looked_up = -inf
         self._lookup: asyncio.Task[None] | None = None
@@ -53,7 +54,8 @@ class ReplicaSet:
         if not self._dns_url or (replica := self._replica(self._dns_url, address)).name != name:
             return None
         if age < GRACE_SECONDS:
-            self._unlisted[name] = replica, monotonic() + GRACE_SECONDS - max(age, 0)
+            replica.seen = monotonic() - max(age, 0)
+            self._unlisted[name] = replica, replica.seen + GRACE_SECONDS
         return self.named(name)
 
     async def refresh(self, timeout: float, max_age: float = LOOKUP_SECONDS) -> None:
@@ -86,21 +88,35 @@ class ReplicaSet:
             if not self.lookup_failure:
                 detail = f"{cause(error)}; the last {len(self.listed)} addresses stay"
                 logs.log(logging.WARNING, "replica lookup failed", agent=self._agent, detail=detail)
+            if isinstance(error, socket.gaierror) and error.errno in _NO_ADDRESS:
+                self._drop_unseen()
             self.lookup_failure = cause(error)
         else:
             self._replace([self._replica(self._dns_url, each) for each in addresses[:MAX_REPLICAS]])
         finally:
             self._looked_up, self._lookup = monotonic(), None
 
+    def _drop_unseen(self) -> None:
+        """A name that has no address keeps its last ones only for their grace."""
+        before, since = self.listed, monotonic() - GRACE_SECONDS
+        self.listed = {name: each for name, each in before.items() if each.seen > since}
+        if left := [name for name in before if name not in self.listed]:
+            self._log_change([], left)
+
     def _replace(self, found: list[Replica]) -> None:
         now, before = monotonic(), self.listed
+        for each in found:
+            each.seen = now
         self.listed = {each.name: each for each in (*before.values(), *found) if each in found}
         left = {name: (each, now + GRACE_SECONDS) for name, each in before.items() if name not in self.listed}
         self._unlisted = {name: each for name, each in self._unlisted.items() if each[1] > now} | left
         if (added := [name for name in self.listed if name not in before]) or left or self.lookup_failure:
-            change = {"added": added, "removed": list(left), "replicas": len(self.listed)}
-            logs.log(logging.INFO, "replicas found", agent=self._agent, **change)
+            self._log_change(added, list(left))
         self.lookup_failure = ""
+
+    def _log_change(self, added: list[str], removed: list[str]) -> None:
+        change = {"added": added, "removed": removed, "replicas": len(self.listed)}
+        logs.log(logging.INFO, "replicas found", agent=self._agent, **change)
 
     def _replica(self, url: str, address: str = "") -> Replica:
         return self._known.setdefault((self._agent, url, address), Replica(self._agent, url, address))

@@ -1,6 +1,6 @@
 """Which replica has each task and context. docs/storage.md gives the format.
 
-Pins are read in the round trip of a call's claim, and written in that of its receipt.
+Pins are read in the round trip of a call's owners, or else of its claim, and written in that of its receipt.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto.encoding import b64
 from a2a_proxy.pipeline.replicas.replica import Replica
 from a2a_proxy.store import keys
-from a2a_proxy.store.base import Denied, Keep, Key, Put, Step, Store
+from a2a_proxy.store.base import Denied, Keep, Key, Put, Step, Store, Swap
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.outcome import Outcome
 
@@ -45,49 +45,77 @@ class Pins:
 
     def __init__(self, store: Store, agent: Agent, call: Call, life: float, proposed: Replica) -> None:
         self._store, self._agent, self._life = store, agent, life
-        self._context = self._key("context", call.context) if call.context else None
+        context = self._key("context", call.context) if call.context else None
         task = self._key("task", call.task) if call.task else None
-        self._own = list(filter(None, (task, self._context)))  # The others are only referred to.
+        self._own = list(filter(None, (task, context)))  # The others are only referred to.
         self._named = list(dict.fromkeys([*self._own, *(self._key("task", id) for id in call.references)]))
+        self._deciding = self._own if task else self._named
         self._found: dict[Key, Pin] = {}
+        self._is_read = False
+        self._settled: set[Key] = set()  # An earlier event of the answer has moved these.
         # A caller may choose a context's id, and send its next message before the first is answered.
-        may_begin = call.message and call.context and not call.tasks
-        self._proposal = Pin(proposed.name, _TENTATIVE + token_hex(6)) if may_begin else None
-        self._owner = keys.owner(agent.did, "context", call.context) if may_begin else None
-        self.predates_replicas = False  # The context began while the agent had one `url`.
+        self._begun = context if call.message and not task else None  # The call may begin this context.
+        self._owner = keys.owner(agent.did, "context", call.context) if self._begun else None
+        self._proposal = Pin(proposed.name, _TENTATIVE + token_hex(6)) if self._begun else None
+        self._had_owner = False
 
     @property
     def leading(self) -> Pin | None:
-        """The task's pin comes first, then the context's, then that of a task which is referred to."""
-        pins = (self._found[key] for key in self._named if key in self._found)
-        return min(pins, key=lambda pin: pin.is_tentative, default=None)
+        """Returns the task's pin, or else the context's, or else that of a task which is referred to.
 
-    async def read_with(self, claim: Sequence[Step]) -> Denied | None:
-        """Applies a call's claim, together with its proposal for a new context, and reads the pins."""
-        store, context, proposal, owner = self._store, self._context, self._proposal, self._owner
-        if not self._named:
-            return await store.apply(claim)
-        if not (context and proposal and owner):
-            denied, found = await asyncio.gather(store.apply(claim), store.get(self._named))
-            self._found = {key: Pin.read(each) for key, each in zip(self._named, found, strict=True) if each}
-            return denied
-        denied, (pin, owned) = await asyncio.gather(
-            store.apply([*claim, Keep(context, proposal.stored, self._life)]), store.get([context, owner])
+        The call's own proposal does not count.
+        """
+        pins = (self._found.get(key) for key in self._deciding)
+        return next((pin for pin in pins if pin and pin != self._proposal), None)
+
+    @property
+    def predates_replicas(self) -> bool:
+        """Tells whether the message is for a context that began while the agent had one `url`."""
+        if not (self._begun and self._had_owner):
+            return False
+        # Only under `isolate_tasks` does a context get its owner before its first answer.
+        pin = self._found.get(self._begun)
+        return not pin or (pin.is_tentative and not self._agent.callers.isolate_tasks)
+
+    async def read_beside(self, owners: Sequence[Key]) -> list[str | None]:
+        """Reads the pins in one round trip with the keys of some owners, and returns the values of those."""
+        found = await self._store.get([*owners, *self._named])
+        values, pins = found[: len(owners)], zip(self._named, found[len(owners) :], strict=True)
+        self._found, self._is_read = {key: Pin.read(each) for key, each in pins if each}, True
+        self._had_owner = any(each for key, each in zip(owners, values, strict=True) if key == self._owner)
+        return values
+
+    async def claim(self, steps: Sequence[Step]) -> Denied | None:
+        """Applies a call's claim with its proposal for a new context, and reads the pins that are unread."""
+        store, context, proposal = self._store, self._begun, self._proposal
+        reading = [self._owner] if self._owner else []
+        if not (context and proposal) or self._had_owner or context in self._found:
+            if self._is_read or not self._named:
+                return await store.apply(steps)
+            return (await asyncio.gather(store.apply(steps), self.read_beside(reading)))[0]
+        # On a cluster the proposal is atomic with the claim of the context only if it follows that directly.
+        at = next((n for n, step in enumerate(steps, 1) if step.key == self._owner), len(steps))
+        proposing = [*steps[:at], Keep(context, proposal.stored, self._life), *steps[at:]]
+        denied, _ = await asyncio.gather(
+            store.apply(proposing), self.read_beside([] if self._is_read else reading)
         )
-        if not (pin or denied):  # On SQLite and on a cluster, the read may overtake the write.
-            (pin,) = await store.get([context])
-        self._found = {context: Pin.read(pin) if pin else proposal}
-        was_owned = bool(owned) and all(step.key != owner for step in claim)
-        self.predates_replicas = was_owned and self._found[context] == proposal
+        if not (denied or context in self._found):  # On SQLite and on a cluster, a read may overtake a write.
+            await self._read_again(context)
         return denied
 
-    async def move(self, replica: Replica, firmly: bool) -> None:
-        """Points a tentative pin at the replica that is about to get the message."""
-        if (context := self._context) and self._proposal and (pin := self._found[context]).is_tentative:
-            moved = self._firm(replica) if firmly else pin._replace(replica=replica.name)
-            if moved != pin:
-                self._found[context] = moved
-                await self._store.append([], [Put(context, moved.stored, self._life)])
+    async def move(self, replica: Replica, firmly: bool) -> bool:
+        """Points a tentative pin at the replica that is about to get the message.
+
+        Returns False if another call has changed the pin meanwhile. Its new value is then known.
+        """
+        if not ((context := self._begun) and (pin := self._found.get(context)) and pin.is_tentative):
+            return True
+        moved = self._firm(replica) if firmly else pin._replace(replica=replica.name)
+        if moved != pin and await self._store.apply([Swap(context, moved.stored, pin.stored, self._life)]):
+            await self._read_again(context)
+            return False
+        self._found[context] = moved
+        return True
 
     def steps(self, replica: Replica, outcome: Outcome) -> list[Step]:
         """Pins an answer's ids to its replica. An older pin stays and is renewed, unless it could move."""
@@ -97,18 +125,32 @@ class Pins:
         steps: dict[Key, Step] = {key: Keep(key, here, life) for key in given}
         for key, pin in self._found.items():
             has_moved = pin.is_tentative or (shared and pin.replica != replica.name)
-            is_settled = has_moved and key in self._own and not outcome.is_error
-            steps[key] = Put(key, here, life) if is_settled else Keep(key, pin.stored, life)
+            if key in self._settled:
+                steps.pop(key, None)
+            elif has_moved and key in self._own and not outcome.is_error:
+                steps[key] = Put(key, here, life)
+                self._settled.add(key)
+            else:
+                steps[key] = Keep(key, pin.stored, life)
         return list(steps.values())
 
     def age_of_word(self, pin: Pin) -> float | None:
-        """Returns how long ago a proxy of this agent made the pin, or None unless it shows that one did."""
+        """Returns how long ago a proxy of this agent saw the pin's address, or None if that is not shown."""
         at = pin.note.partition(".")[0]
         is_true = hmac.compare_digest(pin.note.encode(), self._word(pin.replica, at).encode())
         return time.time() - int(at) if is_true else None
 
+    async def _read_again(self, key: Key) -> None:
+        if stored := (await self._store.get([key]))[0]:
+            self._found[key] = Pin.read(stored)
+        else:
+            self._found.pop(key, None)
+
     def _firm(self, replica: Replica) -> Pin:
-        return Pin(replica.name, self._word(replica.name, str(int(time.time()))) if replica.address else "")
+        if not replica.address:
+            return Pin(replica.name)
+        seen = time.time() - (time.monotonic() - replica.seen)
+        return Pin(replica.name, self._word(replica.name, str(int(seen))))
 
     def _word(self, name: str, at: str) -> str:
         """It is keyed, so that whoever writes to the store cannot send calls to an address of their own."""

@@ -24,7 +24,7 @@ class Condition(IntEnum):
 class Replica:
     __slots__ = (
         *("__weakref__", "_agent", "_rest", "_rests_until", "_strikes"),
-        *("address", "calls", "cause", "check_at", "condition", "name", "url"),
+        *("address", "calls", "cause", "check_at", "condition", "name", "seen", "url"),
     )
 
     def __init__(self, agent: str, url: str, address: str = "") -> None:
@@ -32,6 +32,7 @@ class Replica:
         self.url = url
         self.address = address  # Under `dns+`, this is connected to in place of the URL's host.
         self.name = replica_name(url, address)
+        self.seen = 0.0  # A lookup last gave its address at this monotonic time.
         self.calls = 0  # These are in flight, open streams included.
         self.condition, self.cause = Condition.UP, ""
         self.check_at = 0.0

@@ -65,20 +65,23 @@ class ReplicaRoute(LocalRoute):
         return self._upstream(routed.card, routed.interface)._replace(replica=replica, pins=self._pins)
 
     async def settle(self, proposed: Upstream) -> Upstream:
-        call, pins, shared = self._ctx.call, self._pins, self._agent.shared_task_store
-        pin = pins.leading
-        if not shared and pin and not pin.is_tentative:
-            self._freedom = _Freedom.BOUND
+        call, pin, self._freedom = self._ctx.call, self._pins.leading, _Freedom.FREE
+        if self._agent.shared_task_store:
+            preferred = pin and self._replicas.named(pin.replica)
+            is_up = preferred and preferred.condition is Condition.UP
+            return await self._preferring(preferred if is_up else None, proposed)
+        if self._pins.predates_replicas:
+            return await self._bound_to(self._first_entry(), proposed)
+        if pin and not pin.is_tentative:
             return await self._bound_to(await self._pinned(pin), proposed)
-        if not shared and (call.tasks or pins.predates_replicas):
-            self._freedom = _Freedom.SEARCHING if call.task else _Freedom.BOUND
-            return await self._bound_to(next(iter(self._replicas.listed.values())), proposed)
-        if not shared and call.operation.gives == "tasks":
+        if call.task:
+            return await self._bound_to(self._first_entry(), proposed, _Freedom.SEARCHING)
+        if call.references and not pin:
+            return await self._bound_to(self._first_entry(), proposed)
+        if call.operation.gives == "tasks":
             return await self._at_all(proposed)
-        preferred = pin and self._replicas.named(pin.replica)
-        if preferred and preferred is not proposed.replica and preferred.condition is Condition.UP:
-            proposed = await self._if_usable(preferred) or proposed
-        return await self._chosen(proposed)
+        # A replica that is passed over may still be at work on the context's first message.
+        return await self._preferring(await self._find(pin) if pin else None, proposed)
 
     def attempted(self, upstream: Upstream, result: Reply | Refusal) -> None:
         if not (replica := upstream.replica) or upstream.every_replica:
@@ -139,15 +142,15 @@ class ReplicaRoute(LocalRoute):
 
         Only the last is given more than `limits.connect`, so that a silent one holds up no call for long.
         """
-        replicas, patience = self._replicas, self._ctx.runtime.config.limits.connect
+        replicas, timeout = self._replicas, self._ctx.runtime.config.limits.connect
         if not replicas.listed:
-            await replicas.refresh(patience, RELOOKUP_SECONDS)
+            await replicas.refresh(timeout, RELOOKUP_SECONDS)
         failures: dict[Replica, Refusal] = {}
         replica = self._seat.replica or replicas.best()
         while replica:
             self._seat.take(replica)
             try:
-                async with asyncio.timeout(patience if len(failures) + 1 < len(replicas.listed) else None):
+                async with asyncio.timeout(timeout if len(failures) + 1 < len(replicas.listed) else None):
                     return await ask(replica)
             except TimeoutError:
                 failures[replica] = _silent()
@@ -158,13 +161,22 @@ class ReplicaRoute(LocalRoute):
                 replica.pass_over(Condition.UNREACHABLE, failures[replica].advice)
             replica = replicas.best(but=failures)
         if not failures:
-            advice = f"the name in the agent's url has no address ({replicas.lookup_failure}); retry later"
-            raise Refusal(Reason.AGENT_UNREACHABLE, advice).at(self._agent.url)
+            raise self._no_address()
         # What a replica has said tells more than another's silence.
         raise min(failures.values(), key=lambda each: each.outage is Outage.SILENT).again()
 
-    async def _pinned(self, pin: Pin) -> Replica:
-        """Another proxy may know of a new replica before this one does. Raises AGENT_UNREACHABLE."""
+    def _first_entry(self) -> Replica:
+        """It has the conversations that began while the agent had one `url`. Raises AGENT_UNREACHABLE."""
+        if not self._replicas.listed:
+            raise self._no_address()
+        return next(iter(self._replicas.listed.values()))
+
+    def _no_address(self) -> Refusal:
+        advice = f"the name in the agent's url has no address ({self._replicas.lookup_failure}); retry later"
+        return Refusal(Reason.AGENT_UNREACHABLE, advice).at(self._agent.url)
+
+    async def _find(self, pin: Pin) -> Replica | None:
+        """Another proxy may know of a new replica before this one does."""
         replicas, name = self._replicas, pin.replica
         if replica := replicas.named(name):
             return replica
@@ -173,15 +185,22 @@ class ReplicaRoute(LocalRoute):
         ):
             return replica
         await replicas.refresh(self._ctx.runtime.config.limits.connect, RELOOKUP_SECONDS)
-        if replica := replicas.named(name):
+        return replicas.named(name)
+
+    async def _pinned(self, pin: Pin) -> Replica:
+        """Raises AGENT_UNREACHABLE if the pin's replica is no longer one of the agent's."""
+        if replica := await self._find(pin):
             return replica
         advice = (
             f"the replica that has this conversation is no longer one of the agent's. {_STAYS}. "
             "Nothing was sent; start a new conversation, in a new context"
         )
-        raise Refusal(Reason.AGENT_UNREACHABLE, advice).at(name)
+        raise Refusal(Reason.AGENT_UNREACHABLE, advice).at(pin.replica)
 
-    async def _bound_to(self, replica: Replica, proposed: Upstream) -> Upstream:
+    async def _bound_to(
+        self, replica: Replica, proposed: Upstream, freedom: _Freedom = _Freedom.BOUND
+    ) -> Upstream:
+        self._freedom = freedom
         try:
             upstream = proposed if replica is proposed.replica else await self._at(replica)
         except Refusal as refusal:
@@ -191,12 +210,21 @@ class ReplicaRoute(LocalRoute):
             raise self._explained(refusal).at(replica.name) from None
         return await self._chosen(upstream)
 
+    async def _preferring(self, replica: Replica | None, proposed: Upstream) -> Upstream:
+        if replica and replica is not proposed.replica and replica not in self._tried:
+            proposed = await self._if_usable(replica) or proposed
+        return await self._chosen(proposed)
+
     async def _chosen(self, upstream: Upstream) -> Upstream:
-        assert upstream.replica
-        self._seat.take(upstream.replica)
-        self._tried.add(upstream.replica)
-        await self._pins.move(upstream.replica, firmly=self._freedom is _Freedom.BOUND)
-        return upstream
+        """Returns the upstream, unless another call has just taken this call's new context elsewhere."""
+        replica = upstream.replica
+        assert replica
+        self._seat.take(replica)
+        if await self._pins.move(replica, firmly=self._freedom is _Freedom.BOUND):
+            self._tried.add(replica)
+            return upstream
+        self._tried.discard(replica)
+        return await self.settle(upstream)
 
     async def _at(self, replica: Replica) -> Upstream:
         """Finds the call's interface in this replica's own card, which may have other ports than the rest."""
@@ -217,7 +245,10 @@ class ReplicaRoute(LocalRoute):
             return None
 
     async def _at_all(self, proposed: Upstream) -> Upstream:
-        """One that is known to be unreachable is not waited for. All get the same request, so in one form."""
+        """Returns the upstream of a task list, which has every replica that can be asked.
+
+        One that is known to be unreachable is not waited for. All get one request, so they need one form.
+        """
         every = dict[str, Upstream | None].fromkeys(listed := self._replicas.listed)
         for name, replica in listed.items():
             if replica is proposed.replica or replica.condition is not Condition.UNREACHABLE:
