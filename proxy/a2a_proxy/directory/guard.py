@@ -5,6 +5,7 @@ import re
 import socket
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 
 from aiohttp import AddrInfoType
@@ -20,6 +21,8 @@ _PLAIN_HOST = re.compile(r"[a-z0-9_.:-]+")
 _ENDS_IN_NUMBER = re.compile(r"(.*\.)?([0-9]+|0x[0-9a-f]*)")
 _NAT64 = IPv6Network("64:ff9b::/96")
 
+Query = tuple[str, int, socket.AddressFamily]
+
 
 class Guard(AbstractResolver):
     """Strangers' names resolve in threads of their own, so that slow ones hold up nothing else."""
@@ -28,6 +31,7 @@ class Guard(AbstractResolver):
         self._timeout = timeout
         self._allow = allow
         self._threads = ThreadPoolExecutor(32, thread_name_prefix="resolve")
+        self._lookups: dict[Query, asyncio.Task[list[ResolveResult]]] = {}
 
     def permits(self, host: str) -> bool:
         address = ip_address(host.partition("%")[0])
@@ -87,6 +91,18 @@ class Guard(AbstractResolver):
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
     ) -> list[ResolveResult]:
+        """Those who ask for a name at once share a lookup, so one that hangs does not take every thread."""
+        if not (lookup := self._lookups.get(query := (host, port, family))):
+            lookup = self._lookups[query] = asyncio.create_task(self._look_up(*query))
+            lookup.add_done_callback(partial(self._forget, query))
+        return list(await asyncio.shield(lookup))
+
+    def _forget(self, query: Query, lookup: asyncio.Task[list[ResolveResult]]) -> None:
+        del self._lookups[query]
+        if not lookup.cancelled():
+            lookup.exception()  # All who waited may have left, and asyncio would then log it.
+
+    async def _look_up(self, host: str, port: int, family: socket.AddressFamily) -> list[ResolveResult]:
         loop = asyncio.get_running_loop()
         async with asyncio.timeout(self._timeout):  # aiohttp shields this from the fetch's own
             found = await loop.run_in_executor(
