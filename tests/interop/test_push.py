@@ -37,6 +37,7 @@ async def test_a_task_completes_on_record_although_each_proxy_is_killed(start, s
     last = ParseDict(webhook.taken[-1].json, types.StreamResponse())
     assert last.status_update.task_id == task
     assert {seen.headers["X-A2A-Notification-Token"] for seen in webhook.taken} == {TOKEN}
+    assert {seen.headers["Trust-Push-From"] for seen in webhook.taken} == {scene.did}
 
     exports = [await exported(proxy) for proxy in (scene.outbound, scene.inbound)]
     for _, recorded in exports:

@@ -12,6 +12,7 @@ from a2a_proxy.crypto import proof
 from a2a_proxy.crypto.encoding import b64, digest
 from a2a_proxy.wire import handles
 from tests.e2e.push.relays import (
+    LOOPBACK,
     RELAY,
     notify,
     relay_url,
@@ -57,6 +58,7 @@ async def test_a_guessed_url_and_another_tasks_notification_are_refused_and_logg
     twice = b'{"task":{"id":"t2","id":"t1"}}'
     assert (await Request("POST", url, {"Content-Type": "application/json"}, twice).send()).status == 400
     assert (await Request("GET", url).send()).status == 404
+    assert [each["part"] for each in await scene.inbound.receipts()] == ["answer", "answer"]
 
     assert (await notify(url)).status == 200
     await webhook.until("completed")
@@ -173,6 +175,23 @@ async def test_the_callers_proxy_takes_only_what_that_peer_signed_and_each_id_on
     scene.registry["hotels"]["status"] = "suspended"
     await scene.outbound.reload()
     assert (await signed(url, update(), push_id="n3").send()).refusal == "AGENT_NOT_ACTIVE"
+    scene.inbound.registry.remove(scene.registry["hotels"])
+    await scene.outbound.reload()
+    assert (await signed(url, update(), push_id="n3").send()).refusal == "AGENT_NOT_FOUND"
+
+
+async def test_a_gateway_drops_a_peers_repeat(by_hand, webhook):
+    anybody = {"callers": {"accept": ["anonymous"]}}
+    front = {"inbound": {}, "agents": {"gate": {"gateway": True, **anybody, **RELAY}}, **LOOPBACK}
+    scene = await by_hand(relay=True, hotels=anybody, outbound=front)
+    caller = scene.local()
+    caller.url = f"{scene.outbound.url('gate').rstrip('/')}/did/{scene.did}/"
+    await subscribed(scene, webhook.url, caller=caller)
+
+    for push_id, state in (("n1", "WORKING"), ("n1", "WORKING"), ("n2", "COMPLETED")):
+        assert (await signed(relay_url(scene.relay), update(state), push_id=push_id).send()).status == 200
+    await webhook.until("completed")
+    assert webhook.states == ["working", "completed"]
 
 
 async def test_a_peer_with_no_relay_is_believed_by_the_url_alone_unless_proof_is_required(by_hand, webhook):

@@ -2,12 +2,19 @@
 
 import asyncio
 import json
+import socket
 import sqlite3
+import threading
+from contextlib import closing
 
 import pytest
 from aiohttp import web
 
+from a2a_proxy.directory.guard import Guard
+from a2a_proxy.pipeline.push.queue import PushQueue
+from a2a_proxy.wire import relay_urls
 from tests.e2e.matrix.block_rules import without_waits
+from tests.e2e.policy.chains import ANN, carrying, chain_of
 from tests.e2e.push.relays import CREDENTIALS, SECRETS, TOKEN, notify, relay_url, subscribed, update
 from tests.support.egress import EgressProxy, resolving
 from tests.support.names import did
@@ -76,6 +83,90 @@ async def test_replicas_share_one_queue_and_deliver_one_at_a_time(by_hand, start
     await webhook.until("working", 40)
     delivered = numbers(webhook.seen)
     assert (delivered[:20], sorted(delivered), set(at_once)) == (list(range(20)), list(range(40)), {1})
+
+
+async def test_a_replica_whose_lease_ran_out_does_not_repeat_after_a_later_one(
+    by_hand, start, webhook, redis_url, monkeypatch
+):
+    scene = await by_hand(outbound=False, store=redis_url)
+    await start(scene.inbound.replica())
+    read, stalled = PushQueue.body, []
+
+    async def stall_once(queue, number):
+        body = await read(queue, number)
+        if not stalled:
+            stalled.append(asyncio.current_task())
+            await webhook.until("completed")
+        return body
+
+    monkeypatch.setattr(PushQueue, "body", stall_once)
+    monkeypatch.setattr("a2a_proxy.server.push.LEASE_SECONDS", 0.1)
+    await notify(url := await subscribed(scene, webhook.url), update("WORKING"))
+    await notify(url)
+
+    await eventually(lambda: stalled and stalled[0].done())
+    assert webhook.states == ["working", "completed"]
+
+
+async def test_a_task_keeps_its_order_although_a_callers_proxy_gives_a_new_url_each_turn(by_hand, webhook):
+    scene = await by_hand(outbound=False)
+    webhook.answer = lambda seen: 503 if b"INPUT" in seen.body and len(webhook.seen) < 5 else 200
+    given = []
+    for known in (None, "t1"):
+        await scene.caller().send("t1", task=known, webhook=f"{webhook.url}/{relay_urls.new_secret()}")
+        given.append(relay_url(scene.agent))
+    await notify(given[0], update("INPUT_REQUIRED"))
+    await notify(given[1])
+
+    await eventually(lambda: len(webhook.taken) == 2)
+    assert webhook.states == ["input-required", "completed"]
+
+
+async def test_a_queue_that_is_never_empty_stays_listed(by_hand, webhook):
+    scene = await by_hand(outbound=False)
+    webhook.answer = lambda seen: 503
+    await notify(url := await subscribed(scene, webhook.url), update("WORKING"))
+    with closing(sqlite3.connect(scene.inbound.directory / "a2a-proxy.db")) as database, database:
+        assert database.execute("DELETE FROM state WHERE key LIKE 'queues:%'").rowcount  # It has expired.
+    await notify(url)
+    await scene.inbound.stop()
+    webhook.answer = lambda seen: 200
+    await scene.inbound.start()
+
+    await webhook.until("completed")
+
+
+async def test_several_dead_hosts_leave_room_for_another(by_hand, start, webhook):
+    scene = await by_hand(outbound=False, hotels={"webhooks": {"queue": "32KiB"}})
+    taken = []
+    for _ in range(3):
+        dead = await start(Webhook(lambda seen: asyncio.Event().wait()))
+        urls = [await subscribed(scene, f"{dead.url}/{n}") for n in range(4)]
+        taken.append([(await notify(url)).status for url in urls].count(200))
+
+    assert taken == [4, 2, 1]
+    await notify(await subscribed(scene, webhook.url))
+    await webhook.until("completed")
+
+
+async def test_many_deliveries_to_a_name_that_hangs_delay_no_other_lookup(monkeypatch):
+    resolving(monkeypatch, dead=["127.0.0.1"], live=["127.0.0.1"])
+    guard, resolve, over = Guard([], timeout=5), socket.getaddrinfo, threading.Event()
+
+    def hang_for_dead(host, *more):
+        if host == "dead.example":
+            over.wait()
+        return resolve(host, *more)
+
+    monkeypatch.setattr(socket, "getaddrinfo", hang_for_dead)
+    dead = [asyncio.create_task(guard.resolve("dead.example")) for _ in range(256)]
+    try:
+        assert await asyncio.create_task(guard.resolve("live.example"))
+        dead.pop(0).cancel()  # The others still get their answer.
+    finally:
+        over.set()
+    assert all(await asyncio.gather(*dead))
+    await guard.close()
 
 
 async def test_a_dead_webhook_fills_only_its_share_and_delays_no_other(by_hand, start, webhook):
@@ -166,13 +257,18 @@ async def test_a_callers_webhook_is_reached_through_the_egress_proxy(by_hand, st
     ("change", "reason"),
     [
         ({"callers": {"deny": ["did:*"]}}, "CALLER_DENIED"),
+        ({"callers": {"deny": [did("front")]}}, "CALLER_DENIED"),
+        ({"callers": {"min_trust": 95}}, "TRUST_SCORE_BELOW_THRESHOLD"),
+        ({"users": {"deny": [ANN]}}, "USER_DENIED"),
         ({"webhooks": {"allow": ["a"]}}, "WEBHOOK_NOT_ALLOWED"),
     ],
 )
 async def test_what_waits_is_not_delivered_once_the_rules_would_refuse_it(by_hand, webhook, change, reason):
-    scene = await by_hand(outbound=False)
+    scene = await by_hand(outbound=False, hotels={"users": {"vouched_by": [did("front")]}})
     await webhook.stop()
-    await notify(await subscribed(scene, webhook.url))
+    chain = chain_of("front", "alice", to=scene.did, user=ANN)
+    await carrying(scene.caller().request("send", text="t1", webhook=webhook.url), chain).send()
+    await notify(relay_url(scene.agent))
     await scene.inbound.reload({"agents": {"hotels": change}})
     assert reason in (await scene.inbound.logged(event="push", outcome="UNDELIVERED"))["detail"]
 

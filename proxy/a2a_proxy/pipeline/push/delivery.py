@@ -31,13 +31,17 @@ ATTEMPT_SECONDS = 10
 LEASE_SECONDS = 15  # A replica that is killed in an attempt holds its queue up for at most this long.
 FIRST_WAIT = 1.0
 LONGEST_WAIT = 300.0
-MAX_REFUSED = 5  # A notification that is refused, where another may not be, is tried only this often.
-MAX_RECORDED = 256  # in one turn
+MAX_REFUSED = 5  # A notification that is refused is tried only this often, since the next may be taken.
+MAX_RECORDED = 256  # One turn gives receipts to at most this many.
 
 PEER_HEADER = "Trust-Push-From"
 
 _BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS)
 _LOGGED = ("caller", "callee", "peer", "task", "state", "push", "request_id")
+
+
+class _LeaseLost(Exception):
+    """The turn took so long that another replica may have delivered this notification, and later ones."""
 
 
 class Delivery:
@@ -66,15 +70,15 @@ class Delivery:
             await queue.release()
             return 0
         (queued,) = await queue.notifications(range(progress.head, progress.head + 1))
-        if not queued:
-            self._report(
-                logging.WARNING, UNDELIVERED, None, "it has expired, or the agent's key was replaced"
-            )
-        elif wait := await self._settle(queued, progress):
+        try:
+            wait = await self._settle(queued, progress)
+        except _LeaseLost:
+            return 0
+        if wait:
             await queue.postpone(progress.head, wait)
-            return wait
-        await queue.remove(progress.head, queued.room if queued else 0)
-        return 0
+        else:
+            await queue.remove(progress.head, queued.room if queued else 0)
+        return wait
 
     async def _record_new(self, progress: Progress) -> int:
         """Gives receipts to the notifications that lack one, in order, so a dead webhook holds none back.
@@ -103,8 +107,12 @@ class Delivery:
         has_ended = self._relay.side == "inbound" and queued.receipt.get("state") in TERMINAL
         return [Delete(keys.task_handles(self._relay.agent.did, queued.receipt["task"]))] if has_ended else []
 
-    async def _settle(self, queued: Queued, progress: Progress) -> float:
+    async def _settle(self, queued: Queued | None, progress: Progress) -> float:
         """Delivers or drops the notification and returns 0, or else returns the wait before another try."""
+        if not queued:
+            cause = "it has expired, or the agent's key was replaced"
+            self._report(logging.WARNING, UNDELIVERED, None, cause)
+            return 0
         if not (subscribed := await self._subscription(queued)):
             cause = "its push config was deleted, or the answer to its call named no task"
             self._report(logging.WARNING, UNDELIVERED, queued, cause)
@@ -118,6 +126,8 @@ class Delivery:
             return await self._give_up(queued, "it has expired", attempts)
         try:
             await standing.check(self._runtime, self._relay, subscribed)
+            if not await self._queue.renew_lease(LEASE_SECONDS):
+                raise _LeaseLost
             await self._post(queued, subscribed, body)
         except Refusal as refusal:
             failure = refusal.again()
@@ -145,10 +155,8 @@ class Delivery:
 
     async def _post(self, queued: Queued, subscribed: Subscription, body: bytes) -> None:
         """Raises Refusal unless the webhook takes it. A caller's meets the address guard as it is dialled."""
-        url, is_own = (
-            destination.allowed_url(self._relay, subscribed.webhook.url),
-            self._relay.side == "outbound",
-        )
+        url = destination.allowed_url(self._relay, subscribed.webhook.url)
+        is_own = self._relay.side == "outbound"
         headers = subscribed.webhook.headers()
         headers.update({"Content-Type": queued.content_type, "User-Agent": USER_AGENT})
         request = Request("POST", "", url.raw_query_string, headers, {}, body)

@@ -17,7 +17,8 @@ from a2a_proxy.pipeline.push.relay import PushRelay
 from a2a_proxy.pipeline.push.subscription import Subscription
 from a2a_proxy.receipts.model import Receipt
 from a2a_proxy.store import keys
-from a2a_proxy.store.base import Delete, Denied, Once, Put, PutFields, Refund, Spend, Step, Store, Swap
+from a2a_proxy.store.base import Delete, Denied, Key, Once, Put, PutFields, Refund, Spend, Step, Store, Swap
+from a2a_proxy.wire import relay_urls
 from a2a_proxy.wire.refusal import Reason, Refusal
 
 LEAST_ROOM = 4096  # A notification counts as at least this large, so the room caps their number too.
@@ -28,7 +29,6 @@ MAX_CONFLICTS = 100
 # A queue's name is three hashes of this length: of the caller or peer with the webhook's origin, of the
 # webhook's URL, and of the task. So its first parts name the shares of the room that it belongs to.
 _PART = 12
-_SHARES = ((0, 1, "this agent"), (_PART, 2, "this webhook's host"), (2 * _PART, 4, "this webhook"))
 
 
 class Queued(NamedTuple):
@@ -61,10 +61,15 @@ class Repeated(Exception):
 
 
 def name_of(subscription: Subscription, task: str) -> str:
-    """A task keeps its queue when a later turn gives the same webhook again."""
-    parties, url = subscription.parties, subscription.webhook.url
-    host = parties.get("caller", ""), subscription.peer, str(URL(url).origin())
-    return "".join(keys.fingerprint(*names, size=9) for names in (host, [url], [task]))
+    """A task keeps its queue when a later turn gives the same webhook again.
+
+    A caller's proxy gives a new relay URL on each turn, so there the task and the config's id stand for it.
+    """
+    url = subscription.webhook.url
+    host = subscription.parties.get("caller", ""), subscription.peer, str(URL(url).origin())
+    lasting = relay_urls.without_secrets(url, [url])
+    webhook = [url] if lasting == url else [lasting, task, subscription.given_config or task]
+    return "".join(keys.fingerprint(*names, size=9) for names in (host, webhook, [task]))
 
 
 def shares_of(name: str) -> tuple[str, str]:
@@ -79,36 +84,52 @@ class PushQueue:
         self._relay = relay
         self._keys = relay.keys
         self._life = relay.settings.retry_for + GRACE_SECONDS
+        self._lease = ""  # This is the value of the lease that was last taken.
+        host, webhook = shares_of(name)
+        self._totals = self._keys.room(webhook), self._keys.room(host), self._keys.room("")
 
-    async def add(self, queued: Queued, body: bytes, signer: str) -> None:
-        """Raises OVERLOADED or TOO_LARGE for want of room, and Repeated for an id that `signer` has used."""
-        most, secret, life = self._relay.settings.queue, await self._relay.secret(self._store), self._life
-        if queued.room > (largest := max(most // 4, LEAST_ROOM)):
-            advice = (
-                f"the notification is larger than a quarter of webhooks.queue, {largest} bytes; send less"
-            )
-            raise Refusal(Reason.TOO_LARGE, advice)
+    async def add(self, queued: Queued, body: bytes, once: Key | None) -> None:
+        """Raises OVERLOADED or TOO_LARGE for want of room, and Repeated if `once` was used before."""
+        secret, life = await self._relay.secret(self._store), self._life
+        spends = await self._spends(queued.room)
         sealed_body = await offload(len(body), sealing.seal, secret, body.decode())
-        checks: list[Step] = [Once(self._keys.received(signer, queued.id), life)] if signer else []
-        shares = {self._keys.room(self.name[:length]): (part, whose) for length, part, whose in _SHARES}
-        for key, (part, _) in shares.items():
-            checks.append(Spend(key, queued.room, max(most // part, LEAST_ROOM), life))
 
         def change(old: Progress) -> tuple[Progress, list[Step]]:
             return old._replace(tail=old.tail + 1, room=old.room + queued.room), [
-                *checks,
+                *([Once(once, life)] if once else []),
+                *spends.values(),
                 Put(self._keys.notification(self.name, old.tail), sealing.seal(secret, queued), life),
                 Put(self._keys.body(self.name, old.tail), sealed_body, life),
-                *([PutFields(self._keys.queues(), {self.name: "1"}, life)] if old.is_empty else []),
+                PutFields(self._keys.queues(), {self.name: "1"}, life),  # This renews the list's life too.
             ]
 
         if not (denied := await self._change(change)):
             return
         if isinstance(denied.step, Once):
             raise Repeated
-        whose = shares[denied.step.key][1]
+        whose = next(whose for whose, spend in spends.items() if spend is denied.step)
         advice = f"the notifications that wait for {whose} fill its part of webhooks.queue; retry later"
         raise Refusal(Reason.OVERLOADED, advice, retry_after=5)
+
+    async def _spends(self, room: int) -> dict[str, Spend]:
+        """Returns the steps that take the room, by whose share each is. Raises TOO_LARGE.
+
+        A host must leave as much room free as it holds, so that a few dead ones cannot take it all.
+        """
+        most, (of_webhook, of_host, of_agent) = self._relay.settings.queue, self._totals
+        if room > (quarter := max(most // 4, LEAST_ROOM)):
+            advice = f"the notification is larger than a quarter of webhooks.queue, {quarter} bytes"
+            raise Refusal(Reason.TOO_LARGE, f"{advice}; send less")
+        (held,) = await self._store.get([of_host])
+        limits = {
+            "this webhook": (of_webhook, quarter),
+            "this webhook's host": (of_host, most // 2),
+            "this agent": (of_agent, most - int(held or 0)),
+        }
+        return {
+            whose: Spend(key, room, max(limit, LEAST_ROOM), self._life)
+            for whose, (key, limit) in limits.items()
+        }
 
     async def progress(self) -> Progress:
         return (await self._read())[1]
@@ -128,14 +149,25 @@ class PushQueue:
 
     async def take_lease(self, seconds: float) -> float:
         """Returns 0 if the lease was free, and else about how long it will still be held."""
-        lease = self._keys.lease(self.name)
-        if not await self._store.apply([Swap(lease, str(time.time() + seconds), None, seconds)]):
+        if await self._swap_lease(None, seconds):
             return 0
-        (until,) = await self._store.get([lease])
+        (until,) = await self._store.get([self._keys.lease(self.name)])
         return max(float(until or 0) - time.time(), 0.05)
 
+    async def renew_lease(self, seconds: float) -> bool:
+        """Returns False if the lease has run out, after which another replica may have moved on."""
+        return await self._swap_lease(self._lease, seconds)
+
     async def release(self) -> None:
-        await self._store.append([], [Delete(self._keys.lease(self.name))])
+        """Ends the lease, unless it has become another replica's."""
+        await self.renew_lease(0)
+
+    async def _swap_lease(self, expected: str | None, seconds: float) -> bool:
+        until = str(time.time() + seconds)
+        if await self._store.apply([Swap(self._keys.lease(self.name), until, expected, seconds)]):
+            return False
+        self._lease = until
+        return True
 
     async def mark_recorded(self, through: int) -> None:
         await self._change(lambda old: (old._replace(recorded=max(old.recorded, through)), []))
@@ -143,7 +175,11 @@ class PushQueue:
     async def postpone(self, number: int, seconds: float) -> None:
         """Counts a failed attempt. The lease stays for the wait, so that no replica tries sooner."""
         lease = Put(self._keys.lease(self.name), str(time.time() + seconds), seconds)
-        await self._change(lambda old: (old._replace(attempts=old.attempts + (old.head == number)), [lease]))
+        await self._change(
+            lambda old: (
+                (old._replace(attempts=old.attempts + 1), [lease]) if old.head == number else (old, [])
+            )
+        )
 
     async def remove(self, number: int, room: int) -> None:
         """Takes the head off, unless another replica has, and gives up the lease."""
@@ -158,14 +194,14 @@ class PushQueue:
                 Delete(self._keys.notification(self.name, number)),
                 Delete(self._keys.body(self.name, number)),
                 Delete(self._keys.lease(self.name)),
-                *(Refund(self._keys.room(self.name[:length]), freed) for length, _, _ in _SHARES),
+                *(Refund(total, freed) for total in self._totals),
                 *self._unlisted(new),
             ]
 
         await self._change(change)
 
     async def unlist_if_empty(self) -> None:
-        """A queue that has expired is still listed."""
+        """Takes a queue that has expired off the list, where it would otherwise stay."""
         await self._change(lambda old: (old, self._unlisted(old)))
 
     def _unlisted(self, progress: Progress) -> list[Step]:

@@ -66,20 +66,19 @@ async def _accept(ctx: Context, url_secret: str) -> str:
     try:
         await standing.check(runtime, relay, subscribed)
     except Refusal as refusal:
-        if refusal.status < 500:  # An agent would not post it again, and its delivery asks again anyway.
+        if refusal.status < 500:
             raise
+        # An outage refuses nothing, since agents post only once and the delivery checks again.
         cleanup.forget_frames(refusal)
 
-    body, content_type = (
-        await offload(size, _masked, subscribed, request.body),
-        request.headers["Content-Type"],
-    )
+    body = await offload(size, _masked, subscribed, request.body)
+    content_type = request.headers["Content-Type"]
     if subscribed.version not in ("", said.version):
         body = await offload(EFFORT * size, translation.converted, body, said.task, subscribed.version)
         content_type = "application/json"
-    signer = subscribed.peer if "push_proof" in evidence else ""
     notification_id = evidence["push"]
-    if relay.side == "inbound":  # Its receipt is of what it signs itself.
+    once = relay.keys.received(subscribed.peer, notification_id) if "push_proof" in evidence else None
+    if relay.side == "inbound":  # This proxy signs it, so the receipt has the id and the body that it sends.
         notification_id = secrets.token_hex(16)
         evidence = {"push": notification_id, "push_hash": await offload(len(body), digest, body)}
     receipt = _receipt(relay, subscribed, said, evidence)
@@ -89,7 +88,7 @@ async def _accept(ctx: Context, url_secret: str) -> str:
     name = queue.name_of(subscribed, said.task)
     runtime.store.require_room()
     try:
-        await PushQueue(runtime.store, relay, name).add(queued, body, signer)
+        await PushQueue(runtime.store, relay, name).add(queued, body, once)
     except Repeated:
         return "REPEATED"
     runtime.services.push_queued(relay.keys, name)
@@ -144,7 +143,7 @@ def _receipt(
         "operation": notifications.OPERATION,
         "task": said.task,
         **subscribed.parties,
-        **CallEvidence(),
+        **CallEvidence(),  # It is empty. mypy needs each key of a receipt to have a source.
         **evidence,
     }
     if said.context:

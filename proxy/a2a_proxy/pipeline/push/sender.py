@@ -77,7 +77,8 @@ class RelayingSender(Sender):
         if not (given := self._given):
             return await self._for_caller(await self._inner.send(upstream, request), upstream)
         ctx, relay, url_secret = self._ctx, self._relay, relay_urls.new_secret()
-        new, secret = self._subscription(given, upstream, url_secret), await relay.secret(ctx.runtime.store)
+        new = self._subscription(given, upstream, url_secret)
+        secret = await relay.secret(ctx.runtime.store)
         request = await offload(
             len(request.body), given.redirected, ctx.sent, request, new.folder + url_secret
         )
@@ -113,21 +114,22 @@ class RelayingSender(Sender):
                 "Nothing was sent; poll the task, or ask its operator to set webhooks.relay"
             )
             raise Refusal(Reason.IDENTITY_MISMATCH, advice)
+        parties = {name: value for name, value in ctx.record.fields().items() if name in _PARTIES}
         return Subscription(
-            subscription.id_of(url_secret),
-            given.webhook,
-            self._relay.folder(ctx.runtime.config),
-            ctx.call.task,
-            given.id,
-            ctx.call.version if ctx.translated else "",
-            upstream.peer_did,
-            bool(peer and peer.keys),
-            signs,
-            list(dict.fromkeys(filter(None, self.facts.parties))),
-            cast(
-                CallFields, {name: value for name, value in ctx.record.fields().items() if name in _PARTIES}
-            ),
-            ctx.record.request_id,
+            id=subscription.id_of(url_secret),
+            webhook=given.webhook,
+            folder=self._relay.folder(ctx.runtime.config),
+            task=ctx.call.task,
+            config=given.id,
+            given_config=given.id,
+            version=ctx.call.version if ctx.translated else "",
+            peer=upstream.peer_did,
+            can_sign=bool(peer and peer.keys),
+            must_sign=signs,
+            names=list(dict.fromkeys(filter(None, self.facts.parties))),
+            identities=list(self.facts.identities),
+            parties=cast(CallFields, parties),
+            request_id=ctx.record.request_id,
         )
 
     def _life(self, kept: Subscription) -> float:

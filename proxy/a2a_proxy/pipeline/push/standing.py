@@ -1,29 +1,48 @@
-"""Whether the other party of a subscription is still welcome. A task may outlast that by days."""
+"""Whether the other party of a subscription is still welcome. A task may outlast that by days.
 
+It runs the rules that admitted the call, on as much as the subscription keeps of the call's parties.
+"""
+
+from math import inf
+
+from a2a_proxy.config.models import Agent, Targets
 from a2a_proxy.pipeline.push.relay import PushRelay
 from a2a_proxy.pipeline.push.subscription import Subscription
 from a2a_proxy.pipeline.runtime import Runtime
-from a2a_proxy.policy import standing, targets
+from a2a_proxy.policy import callers, targets
+from a2a_proxy.policy.facts import Caller, Facts, User
 from a2a_proxy.wire.refusal import Reason, Refusal
 
 
 async def check(runtime: Runtime, relay: PushRelay, subscribed: Subscription) -> None:
-    """Raises Refusal for a block, a caller that is denied or suspended, and a peer that may not be called."""
+    """Raises the refusal of a block, of a rule of `targets` on the peer, or of a rule on the caller."""
     agent = relay.agent
     if blocked := await runtime.services.blocks.objection((*subscribed.names, subscribed.peer)):
         raise blocked
     if subscribed.peer and agent.targets:
-        entry = await runtime.registry.agent(subscribed.peer)
-        found = (
-            targets.objection(agent.targets, entry)
-            if entry
-            else targets.listed(agent.targets, subscribed.peer)
-        )
-        if found:
-            raise found[1]
-    caller = subscribed.parties.get("caller", "")
-    if relay.side == "inbound" and agent.mode == "enforce" and caller:
-        if caller in agent.callers.deny or caller not in agent.callers.allow:
-            raise Refusal(Reason.CALLER_DENIED, f"{caller} may no longer call this agent")
-        if refusal := standing.active(await runtime.registry.caller(caller, caller.startswith("did:"))):
-            raise refusal
+        await _check_peer(runtime, agent.targets, subscribed.peer)
+    if relay.side == "inbound" and agent.mode == "enforce":
+        await _check_caller(runtime, agent, subscribed)
+
+
+async def _check_peer(runtime: Runtime, settings: Targets, peer: str) -> None:
+    if not (entry := await runtime.registry.agent(peer)):
+        raise Refusal(Reason.AGENT_NOT_FOUND, f"{peer} has left the registry")
+    if found := targets.objection(settings, entry):
+        raise found[1]
+
+
+async def _check_caller(runtime: Runtime, agent: Agent, subscribed: Subscription) -> None:
+    """The user's token or grant may have expired since the call, which ends no notification."""
+    parties = subscribed.parties
+    facts = Facts(
+        Caller(parties.get("caller", ""), parties["method"]),
+        identities=tuple(subscribed.identities),
+        user=User(parties["user"], expires=inf) if "user" in parties else None,
+    )
+    if name := facts.caller.name:
+        record = await runtime.registry.caller(name, callers.asks_http_registry(agent, facts))
+        facts = facts._replace(record=record)
+    refusal, binds = callers.decide(agent, facts)
+    if refusal and binds:
+        raise refusal

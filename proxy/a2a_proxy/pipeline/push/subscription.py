@@ -19,11 +19,13 @@ class Subscription:
     folder: str  # With the secret, this is the relay URL as it was given.
     task: str  # It is empty until the answer to the call has named one.
     config: str  # This is the push config's id, if that is known.
+    given_config: str  # This is that id as the call gave it, and so it never changes.
     version: str  # Notifications are translated to this, if the call was translated.
     peer: str  # This DID notifies. It is empty for the agent behind this proxy.
     can_sign: bool  # The peer's DID has a key, so a proof that comes is checked.
     must_sign: bool  # Its signed card promises one.
     names: list[str]  # These are the call's `Facts.parties`, by which it can be blocked.
+    identities: list[str]  # These are its `Facts.identities`, to which `callers.deny` applies.
     parties: CallFields  # Each receipt of a notification repeats these from the call.
     request_id: str
 
