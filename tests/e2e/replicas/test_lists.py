@@ -90,3 +90,15 @@ async def test_replicas_that_neither_page_nor_date_their_tasks_lose_none(stage, 
     scene = await stage(agent=stubs[0], hotels=hotels, outbound=False)
 
     assert ids(await pages(scene.caller(), 2)) == [task["id"] for tasks in lists for task in tasks]
+
+
+async def test_a_place_that_is_counted_off_is_not_shifted_by_new_tasks(stage, start):
+    tasks = [{"id": f"old{n}"} for n in range(5)]
+    stub = await start(Stub(lambda _: {"tasks": tasks}))
+    hotels = {"url": [stub.url], "callers": {"isolate_tasks": False}}
+    scene, made = await stage(agent=stub, hotels=hotels, outbound=False), [task["id"] for task in tasks]
+
+    async def begin_one():
+        tasks.insert(0, {"id": f"new{len(tasks)}"})
+
+    assert ids(await pages(scene.caller(), 2, between=begin_one)) == made

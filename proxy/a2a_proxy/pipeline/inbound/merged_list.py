@@ -30,6 +30,7 @@ class _Resume(NamedTuple):
 
     token: str = ""  # the replica's own
     skip: int = 0  # So many of the caller's tasks after it were given already.
+    last: str = ""  # This marks the last of those.
 
 
 class _Listed(NamedTuple):
@@ -118,17 +119,21 @@ class MergedLister:
 
 async def _read(pages: TaskPages, page: TaskPage, name: str, start: _Resume, counts: bool) -> _Part:
     """Reads on until a page could be filled or, if it `counts` a caller's own tasks, to the end."""
-    listed, token, found = list[_Listed](), start.token, -start.skip
+    listed, token, seen = list[_Listed](), start.token, 0
+    skip, is_placed = start.skip, not start.last
     for scans in range(MAX_SCANS + 1):
-        if len(listed) <= pages.size + start.skip:
+        if not is_placed and start.last in (marks := list(map(_mark, page.tasks))):
+            # Newer tasks push the last one down the list. If it has moved up, the count holds.
+            skip, is_placed = max(skip, seen + marks.index(start.last) + 1), True
+        if len(listed) <= pages.size + skip or not is_placed:
             own = enumerate(zip(page.tasks, page.places, strict=True))
             listed += [_Listed(task, name, token, place, number) for number, (task, place) in own]
-        found += len(page.tasks)
-        is_enough = found >= pages.size and not (counts and pages.is_filtered)
+        seen += len(page.tasks)
+        is_enough = is_placed and seen - skip >= pages.size and not (counts and pages.is_filtered)
         if not page.next or is_enough or scans == MAX_SCANS:
             break
         page = await pages.fetch(token := page.next, SCAN_SIZE)
-    return _Part(pages, listed[start.skip :], max(found, 0), page.next)
+    return _Part(pages, listed[skip:], max(seen - skip, 0), page.next)
 
 
 async def _after(part: _Part, name: str, start: _Resume, page: list[_Listed]) -> _Resume | None:
@@ -146,7 +151,11 @@ async def _after(part: _Part, name: str, start: _Resume, page: list[_Listed]) ->
     except Refusal as refusal:
         cleanup.forget_frames(refusal)
     # The replica has no token for that place, so the tasks before it are counted off.
-    return _Resume(last.token, last.number + 1)
+    return _Resume(last.token, last.number + 1, _mark(last.task))
+
+
+def _mark(task: Any) -> str:
+    return keys.fingerprint(str(task.get("id")), size=6)
 
 
 def _changed_at(listed: _Listed) -> float:
