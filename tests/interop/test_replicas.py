@@ -84,6 +84,11 @@ async def test_all_conversations_complete_and_a_killed_replica_fails_only_its_ow
     def calls():
         return [line for proxy in proxies for line in proxy.logs if line["event"] == "call"]
 
+    def replicas_of(conversation):
+        """A call that is refused before it is sent has its replica as the `address`."""
+        lines = [line for line in calls() if line["request_id"] == conversation.id]
+        return [line.get("replica") or line.get("address") for line in lines]
+
     await load(calm := [], 200)
     assert Counter(each.is_complete or each.error for each in calm) == {True: 200}
     await eventually(lambda: len(calls()) == 800)
@@ -93,11 +98,11 @@ async def test_all_conversations_complete_and_a_killed_replica_fails_only_its_ow
     victim, running = agents[0], asyncio.create_task(load(stormy := [], 100))
     bystander = await start(Client(first.url("hotels")))
     waiting = {}
-    while (
-        len(waiting) < 3 or len(stormy) < 30
-    ):  # Each replica has a conversation that waits for its next turn.
+    # Each replica gets a conversation that waits for its next turn.
+    while len(waiting) < 3 or len(stormy) < 30:
         task = await bystander.send("ask")
         waiting[(await first.logged(event="call", task=task.id))["replica"]] = task
+    assert len(stormy) < 100, "the load ended before the kill"
     await victim.stop()
     await running
     await load(after := [], 20)
@@ -108,14 +113,12 @@ async def test_all_conversations_complete_and_a_killed_replica_fails_only_its_ow
         "completed"
     ] * 2
     assert all(each.is_complete for each in after)
-    await eventually(lambda: {each.id for each in stormy + after} <= {line["request_id"] for line in calls()})
     failed = [each for each in stormy if not each.is_complete]
     print(f"{len(failed)} of {len(stormy)} failed, and the replicas' shares were {list(shares.values())}")
     assert len(failed) <= AT_ONCE  # Only those that were under way can have been the victim's.
     for each in failed:
-        assert {line.get("replica", victim.name) for line in calls() if line["request_id"] == each.id} == {
-            victim.name
-        }
+        await eventually(lambda each=each: len(replicas_of(each)) > len(each.answered))
+        assert set(replicas_of(each)) == {victim.name}
 
 
 @pytest.mark.parametrize("binding", ["JSONRPC", "HTTP+JSON", "GRPC"])
