@@ -4,7 +4,7 @@ The call's credentials are not verified again and its message is gone, so only w
 counts.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 
 from a2a_proxy.config.models import Agent, Targets
@@ -19,19 +19,19 @@ from a2a_proxy.policy.variables import CallVariables
 from a2a_proxy.wire.refusal import ApprovalNeeded, Reason, Refusal
 from a2a_proxy.wire.registry import Record
 
-Records = Mapping[str, Record | None]  # These are the HTTP registry's answers, as far as it has given them.
-
 _OF_CONTENT = ("message", "headers", "request")
 
 
 def asked_of_http_registry(runtime: Runtime, stream: OpenStream) -> tuple[str, ...]:
+    if not runtime.registry.http:
+        return ()
     agent, facts = _present_agent(runtime, stream), stream.facts
     asks_for_caller = agent and not facts.is_outgoing and callers.asks_http_registry(agent, facts)
     names = (facts.caller.name if asks_for_caller else "", stream.peer)
     return tuple(name for name in names if name and name not in runtime.registry.file.by_did)
 
 
-async def objection(runtime: Runtime, stream: OpenStream, records: Records) -> Refusal | None:
+async def objection(runtime: Runtime, stream: OpenStream) -> Refusal | None:
     facts = stream.facts
     if refusal := runtime.services.blocks.known_objection(stream.parties):
         return refusal
@@ -41,11 +41,11 @@ async def objection(runtime: Runtime, stream: OpenStream, records: Records) -> R
         refusal = withdrawn.local_token(stream.agent, agent)
     else:
         facts = users.believed_now(agent, facts)
-        facts = facts._replace(record=_record(runtime, stream, facts.caller.name, records))
+        facts = facts._replace(record=_record(runtime, stream, facts.caller.name))
         refusal = withdrawn.credential(stream.agent, agent, facts) or await _of_caller(agent, facts, stream)
     if refusal or not (stream.peer and agent.targets):
         return refusal
-    return await _of_peer(agent, agent.targets, facts, stream, _record(runtime, stream, stream.peer, records))
+    return await _of_peer(agent, agent.targets, facts, stream, _record(runtime, stream, stream.peer))
 
 
 def _present_agent(runtime: Runtime, stream: OpenStream) -> Agent | None:
@@ -55,11 +55,11 @@ def _present_agent(runtime: Runtime, stream: OpenStream) -> Agent | None:
     return agent if agent and (agent.targets if stream.facts.is_outgoing else agent.served) else None
 
 
-def _record(runtime: Runtime, stream: OpenStream, name: str, records: Records) -> Record | None:
+def _record(runtime: Runtime, stream: OpenStream, name: str) -> Record | None:
     """A registry that does not answer has refused nobody, so the best record stands in for its word."""
-    if not (runtime.registry.http and name in stream.asked):
+    if name not in stream.asked:
         return runtime.registry.file.by_did.get(name)
-    return records[name] if name in records else Record(name, name, url="unknown", trust_score=100)
+    return stream.records.get(name, Record(name, name, url="unknown", trust_score=100))
 
 
 async def _of_caller(agent: Agent, facts: Facts, stream: OpenStream) -> Refusal | None:
@@ -85,8 +85,10 @@ async def _by_rules(
     """Runs the rules that refuse the call whatever it said: none after one that may have let it through."""
     if not (rules and agent.mode == "enforce"):
         return None
-    certain = takewhile(lambda rule: rule.then == "deny" or not _reads_content(rule), rules)
-    if not (on_parties := [rule for rule in certain if not _reads_content(rule)]):
+    lacks_score = facts.caller.name in stream.asked and facts.caller.name not in stream.records
+    unknown = (*_OF_CONTENT, "caller.score") if lacks_score else _OF_CONTENT
+    certain = takewhile(lambda rule: rule.then == "deny" or not _reads(rule, unknown), rules)
+    if not (on_parties := [rule for rule in certain if not _reads(rule, unknown)]):
         return None
     refusal = await rule_runner.objection(
         on_parties, CallVariables(agent, facts, stream.call, stream.peer), key
@@ -94,5 +96,5 @@ async def _by_rules(
     return None if isinstance(refusal, ApprovalNeeded) else refusal
 
 
-def _reads_content(rule: ContentRule) -> bool:
-    return any(name.startswith(_OF_CONTENT) for name in rule.when.reads)
+def _reads(rule: ContentRule, variables: tuple[str, ...]) -> bool:
+    return any(name.startswith(variables) for name in rule.when.reads)

@@ -1,55 +1,75 @@
 """Ends the open streams that would not be admitted now, after a block, a reload or a registry change."""
 
 import asyncio
+import logging
+import random
+from collections import defaultdict
 from contextlib import suppress
 
 from a2a_proxy.pipeline import readmission
-from a2a_proxy.pipeline.open_streams import OpenStreams
+from a2a_proxy.pipeline.open_streams import OpenStream
 from a2a_proxy.pipeline.runtime import Runtime
-from a2a_proxy.wire.refusal import Refusal
-from a2a_proxy.wire.registry import Record
+from a2a_proxy.telemetry import logs
+from a2a_proxy.wire.refusal import Reason, Refusal
 
 REVIEW_SECONDS = 0.25
-LOOKUP_SECONDS = 0.25  # A slow registry delays a review by no more. Its answer is still cached for the next.
+LOOKUP_SECONDS = 0.5
+LOOKUPS_AT_ONCE = 32  # This leaves most of the registry cache's fetches to new calls.
 TURN = 100  # After this many streams, calls get a turn.
 
 
 class StreamReviewer:
     """A stream is judged once it has opened, and again only when something that decides on it has changed."""
 
-    def __init__(self, streams: OpenStreams) -> None:
-        self._streams = streams
+    def __init__(self) -> None:
         self._judged_by: object = None
-        self._records: dict[str, Record | None] = {}  # The HTTP registry gave these at the last review.
 
     async def review(self, runtime: Runtime) -> None:
-        streams, present = self._streams, (runtime, runtime.services.blocks.version)
-        due = set(streams.unreviewed if present == self._judged_by else streams.all)
+        """It never waits for a registry, so a slow one delays no block."""
+        streams, present = runtime.services.streams, (runtime, runtime.services.blocks.version)
+        due = list(streams.due if present == self._judged_by else streams.all)
         self._judged_by = present
-        streams.unreviewed.clear()
-        if runtime.registry.http:
-            for stream in due:
-                stream.asked = readmission.asked_of_http_registry(runtime, stream)
-            changed = await self._look_up(runtime)
-            due.update(each for each in streams.all if changed and not changed.isdisjoint(each.asked))
+        streams.due.clear()
         for number, stream in enumerate(due, 1):
-            refusal = await readmission.objection(runtime, stream, self._records)
+            refusal = await _objection(runtime, stream)
             if refusal and stream in streams.all:
                 streams.discard(stream)
                 await stream.end(refusal)
             if number % TURN == 0:
                 await asyncio.sleep(0)
 
-    async def _look_up(self, runtime: Runtime) -> set[str]:
-        """Returns the names whose records are new. One that cannot be had keeps its last, if it has one."""
-        names, before = {name for each in self._streams.all for name in each.asked}, self._records
-        self._records = {name: before[name] for name in names & before.keys()}
 
-        async def look_up(name: str) -> None:
-            with suppress(Refusal):
-                self._records[name] = await runtime.registry.agent(name)
+async def _objection(runtime: Runtime, stream: OpenStream) -> Refusal | None:
+    """A fault ends this stream, as it would refuse a call, and the others are still judged."""
+    try:
+        stream.asked = readmission.asked_of_http_registry(runtime, stream)
+        return await readmission.objection(runtime, stream)
+    except Exception as error:
+        logs.log(logging.ERROR, "fault", error=logs.where(error))
+        return Refusal(Reason.INTERNAL_ERROR, "the proxy has a fault; report this X-Request-Id")
 
-        with suppress(TimeoutError):
-            async with asyncio.timeout(LOOKUP_SECONDS):
-                await asyncio.gather(*map(look_up, names))
-        return {name for name, record in self._records.items() if before.get(name, False) is not record}
+
+async def ask_registry(runtime: Runtime) -> None:
+    """Gives each stream the HTTP registry's records of its parties, and has it reviewed if one is new.
+
+    Each worker stops at its first failure, so a registry that is down gets only a few requests. The order is
+    random, so names that always fail hide no others for long.
+    """
+    if not (registry := runtime.registry.http):
+        return
+    streams, by_name = runtime.services.streams, defaultdict[str, list[OpenStream]](list)
+    for stream in streams.all:
+        for name in stream.asked:
+            by_name[name].append(stream)
+    names = iter(random.sample(list(by_name), len(by_name)))
+
+    async def work() -> None:
+        with suppress(Refusal):
+            for name in names:
+                record = await registry.agents.get(name)
+                for stream in by_name[name]:
+                    streams.note(stream, name, record)
+                if registry.agents.failure(name):  # An old record stood in for the answer.
+                    return
+
+    await asyncio.gather(*(work() for _ in range(min(LOOKUPS_AT_ONCE, len(by_name)))))

@@ -27,11 +27,12 @@ def believed(agent: Agent, caller: Caller, by_token: User | None, by_chain: User
 
 
 def believed_now(agent: Agent, facts: Facts) -> Facts:
-    """Returns an admitted call's facts without its user, if the agent has stopped taking a chain's word."""
-    user = facts.user
-    if user and user.links and not user.token and not is_vouched_for(agent, user):
-        return facts._replace(user=None)
-    return facts
+    """Returns an admitted call's facts without its user, if the agent no longer believes what named them."""
+    if not (user := facts.user):
+        return facts
+    by_token = user.token and "jwt" in agent.callers.accept and issuer_of(agent, user.name)
+    by_chain = facts.by_chain and facts.caller.did and is_vouched_for(agent, facts.by_chain)
+    return facts if by_token or by_chain else facts._replace(user=None)
 
 
 def issuer_of(agent: Agent, name: str) -> Jwt | None:

@@ -15,7 +15,7 @@ from a2a_proxy.directory.file_registry import FileRegistry
 from a2a_proxy.directory.registry import CombinedRegistry
 from a2a_proxy.incidents import block_list
 from a2a_proxy.incidents.block_list import BlockList
-from a2a_proxy.pipeline.review import REVIEW_SECONDS, StreamReviewer
+from a2a_proxy.pipeline.review import LOOKUP_SECONDS, REVIEW_SECONDS, StreamReviewer, ask_registry
 from a2a_proxy.pipeline.runtime import Runtime, Services
 from a2a_proxy.pipeline.tracing import TracedTransport
 from a2a_proxy.receipts.recorder import Recorder
@@ -71,7 +71,7 @@ class Server:
         await store.check()
         if store.failure and config.store.startswith("sqlite") and not isinstance(store.failure, StoreFull):
             raise StartError(f"store: {store.failure.advice}")
-        blocks, reviewer = self._services.blocks, StreamReviewer(self._services.streams)
+        blocks, reviewer = self._services.blocks, StreamReviewer()
         metrics.blocks.set_function(blocks.count)
         if not store.failure:
             await self._keep_secrets(config)
@@ -86,6 +86,7 @@ class Server:
             (keyring.KEEP_SECONDS, lambda: self._keep_secrets(state.runtime.config)),
             (block_list.POLL_SECONDS, blocks.renew),
             (REVIEW_SECONDS, lambda: reviewer.review(state.runtime)),
+            (LOOKUP_SECONDS, lambda: ask_registry(state.runtime)),
             (watch.POLL_SECONDS, self._reload_if_changed),
             (watch.RETRY_SECONDS, self._retry_reload),
         ):

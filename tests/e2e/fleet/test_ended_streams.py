@@ -1,11 +1,12 @@
 """A reload or a change in the registry ends the streams whose calls it would refuse, and no others."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from hashlib import sha256
 
 import pytest
 
+from a2a_proxy.pipeline import readmission, review
 from tests.e2e.matrix.block_rules import without_waits
 from tests.e2e.policy.chains import carrying, chain_of
 from tests.e2e.policy.issuer import Issuer
@@ -113,6 +114,108 @@ async def test_a_caller_that_an_http_registry_suspends(stage, start, down, reaso
         await eventually(lambda: len(registry.seen) > 1)
 
     assert await ending(scene, scene.caller("zoe").request("stream", text="hold"), suspend) == reason
+
+
+async def test_a_slow_registry_whose_answers_are_not_cached_is_heard(stage, start, monkeypatch):
+    monkeypatch.setattr("a2a_proxy.server.app.REVIEW_SECONDS", review.REVIEW_SECONDS)
+    registry = await start(Registry())
+    record = registry.add(did("zoe"))
+    scene = await stage(inbound={"registry": {"url": registry.url, "cache": "0s"}}, outbound=False)
+
+    async with scene.caller("zoe").request("stream", text="hold").open() as opened:
+        await opened.next_event()
+        record["status"], registry.slow = "suspended", 0.3
+        await asyncio.wait_for(opened.finish(), 10)
+
+    assert opened.error["message"].startswith("AGENT_NOT_ACTIVE")
+
+
+async def test_a_rule_on_the_score_ends_nothing_while_the_registry_is_down(stage, start):
+    class AnswersOnce(Registry):
+        async def handle(self, request):
+            self.down = bool(self.seen)
+            return await super().handle(request)
+
+    registry = await start(AnswersOnce())
+    registry.add(did("zoe"), trustScore=70)
+    rule = {"name": "top", "when": "caller.score > 90", "then": "deny"}
+    settings = {"registry": {"url": registry.url, "cache": "0s", "max_stale": "0s"}}
+    scene = await stage(hotels={"rules": [rule]}, inbound=settings, outbound=False)
+    request = scene.caller("zoe").request("stream", text="hold")
+
+    assert await ending(scene, request, lambda: eventually(lambda: registry.down)) is None
+
+
+async def test_a_registry_that_is_down_is_not_asked_about_every_open_stream(stage, start, monkeypatch):
+    monkeypatch.setattr(review, "LOOKUPS_AT_ONCE", 2)
+    monkeypatch.setattr("a2a_proxy.server.app.LOOKUP_SECONDS", 3600)
+    registry = await start(Registry())
+    scene = await stage(inbound={"registry": {"url": registry.url}}, outbound=False)
+    runtime = scene.inbound.runner._server.state.runtime
+
+    async with AsyncExitStack() as streams:
+        for number in range(5):
+            request = scene.caller(f"caller{number}").request("stream", text="hold")
+            await (await streams.enter_async_context(request.open())).next_event()
+        await reviewed(scene)
+        await scene.inbound.admin("/api/cache", "DELETE")
+        registry.seen, registry.down = [], True
+        await review.ask_registry(runtime)
+
+    assert len(registry.seen) == 2
+
+
+async def test_a_fault_in_judging_one_stream_spares_no_other(stage, monkeypatch):
+    async def faulty(runtime, stream, usual=readmission.objection):
+        if runtime.config.agents["hotels"].callers.deny.patterns and not faults:
+            faults.append(stream)
+            raise KeyError
+        return await usual(runtime, stream)
+
+    faults, scene = [], await stage(outbound=False)
+    monkeypatch.setattr(readmission, "objection", faulty)
+    requests = [scene.caller().request("stream", text="hold") for _ in range(2)]
+
+    async with requests[0].open() as first, requests[1].open() as second:
+        await asyncio.gather(first.next_event(), second.next_event())
+        await scene.inbound.reload({"agents": {"hotels": {"callers": {"deny": [ALICE]}}}})
+        await asyncio.wait_for(asyncio.gather(first.finish(), second.finish()), 10)
+
+    reasons = {each.error["message"].partition(":")[0] for each in (first, second)}
+    assert reasons == {"CALLER_DENIED", "INTERNAL_ERROR"} and await scene.inbound.logged(event="fault")
+
+
+async def test_a_token_that_no_longer_names_a_user(stage, start):
+    issuer = await start(Issuer())
+    callers = {"accept": ["proof", "jwt"], "jwt": issuer.settings | {"users": True}}
+    scene = await stage(hotels={"callers": callers}, outbound=False)
+    caller = scene.caller(headers={"Authorization": f"Bearer {issuer.token()}"})
+    users = {"required": True, "vouched_by": [did("front")]}
+    change = reloading(scene.inbound, "hotels", {"callers": {"jwt": {"users": False}}, "users": users})
+
+    async with caller.request("stream", text="hold").open() as opened:
+        await opened.next_event()
+        await change()
+        assert (await caller.send()).refusal == "USER_REQUIRED"
+        await asyncio.wait_for(opened.finish(), 10)
+
+    assert opened.error["message"].startswith("USER_REQUIRED")
+
+
+async def test_a_stream_that_opens_after_its_block_passes_no_event(stage, start):
+    async def late(request):
+        await blocked.wait()
+        return await stream(request, await event(request, {"task": {"id": "s3cret", "status": {}}}))
+
+    blocked = asyncio.Event()
+    scene = await stage(agent=(agent := await start(Stub(late))), outbound=False)
+    reply = asyncio.create_task(scene.caller().request("stream").send())
+    await eventually(lambda: agent.seen)
+    await scene.inbound.admin("/api/blocks", "POST", json={"who": ALICE})
+    await scene.inbound.logged(event="blocks loaded")
+    blocked.set()
+
+    assert (await reply).error["message"].startswith("BLOCKED") and b"s3cret" not in (await reply).body
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ def without_waits():
         patch("a2a_proxy.incidents.block_list.LEASE_SECONDS", 0),
         patch("a2a_proxy.incidents.block_list.POLL_SECONDS", 0.02),
         patch("a2a_proxy.server.app.REVIEW_SECONDS", 0.01),
+        patch("a2a_proxy.server.app.LOOKUP_SECONDS", 0.01),
     ):
         yield
 
