@@ -116,12 +116,14 @@ async def test_an_approver_finds_it_in_a_list_and_the_calls_own_user_may_not_app
 
 async def test_a_blocked_approver_approves_nothing(hotel):
     caller, approver = hotel.caller(), Visitor("manager-max")
-    link = link_in(await caller.send(parts=BIG))
+    await approver.answer(link_in(await caller.send(parts=BIG)))
     with without_waits():
         await hotel.proxy.admin("/api/blocks", "POST", json={"who": hotel.issuer.user("manager-max")})
     await hotel.proxy.logged(event="blocks loaded")
 
-    assert await approver.answer(link) == 403 and "blocked" in approver.text
+    asked = await caller.send(parts=BIG)  # The approval from before the block no longer counts.
+    assert asked.refusal == "APPROVAL_REQUIRED"
+    assert await approver.answer(link_in(asked)) == 403 and "blocked" in approver.text
     assert (await caller.send(parts=BIG)).refusal == "APPROVAL_REQUIRED"
 
 

@@ -67,9 +67,10 @@ async def approval(ctx: Context, agent: Agent, facts: Facts, needed: Refusal) ->
         if found.state == "declined":
             advice = f"the rule {quoted(rule.name)} of `rules` needs approval, and this call was declined"
             raise Refusal(Reason.RULE_DENIED, advice).by(rule.name)
-        # The config may have changed since.
+        # The config may have changed since, or the approver may have been blocked.
         still_counts = consent.may_approve(agent, rule, found.decided_by, ask.user, ask.parties)
-        if found.state == "approved" and still_counts:
+        is_blocked = ctx.runtime.services.blocks.known_objection([found.decided_by])
+        if found.state == "approved" and still_counts and not is_blocked:
             return Approval(found._replace(ask=ask), *requests.use(found), said.shown)
     raise _confirmation(ctx, agent, await requests.open(ask, found, said.shown))
 
