@@ -7,6 +7,7 @@ from time import monotonic
 
 from a2a_proxy.incidents import blocks
 from a2a_proxy.incidents.blocks import LEASE_SECONDS, Block
+from a2a_proxy.incidents.names import folded
 from a2a_proxy.store import keys
 from a2a_proxy.store.base import Store
 from a2a_proxy.store.batcher import Batcher
@@ -32,7 +33,7 @@ class BlockList:
         await self._reader.submit(None)
 
     async def objection(self, names: Iterable[str]) -> Refusal | None:
-        """It knows of every block that has been called done. Raises Refusal if the store fails."""
+        """It knows of each block whose command has returned. Raises Refusal if the store fails."""
         if monotonic() > self._lease_end:
             await self.renew()
         return self.known_objection(names)
@@ -44,7 +45,7 @@ class BlockList:
     def known_objection(self, names: Iterable[str]) -> Refusal | None:
         """Goes by the copy, however old. The block's reason is only for operators."""
         for name in names if self._by_name else ():
-            if (block := self._by_name.get(name)) and block.holds(self._store):
+            if (block := self._by_name.get(folded(name))) and block.holds(self._store):
                 return Refusal(Reason.BLOCKED, f"{name} is blocked; ask the proxy's operator")
         return None
 
@@ -52,8 +53,9 @@ class BlockList:
         asked_at = monotonic()
         (version,) = await self._store.get([keys.BLOCKS_VERSION])
         if version != self.version:
+            # Of two blocks of one name that were made at the same moment, the longer holds.
             by_end = sorted(await blocks.listed(self._store), key=lambda each: each.until or inf)
-            self._by_name, self.version = {each.who: each for each in by_end}, version
+            self._by_name, self.version = {folded(each.who): each for each in by_end}, version
             logs.log(logging.INFO, "blocks loaded", blocks=len(self._by_name))
         self._lease_end = asked_at + LEASE_SECONDS
         return waiting

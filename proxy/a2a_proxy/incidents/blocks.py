@@ -20,7 +20,7 @@ from a2a_proxy.store.base import LONGEST_TTL, Put, PutFields, Store
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.text import is_unicode
 
-# A replica trusts its copy of the blocks for this long, so a change waits as long before it is called done.
+# A replica trusts its copy of the blocks for this long, so a change waits as long before it returns.
 LEASE_SECONDS = 1
 MAX_BLOCKS = 10_000
 MAX_REASON = 500

@@ -16,7 +16,8 @@ def anybody(typed: str) -> str:
     text = kind.lower() + colon + rest if colon else kind
     if "*" in text:
         raise ValueError(
-            "a block names one party; for a pattern use callers.deny, users.deny or targets.deny"
+            "a block names one party; for a pattern use callers.deny, users.deny or targets.deny. "
+            "Write a * that is part of a subject or a common name as %2A"
         )
     if len(text) <= MAX_NAME and is_unicode(text) and text.isprintable():
         if is_did(did := _as_resolved(text)):
@@ -39,9 +40,14 @@ def is_user(name: str) -> bool:
     return name.startswith(("jwt:", "0x"))
 
 
+def folded(name: str) -> str:
+    """A did:web may write the colon before its port in either case, and one block covers both."""
+    return name.replace("%3a", "%3A")
+
+
 def _as_resolved(text: str) -> str:
     """Only a did:web whose host is in lower case can prove itself, so a block of another would do nothing."""
     if not text.lower().startswith("did:web:"):
         return text
     host, *path = text.split(":")[2:]
-    return ":".join(["did:web", host.lower().replace("%3a", "%3A"), *path])
+    return ":".join(["did:web", folded(host.lower()), *path])

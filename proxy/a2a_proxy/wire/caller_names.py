@@ -30,10 +30,7 @@ def of_token(issuer: str, subject: str) -> str:
 def is_of_token(name: str) -> bool:
     """Tells whether `of_token` writes a name in just this way."""
     issuer, _, subject = name.removeprefix("jwt:").partition("#")
-    try:
-        return name == of_token(unquote(issuer), unquote(subject, errors="surrogatepass"))
-    except UnicodeDecodeError:
-        return False
+    return name == of_token(unquote(issuer), _decoded(subject))
 
 
 def of_key(name: str) -> str:
@@ -51,10 +48,18 @@ def is_spiffe_id(text: str) -> bool:
 def read(text: str) -> tuple[str, str] | None:
     """Returns the name and its method, for a name that was typed or copied from a log line. Else None."""
     kind, _, rest = text.partition(":")
-    if kind == "jwt" and all(parts := unquote(rest).partition("#")):
+    if kind == "jwt" and all(parts := _decoded(rest).partition("#")):
         return of_token(parts[0], parts[2]), "jwt"
     if kind == "key" and rest:
         return text, "api_key"
     if kind == "cert" and rest:
-        return of_common_name(unquote(rest)), "mtls"
+        return of_common_name(_decoded(rest)), "mtls"
     return (text, "mtls") if is_spiffe_id(text) else None
+
+
+def _decoded(text: str) -> str:
+    """Undoes `header_text`, which also writes a lone surrogate."""
+    try:
+        return unquote(text, errors="surrogatepass")
+    except UnicodeDecodeError:
+        return unquote(text)

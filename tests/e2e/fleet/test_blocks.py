@@ -5,16 +5,22 @@ from unittest.mock import patch
 
 import pytest
 
+from a2a_proxy.cli.storage import with_store
+from a2a_proxy.config.loader import load
+from a2a_proxy.crypto.keys import Identity, Key
 from a2a_proxy.incidents import blocks, names
-from a2a_proxy.store import keys
+from a2a_proxy.store import keyring, keys
 from a2a_proxy.store.base import Delete
+from a2a_proxy.wire import caller_names
 from tests.config.command import run
 from tests.e2e.matrix.block_rules import without_waits
 from tests.e2e.policy.chains import ANN, carrying, chain_of
 from tests.e2e.trust.audit import exported, receipts
+from tests.support.agent import Agent
 from tests.support.caller import Caller
 from tests.support.exchange import fetch
-from tests.support.names import did
+from tests.support.names import did, seed
+from tests.support.proxy import Proxy
 from tests.support.redis import RedisServer
 from tests.support.waiting import eventually
 from tests.support.wallet import Wallet
@@ -201,3 +207,37 @@ async def test_bad_input_blocks_nobody(scene, monkeypatch):
 )
 def test_a_name_is_read_as_people_type_it(typed, name):
     assert names.anybody(typed) == name
+
+
+@pytest.mark.parametrize("text", ["a b ", "50%", "%41", "a#b", "é", "\ud800", "\n", "*.example"])
+def test_any_name_that_a_caller_can_prove_can_be_blocked(text):
+    for name in (caller_names.of_token("https://login.example", text), caller_names.of_common_name(text)):
+        assert names.anybody(name.replace("*", "%2A")) == name
+
+
+@pytest.mark.usefixtures("quickly")
+@pytest.mark.parametrize("colon", ["%3a", "%3A"])
+async def test_a_did_web_is_blocked_however_it_writes_its_port(stage, colon):
+    name = f"did:web:alice.example{colon}8443"
+    scene = await stage(outbound={"agents": {"alice": {"did": name}}})
+    await block(scene.outbound, name)
+
+    assert (await scene.local().send()).refusal == "BLOCKED"
+
+
+@pytest.mark.usefixtures("quickly")
+async def test_a_command_that_signs_first_with_a_new_key_loses_no_secret(start, tmp_path):
+    web, (old, new) = "did:web:hotels.example", (Key(seed(name)) for name in ("hotels", "new"))
+    agent = await start(Agent())
+    proxy = await start(Proxy(tmp_path, {"agents": {"hotels": {"url": agent.url, "did": web}}}))
+    await block(proxy, ANN)
+    await proxy.stop()
+    files = {"key_file": proxy._file("new.key", seed("new").hex()), "other_key_files": ["hotels.key"]}
+    proxy.config["agents"]["hotels"] |= files
+    proxy.write()
+
+    await command(proxy, "block", ALICE)
+
+    identity, config = Identity(web, new, (old,)), load(proxy.path).config
+    kept = await asyncio.to_thread(with_store, config, lambda store: keyring.secrets(store, identity))
+    assert kept.derive("scope") == old.derive("scope")
