@@ -3,12 +3,14 @@
 import pytest
 from a2a import types
 from a2a.compat.v0_3.types import Task
+from a2a.utils.errors import A2AError, InvalidParamsError
 from google.protobuf.json_format import ParseDict
 
 from tests.e2e.push.relays import SECRETS, TOKEN, WHOLE_TASK, relayed, send
 from tests.e2e.trust.audit import exported, receipts, replayed
 from tests.interop.sdks import FORMS, JsAgent
 from tests.support.agent import Agent
+from tests.support.names import PAIRS
 from tests.support.waiting import eventually
 from tests.support.webhook import Webhook
 
@@ -70,3 +72,28 @@ async def test_the_javascript_senders_in_each_form(start, stage, sdk):
         ).configs
         assert (config.url, config.token) == (webhook.url, TOKEN)
         await eventually(lambda task=task: scene.outbound.receipts(task=task, outcome="ACCEPTED"))
+
+
+@pytest.mark.parametrize("side", ["inbound", "outbound"])
+@pytest.mark.parametrize("translator", [None, "hotels", "targets"])
+async def test_an_error_that_repeats_the_relay_url_is_masked_in_each_form(start, stage, side, translator):
+    agent = await start(Agent(pushes=True, pairs=[("1.0", "GRPC")] if translator else PAIRS))
+
+    async def refuse(task_id, config, context):
+        raise InvalidParamsError(f"Bad: {config.url}")
+
+    options = {"hotels": {"webhooks": {"relay": side == "inbound"}}}
+    options["targets"] = {"webhooks": {"relay": side == "outbound"}}
+    if translator:
+        options[translator]["translate"] = True
+    scene, config = await relayed(stage, agent, grpc=True, **options), {"url": (await start(Webhook())).url}
+    agent._push_configs.set_info = refuse
+    for form in PAIRS:
+        alice = await scene.client("alice", *form)
+        for streams in (False, True):
+            with pytest.raises(A2AError) as raised:
+                await send(alice, "hello", config, streams=streams)
+            # The client of 0.3 leaves a REST error's text in the response that caused it.
+            response = getattr(raised.value.__cause__, "response", None)
+            shown = response.text if response else str(raised.value)
+            assert "Bad: " + "*" * 47 in shown and "tp1_" not in shown and "trust-push" not in shown, form
