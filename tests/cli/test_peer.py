@@ -180,7 +180,7 @@ async def test_a_url_does_not_pass_to_another_did(folder, partner):
     await folder.adds(partner.url)
     partner.show(MALLORY, "mallory")
     for more in ((), ("--did", MALLORY)):
-        assert f"peer remove {CAROL}" in await folder.refuses("add", partner.url, *more)
+        assert f"peer remove -c {folder.config} {CAROL}" in await folder.refuses("add", partner.url, *more)
 
 
 async def test_a_card_takes_no_other_peers_name_or_capability(folder, partner):

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from a2a_proxy.cli.app import app
 from a2a_proxy.crypto.encoding import b64
+from tests.e2e.push.relays import relayed
 from tests.e2e.routing.market import Market, task
 from tests.support import stub
 from tests.support.agent import Agent
@@ -250,3 +251,8 @@ async def test_bad_usage_exits_with_2(scene):
         result = await send(scene.outbound, *arguments)
         assert result.exit_code == 2 and told in result.stderr, arguments
     assert "Add `targets: {}`" in (await send(scene.inbound, "x", "hi")).stderr
+
+
+async def test_an_agent_that_relays_push_notifications_can_send(stage):
+    scene = await relayed(stage, None)
+    assert (await sent(scene.outbound, scene.did, "Hi"))["ok"]

@@ -38,6 +38,7 @@ def top(text):
         agent("targets: {allow: ['did:web:*'], deny: [did:web:x.example]}"),
         callers("allow: ['d*', '*:x', 'did:?eb:*']"),
         config(f"callers: {{allow: {DID}}}"),
+        agent("targets: {webhooks: {relay: true, allow: localhost}}").replace("url: http", "# url: http"),
         ordinary("allow: ['jwt:*', 'jwt:https://i.example#Zo%C3%AB', key:x, 'key:*']"),
         config(SAFE, "registry: {url: 'http://localhost:1'}"),
     ],
@@ -50,6 +51,8 @@ def test_a_sound_config_has_no_warning(tmp_path, text):
     ("text", "expected"),
     [
         (config(), ":3: agents.a.callers: admits anybody who makes a key"),
+        (agent("webhooks: {relay: true}"), "agents.a.webhooks.relay: refuses every webhook"),
+        (agent("targets: {webhooks: {relay: true}}"), "targets.webhooks.relay: refuses every webhook"),
         (config("callers: {accept: anonymous}"), "admits callers with no credential"),
         (config(SAFE), ":6: agents.a.callers.min_trust: can never be met"),
         (config(SAFE, "registry: {url: http://r.example}"), "registry.url: is plain http"),

@@ -238,3 +238,9 @@ def test_an_agent_at_the_proxys_own_address(tmp_path, url):
 
     with pytest.raises(ConfigError, match=r"loop\.yaml:3: agents\.a\.url: .*already behind"):
         load(path)
+
+
+def test_a_callers_relay_needs_the_inbound_listener(tmp_path):
+    text = config("targets: {webhooks: {relay: true, allow: localhost}}").replace("inbound", "outbound")
+    [fault] = faults(tmp_path, text)
+    assert fault.startswith("6: agents.a.targets.webhooks.relay: needs `inbound`")

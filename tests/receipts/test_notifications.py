@@ -3,7 +3,7 @@
 import pytest
 
 from a2a_proxy.crypto import proof
-from a2a_proxy.receipts import evidence
+from a2a_proxy.receipts import display, evidence
 from a2a_proxy.receipts.lines import Signer
 from a2a_proxy.receipts.timeline import timeline
 from tests.support.names import did, identity
@@ -51,3 +51,4 @@ def test_a_repeat_counts_once_and_another_body_shows():
         SAID | each | {"at": n, "chain": "c", "seq": n} for n, each in enumerate(recorded)
     )
     assert (paired.differences, given_up.receive) == (["push_hash"], None)
+    assert "caller" in display.step_row(given_up, short=False)

@@ -1,6 +1,7 @@
 """What the commands share."""
 
 import os
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -14,6 +15,11 @@ if TYPE_CHECKING:
 DEFAULT_CONFIG = Path("a2a-proxy.yaml")
 
 ConfigOption = Annotated[Path, typer.Option("-c", "--config", metavar="FILE", help="The config file.")]
+
+
+def config_option(path: Path) -> str:
+    """Returns what a suggested command needs in order to find this config."""
+    return "" if path == DEFAULT_CONFIG else f" -c {shlex.quote(str(path))}"
 
 
 def fail(message: str, code: int = 1) -> NoReturn:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, create, fail, loaded
+from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, config_option, create, fail, loaded
 from a2a_proxy.cli.keygen import write_key
 from a2a_proxy.cli.options import blame, web_address
 from a2a_proxy.config.errors import printable
@@ -71,6 +70,8 @@ def command(
     registry = config.parent / REGISTRY
     if config.name == REGISTRY:
         fail(f"{REGISTRY} is the registry's name; give the config another.", 2)
+    if not config.parent.is_dir():
+        fail(f"There is no folder {config.parent}. Make it first.", 2)
     if bearer_file and api_key_file:
         fail("Give --bearer-file or --api-key-file, not both.", 2)
     if public_url is None and (listen or tls_cert_file or tls_key_file):
@@ -116,7 +117,7 @@ def command(
         )
 
     result = asyncio.run(trial.call(loaded(config)))
-    option = "" if config == DEFAULT_CONFIG else f" -c {shlex.quote(str(config))}"
+    option = config_option(config)
     if not result.works:
         typer.echo(f"warning: {result.text}", err=True)
         return

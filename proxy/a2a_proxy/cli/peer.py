@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, fail, loaded
+from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, config_option, fail, loaded
 from a2a_proxy.cli.options import blame, web_address
 from a2a_proxy.config.errors import printable
 
@@ -60,6 +60,7 @@ def add(
         did=None if did is None else _did(did.strip(), must_sign=url is None),
         trust=int(trust) if trust is not None and trust.is_integer() else trust,
         capabilities=list(dict.fromkeys(map(str.strip, capability))) if capability else None,
+        option=config_option(config),
     )
     address = None if url is None else web_address(url, "URL", "https")
     checked = loaded(config)

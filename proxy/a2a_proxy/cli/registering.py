@@ -29,6 +29,7 @@ class PartnerTerms(NamedTuple):
     did: str | None
     trust: float | None
     capabilities: list[str] | None
+    option: str  # This names the config, in a command that is suggested.
 
 
 class _Partner(NamedTuple):
@@ -131,7 +132,7 @@ def _check_place(registry: RegistryDraft, did: str, seen: Introduction, terms: P
         if other.did != did and other.card_url == seen.card_url:
             _refuse(
                 f"{seen.url} is registered for {other.did}, and would now be for {did}.",
-                f"If the partner confirms that, first run: a2a-proxy peer remove {other.did}",
+                f"If the partner confirms that, first run: a2a-proxy peer remove{terms.option} {other.did}",
             )
     if old and old.url and seen.names_another:
         _refuse(f"The card at {seen.url} {seen.doubt}, so its entry stays at {old.card_url or old.url}.")
@@ -173,7 +174,7 @@ def _summary(entry: Record, seen: Introduction | None, terms: PartnerTerms) -> I
     yield from (f"  {label:<14}{value}" for label, value in rows.items() if value is not None)
     if terms.did is None:
         yield "Ask the partner for its DID by another channel, and compare. If they differ, run:"
-        yield f"  a2a-proxy peer remove {entry.did}"
+        yield f"  a2a-proxy peer remove{terms.option} {entry.did}"
 
 
 def _obstacles(config: Config, entry: Record, seen: Introduction | None) -> Iterator[str]:

@@ -15,6 +15,7 @@ from a2a_proxy.config.values import Address, Globs
 SHORT_TOKEN = 16
 
 _NO_REGISTRY = "can never be met, since there is no `registry`"
+_NO_WEBHOOKS = "refuses every webhook until `allow` lists their hosts"
 
 
 def warnings(loaded: Loaded) -> list[str]:
@@ -42,7 +43,7 @@ def _listeners(config: Config) -> Iterator[Fault]:
         ):
             if address and address.wildcard and public not in listener.model_fields_set:
                 yield Fault((name, public), f"is not set, so cards send clients to {address}")
-    if config.inbound and not any(agent.served for agent in agents):
+    if config.inbound and not any(agent.served or _receives_push(agent) for agent in agents):
         yield Fault(("inbound",), "serves nothing, since no agent has a `url` or is a `gateway`")
     if config.inbound and any(agent.users.has_page for agent in agents):
         harm = "take over a session of the consent page"
@@ -115,6 +116,8 @@ def _agent(agent: Agent, config: Config) -> Iterator[Fault]:
     is_plain = any(urlsplit(url).scheme == "http" for url in agent.urls)
     if agent.credentials and agent.credentials.tls and is_plain:
         yield Fault(("credentials", "tls"), "is never shown, since `url` is plain http")
+    if agent.webhooks.relay and not agent.webhooks.allow.patterns and agent.mode == "enforce":
+        yield Fault(("webhooks", "relay"), _NO_WEBHOOKS)
     if agent.gateway and not config.inbound:
         yield Fault(("gateway",), "is not served, since there is no `inbound`")
     if agent.targets and not agent.gateway and not config.outbound:
@@ -212,6 +215,8 @@ def _targets(targets: Targets, gateway: bool, config: Config) -> Iterator[Fault]
         yield Fault(("targets",), "can reach no peer, since there is no `registry`")
     if targets.token_file and len(targets.token_file.text) < SHORT_TOKEN:
         yield _short(("targets", "token_file"))
+    if targets.webhooks.relay and not targets.webhooks.allow.patterns:
+        yield Fault(("targets", "webhooks", "relay"), _NO_WEBHOOKS)
     if targets.require_proof and gateway:
         why = "refuses every call: a gateway signs none, and a peer signs only its answer to a signed one"
         yield Fault(("targets", "require_proof"), why)
@@ -255,6 +260,10 @@ def _cleartext(keys: Keys, url: str | None, harm: str) -> Iterator[Fault]:
 
 def _short(keys: Keys) -> Fault:
     return Fault(keys, f"holds a token of under {SHORT_TOKEN} characters, which can be guessed")
+
+
+def _receives_push(agent: Agent) -> bool:
+    return bool(agent.targets and agent.targets.webhooks.relay)
 
 
 def _has_registry(config: Config) -> bool:

@@ -111,6 +111,10 @@ def _agent(agent: Agent, config: Config) -> Iterator[Fault]:
         yield Fault(
             ("url",), "is this proxy's own address: the agent is already behind it, or needs another port"
         )
+    if agent.targets and agent.targets.webhooks.relay and not config.inbound:
+        yield Fault(
+            ("targets", "webhooks", "relay"), "needs `inbound`, where the peers' notifications arrive"
+        )
     if agent.default_skill and agent.default_skill not in agent.skills:
         hint = did_you_mean(agent.default_skill, agent.skills) if agent.skills else "there are none"
         yield Fault(("default_skill",), f"is not in `skills`; {hint}")

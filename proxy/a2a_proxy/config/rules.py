@@ -50,12 +50,6 @@ class Webhooks(Section):
     queue: Room = key("The most room for notifications that wait in the store, from 10 KiB.", "64MiB")
     retry_for: Period = key("How long a notification is tried again.", "24h")
 
-    @model_validator(mode="after")
-    def _relays_somewhere(self) -> Self:
-        if self.relay and not self.allow.patterns:
-            raise ValueError("`relay` needs `allow`; list the hosts of the webhooks")
-        return self
-
 
 class OwnWebhooks(Webhooks):
     allow: HostPatterns = key(

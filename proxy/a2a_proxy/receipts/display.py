@@ -45,8 +45,9 @@ def receipt_row(receipt: dict[str, Any], short: bool) -> list[object]:
 def step_row(step: Step, short: bool) -> list[object]:
     receipt, outcome = step.receipt, outcome_of(step.receipt)
     if not (step.send and step.receive):
-        is_push = receipt.get("part") == "push"  # It travels from the callee to the caller.
-        sides = "sender" if bool(step.send) != is_push else "receiver"
+        is_push = receipt.get("part") == "push"  # It travels back, so "sender" could mean either side.
+        ours, theirs = ("caller", "callee") if is_push else ("sender", "receiver")
+        sides = ours if step.send else theirs
     else:
         sides = f"both, DIFFERENT {', '.join(step.differences)}" if step.differences else "both, equal"
         if step.send.get("outcome") != step.receive.get("outcome"):

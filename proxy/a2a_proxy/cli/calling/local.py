@@ -17,6 +17,7 @@ from a2a_proxy.cli.common import fail
 from a2a_proxy.config.errors import did_you_mean
 from a2a_proxy.config.loader import Loaded
 from a2a_proxy.config.models import Agent, Config, Listener
+from a2a_proxy.config.rules import OwnWebhooks, Webhooks
 from a2a_proxy.config.values import Secret
 from a2a_proxy.directory.client import MAX_HEADER
 from a2a_proxy.server.app import Server
@@ -84,11 +85,16 @@ def _sender(loaded: Loaded, name: str | None) -> Agent:
 
 @asynccontextmanager
 async def _running(loaded: Loaded, agent: Agent) -> AsyncIterator[Local]:
-    """Other users of the machine can reach the port, so it takes a token that only this process has."""
+    """Other users of the machine can reach the port, so it takes a token that only this process has.
+
+    It has no inbound listener, and leaves push notifications to the proxy that serves.
+    """
     assert agent.targets
     token, listener = secrets.token_urlsafe(32), Listener.model_validate({"listen": free_address()})
-    targets = agent.targets.model_copy(update={"token_file": Secret(Path(), token)})
-    agents = {agent.name: agent.model_copy(update={"targets": targets, "url": None})}
+    targets = agent.targets.model_copy(
+        update={"token_file": Secret(Path(), token), "webhooks": OwnWebhooks()}
+    )
+    agents = {agent.name: agent.model_copy(update={"targets": targets, "url": None, "webhooks": Webhooks()})}
     config = loaded.config.model_copy(
         update={"inbound": None, "outbound": listener, "admin": None, "traces": None, "agents": agents}
     )
