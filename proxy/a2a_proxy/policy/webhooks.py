@@ -41,8 +41,9 @@ def bad_url(settings: Webhooks, urls: Iterable[str], setting: str = "webhooks.al
         if not (plain := len(url) <= MAX_LENGTH and _PLAIN.fullmatch(url)):
             return malformed_url()
         host = plain["host"].lower()
-        if not any(form in settings.allow for form in (host.strip("[]"), host, host + (plain["port"] or ""))):
-            advice = f"the host {quoted(host)} is not in {setting}; use one that is, or poll the task"
+        with_port = host + (plain["port"] or "")
+        if not any(form in settings.allow for form in (host.strip("[]"), host, with_port)):
+            advice = f"the host {quoted(with_port)} is not in {setting}; use one that is, or poll the task"
             return Refusal(Reason.WEBHOOK_NOT_ALLOWED, advice)
     return None
 
