@@ -12,8 +12,8 @@ from a2a_proxy.pipeline.runtime import Runtime
 from a2a_proxy.telemetry import logs
 from a2a_proxy.wire.refusal import Reason, Refusal
 
-REVIEW_SECONDS = 0.25
-LOOKUP_SECONDS = 0.5
+REVIEW_SECONDS = 0.1
+LOOKUP_SECONDS = 1
 LOOKUPS_AT_ONCE = 32  # This leaves most of the registry cache's fetches to new calls.
 TURN = 100  # After this many streams, calls get a turn.
 
