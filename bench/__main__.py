@@ -8,7 +8,7 @@ from pathlib import Path
 
 import uvloop
 
-from bench import calls, large, memory, reloads, replicas, rules, scale, streams, translation, users
+from bench import blocks, calls, large, memory, reloads, replicas, rules, scale, streams, translation, users
 from bench.rig import Rig
 
 USUAL = {
@@ -22,6 +22,7 @@ USUAL = {
     "idle": calls.idle,
     "streams": streams.many,
     "stalled": streams.stalled,
+    "blocks": blocks.ending,
     "large": large.cost,
     "beside": large.beside,
     "memory": memory.loads,
