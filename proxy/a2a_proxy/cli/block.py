@@ -47,6 +47,21 @@ def _block(path: Path, who: str, reason: str, period: str | None) -> None:
     with blame("Nothing was blocked"):
         block = with_trail(config, lambda store, trail: blocks.add(store, trail, name, reason, seconds))
     typer.echo(f"{name} is blocked until {block.to_json()['until'] or '`a2a-proxy unblock`'}.")
+    _warn_if_unknown(config, name)
+
+
+def _warn_if_unknown(config: "Config", name: str) -> None:
+    """A stranger may be blocked too, but the block of a mistyped DID would go unnoticed."""
+    from a2a_proxy.config.errors import nearest
+    from a2a_proxy.config.registry_file import load_registry
+
+    if not (name.startswith("did:") and (file := config.registry.file) and not config.registry.url):
+        return
+    known = {each.did for each in (*load_registry(file), *config.agents.values())}
+    if name not in known:
+        near = name.startswith("did:web:") and nearest(name, known)
+        hint = f"Did you mean {near}?" if near else "Check it against the log."
+        typer.echo(f"warning: {file.name} does not list that DID. {hint}", err=True)
 
 
 def _print_all(config: "Config") -> None:

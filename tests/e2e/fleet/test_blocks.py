@@ -172,6 +172,15 @@ async def test_each_change_is_listed_and_has_a_receipt_that_verifies(stage, each
     assert "unblock" not in await receipts("trace", file, "--user", ANN, code=1)
 
 
+@pytest.mark.usefixtures("quickly")
+async def test_a_mistyped_did_gets_a_warning(run_proxy):
+    travel = "did:web:travel.example%3A8443"
+    proxy = await run_proxy({"agents": {"alice": {"targets": {}}}}, registry=[{"did": travel}])
+
+    assert f"Did you mean {travel}?" in await command(proxy, "block", "did:web:travel.example:8443")
+    assert "warning" not in await command(proxy, "block", travel)
+
+
 async def test_a_revocation_that_an_older_release_undid_is_not_listed(stage, redis_url):
     scene = await stage(store=redis_url, outbound=False)
     await scene.inbound.admin("/api/revocations", "POST", json={"user": ANN})
