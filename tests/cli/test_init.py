@@ -197,9 +197,10 @@ async def test_it_avoids_the_agents_ports(config, monkeypatch):
     assert len(ports - {site.port, advertised}) == 3
 
 
-async def test_it_names_a_folder_that_is_missing(tmp_path):
-    result = await start("http://127.0.0.1:1", tmp_path / "travel" / "a2a-proxy.yaml")
-    assert result.exit_code == 2 and f"no folder {tmp_path / 'travel'}" in result.stderr
+async def test_it_makes_a_folder_that_is_missing(tmp_path):
+    async with Site({CARD_PATH: CARD}) as site:
+        await start(site.url, config := tmp_path / "travel" / "a2a-proxy.yaml")
+    assert config.exists()
 
 
 @pytest.mark.parametrize("name", ["a2a-proxy.yaml", "registry.yaml", "hotel-agent.key"])

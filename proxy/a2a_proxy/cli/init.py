@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
@@ -70,8 +71,6 @@ def command(
     registry = config.parent / REGISTRY
     if config.name == REGISTRY:
         fail(f"{REGISTRY} is the registry's name; give the config another.", 2)
-    if not config.parent.is_dir():
-        fail(f"There is no folder {config.parent}. Make it first.", 2)
     if bearer_file and api_key_file:
         fail("Give --bearer-file or --api-key-file, not both.", 2)
     if public_url is None and (listen or tls_cert_file or tls_key_file):
@@ -103,6 +102,8 @@ def command(
     if public and public.address.loopback:  # Its partners' did:webs are on this machine too.
         network["allow"] = LOOPBACK
     more = {name: value for name, value in (("card_url", card_url), ("credentials", credentials)) if value}
+    with suppress(OSError):  # Writing the key then says what is wrong.
+        config.parent.mkdir(parents=True, exist_ok=True)
     did = write_key(key)
     did = public.did if public else did
     create(registry, starter.registry(card, did, listeners.url))

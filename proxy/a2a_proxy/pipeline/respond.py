@@ -1,6 +1,7 @@
 """The respond phase: hands an answer or a refusal to its caller. A stream goes event by event."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from time import perf_counter
 from typing import NamedTuple
 
@@ -33,12 +34,13 @@ class Direction(NamedTuple):
 class Responder:
     """Its methods return a whole reply for the listener to write, or how a stream that they wrote ended."""
 
-    __slots__ = ("_cutoff", "_direction", "_observer")
+    __slots__ = ("_cutoff", "_direction", "_has_refused", "_observer")
 
     def __init__(self, direction: Direction) -> None:
         self._direction = direction
         self._observer: StreamObserver | None = None  # It is set once a stream that has receipts is open.
         self._cutoff: Cutoff | None = None
+        self._has_refused = False
 
     async def send(self, ctx: Context, answer: Answer) -> Reply:
         """A whole answer must have been observed."""
@@ -53,7 +55,7 @@ class Responder:
 
     async def refuse(self, ctx: Context, refusal: Refusal) -> Reply:
         """Writes a refusal in the call's own binding. In an open stream it comes as the last event."""
-        is_on_record = ctx.record.lane is not None
+        self._has_refused, is_on_record = True, ctx.record.lane is not None
         ctx.record.refused(refusal, audit.can_be_recorded(refusal))
         if refusal.address and self._direction.shows_addresses:
             refusal.args = (f"{refusal} (tried {ascii(refusal.address[:MAX_ADDRESS])[1:-1]})",)
@@ -95,7 +97,8 @@ class Responder:
             ctx.record.opened = perf_counter()
             await ctx.sink.open(answer.reply)
             self._cutoff = cutoff = Cutoff()
-            async with cutoff, ctx.under_review(cutoff.end):
+            is_admitted = not self._has_refused  # The refusal of a stream may be a stream of one event.
+            async with cutoff, ctx.under_review(cutoff.end) if is_admitted else nullcontext():
                 await self._relay(source, cutoff, ctx.sink)
             ctx.record.final_status = source.ending.status
             return source.ending

@@ -160,9 +160,9 @@ async def test_keys_that_need_a_restart_are_named_and_nothing_else_changes(scene
         assert (await scene.caller("bob").send()).state == "completed"
 
 
-async def test_open_streams_and_calls_end_under_the_config_that_they_began_with(stage):
+async def test_a_stream_that_is_still_admitted_outlasts_reloads(stage):
     scene = await stage()
-    async with scene.local("bob").request("stream", text="hold").open() as stream:
+    async with scene.local("alice").request("stream", text="hold").open() as stream:
         await stream.next_event()
         for proxy in (scene.inbound, scene.outbound):  # this key replaces their connection pools too
             await proxy.reload({"limits": {"connect": "4s"}})
