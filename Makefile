@@ -3,13 +3,19 @@ BIN := .venv/bin
 READY := .venv/.ready
 FRAMEWORKS ?= adk strands microsoft langgraph crewai mastra
 
-.PHONY: demo test interop interop-frameworks test-console test-deploy bench soak fuzz lint lock lock-frameworks redis peers
+# The tests start hundreds of Python processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-slow interop interop-frameworks test-console test-deploy bench soak fuzz lint lock lock-frameworks redis peers
 
 demo: $(READY)
 	@$(BIN)/a2a-proxy demo
 
 test: $(READY) redis
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 -m "not slow"
+
+test-slow: $(READY) redis
+	$(BIN)/pytest -q -n 2 -m slow
 
 interop: $(READY) redis peers
 	@command -v tinyproxy >/dev/null || scripts/install-package tinyproxy-bin tinyproxy

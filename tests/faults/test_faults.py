@@ -14,6 +14,8 @@ from tests.faults.load import CUT_OFF
 from tests.support.redis import HOST, RedisCluster, RedisSentinel, RedisServer
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 STORE_DOWN = "STORE_UNAVAILABLE", "OUTCOME_UNKNOWN"
 
 

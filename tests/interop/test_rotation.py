@@ -160,6 +160,7 @@ def settling(*loads):
     return settle
 
 
+@pytest.mark.timeout(400)
 async def test_both_sides_over_two_replicas_each(start, tmp_path, tls, config, sides):
     """No step waits for a cache, so each replica also has to fetch the other side's document again."""
     travel, hotels = sides

@@ -19,10 +19,27 @@ for file in sorted(Path(__file__).parent.glob("*.py")):
         import_module(f"tests.e2e.matrix.{file.stem}")
 
 
+def sample(row, offset):
+    """Returns a few cells that have each of the row's paths and bindings. The others are marked as slow."""
+
+    def is_off_diagonal(cell):
+        return (PATHS.index(cell[0]) - BINDINGS.index(cell[1]) - offset) % len(PATHS) != 0
+
+    chosen, covered = set(), set()
+    for cell in sorted(product(PATHS, BINDINGS), key=is_off_diagonal):
+        if not (row.why_not(*cell) or covered.issuperset(cell)):
+            chosen.add(cell)
+            covered.update(cell)
+    return chosen
+
+
 def cells():
-    for row, path, binding in product(ROWS, PATHS, BINDINGS):
-        marks = [pytest.mark.skip(reason=why)] if (why := row.why_not(path, binding)) else []
-        yield pytest.param(row, path, binding, id=f"{row.name} | {path} | {binding}", marks=marks)
+    for offset, row in enumerate(ROWS):
+        quick = sample(row, offset)
+        for path, binding in product(PATHS, BINDINGS):
+            marks = [] if (path, binding) in quick else [pytest.mark.slow]
+            marks += [pytest.mark.skip(reason=why)] if (why := row.why_not(path, binding)) else []
+            yield pytest.param(row, path, binding, id=f"{row.name} | {path} | {binding}", marks=marks)
 
 
 @pytest.mark.parametrize(("row", "path", "binding"), list(cells()))
