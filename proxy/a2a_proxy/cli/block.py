@@ -57,7 +57,7 @@ def _warn_if_unknown(config: "Config", name: str) -> None:
 
     if not (name.startswith("did:") and (file := config.registry.file) and not config.registry.url):
         return
-    known = {each.did for each in (*load_registry(file), *config.agents.values())}
+    known = {each.did for each in load_registry(file)} | {each.did for each in config.agents.values()}
     if name not in known:
         near = name.startswith("did:web:") and nearest(name, known)
         hint = f"Did you mean {near}?" if near else "Check it against the log."
