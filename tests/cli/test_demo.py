@@ -71,6 +71,7 @@ def test_it_tells_the_story_and_exits(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_what_keep_offers_works(tmp_path):
     with demo(tmp_path, "--keep") as process:
         offered = until(process, "Ctrl-C")
@@ -86,6 +87,7 @@ def test_what_keep_offers_works(tmp_path):
     assert process.returncode == 0
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_the_middle(tmp_path):
     with demo(tmp_path) as process:
         until(process, "2. ")

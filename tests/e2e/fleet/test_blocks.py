@@ -71,8 +71,8 @@ async def test_a_block_holds_on_every_replica_from_the_next_call(stage, start, r
 async def test_a_call_takes_no_more_round_trips(stage, tmp_path):
     async def round_trips():
         redis.client.config_resetstat()
-        for _ in range(20):
-            assert (await scene.caller("bob").send()).refusal is None
+        for _ in range(50):
+            assert (await Caller("bob", other.url("hotels"), scene.did).send()).refusal is None
         return redis.client.info("commandstats")["cmdstat_evalsha"]["calls"]
 
     with (
@@ -90,8 +90,9 @@ async def test_a_call_takes_no_more_round_trips(stage, tmp_path):
         await block(scene.inbound, ALICE)
         other = await scene.start(scene.inbound.replica())
         assert (await Caller("alice", other.url("hotels"), scene.did).send()).refusal == "BLOCKED"
+        await scene.inbound.stop()
 
-        assert 40 <= await round_trips() < 50  # Each takes two, and the pruner a few in all.
+        assert 100 <= await round_trips() < 150  # Each takes two, and the pruner a few in all.
 
 
 @pytest.mark.usefixtures("quickly")

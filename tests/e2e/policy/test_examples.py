@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
+import pytest
 
 from a2a_proxy.cli import init
 from a2a_proxy.config.loader import load
@@ -20,6 +21,7 @@ from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 
+@pytest.mark.slow
 async def test_the_hotel_booking_asks_books_reaches_its_limit_and_is_revoked():
     ports = {f"{name}_PORT": str(free_port()) for name in ("PROXY", "OUTBOUND", "ADMIN", "HOTEL")}
     environment = os.environ | ports | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
