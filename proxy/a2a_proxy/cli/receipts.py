@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 import typer
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from a2a_proxy.receipts.query import Filter
     from a2a_proxy.store.base import Store
 
-T = TypeVar("T")
 
 POLL_SECONDS = 0.25
 

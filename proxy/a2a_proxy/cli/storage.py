@@ -30,12 +30,10 @@ def with_trail(config: "Config", change: Callable[["Store", "Trail"], Awaitable[
     """For a command that changes whom the proxies trust."""
     from a2a_proxy.incidents.trail import Trail
     from a2a_proxy.receipts.recorder import Recorder
-    from a2a_proxy.store import clock, keyring
+    from a2a_proxy.store import clock
 
     async def work(store: "Store") -> T:
         await clock.of(store).load(store)
-        trail = Trail.of_operator(Recorder(store), config, "command")
-        await keyring.keep(store, [trail.agent.identity])  # A key that has signed passes for the one in use.
-        return await change(store, trail)
+        return await change(store, Trail.of_operator(Recorder(store), config, "command"))
 
     return with_store(config, work)

@@ -43,7 +43,7 @@ def _listeners(config: Config) -> Iterator[Fault]:
         ):
             if address and address.wildcard and public not in listener.model_fields_set:
                 yield Fault((name, public), f"is not set, so cards send clients to {address}")
-    if config.inbound and not any(agent.served or _receives_push(agent) for agent in agents):
+    if config.inbound and not any(agent.served or agent.receives_push for agent in agents):
         yield Fault(("inbound",), "serves nothing, since no agent has a `url` or is a `gateway`")
     if config.inbound and any(agent.users.has_page for agent in agents):
         harm = "take over a session of the consent page"
@@ -260,10 +260,6 @@ def _cleartext(keys: Keys, url: str | None, harm: str) -> Iterator[Fault]:
 
 def _short(keys: Keys) -> Fault:
     return Fault(keys, f"holds a token of under {SHORT_TOKEN} characters, which can be guessed")
-
-
-def _receives_push(agent: Agent) -> bool:
-    return bool(agent.targets and agent.targets.webhooks.relay)
 
 
 def _has_registry(config: Config) -> bool:

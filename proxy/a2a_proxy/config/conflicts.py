@@ -111,7 +111,7 @@ def _agent(agent: Agent, config: Config) -> Iterator[Fault]:
         yield Fault(
             ("url",), "is this proxy's own address: the agent is already behind it, or needs another port"
         )
-    if agent.targets and agent.targets.webhooks.relay and not config.inbound:
+    if agent.receives_push and not config.inbound:
         yield Fault(
             ("targets", "webhooks", "relay"), "needs `inbound`, where the peers' notifications arrive"
         )

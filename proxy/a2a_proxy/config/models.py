@@ -173,6 +173,11 @@ class Agent(Section):
         return isinstance(self.url, tuple) or self.is_found_by_dns
 
     @property
+    def receives_push(self) -> bool:
+        """Its peers' push notifications arrive on the inbound listener."""
+        return bool(self.targets and self.targets.webhooks.relay)
+
+    @property
     def served(self) -> bool:
         return self.gateway or self.url is not None
 

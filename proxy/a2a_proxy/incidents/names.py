@@ -3,7 +3,6 @@
 from a2a_proxy.crypto import delegation
 from a2a_proxy.crypto.did import is_did
 from a2a_proxy.wire import caller_names
-from a2a_proxy.wire.text import is_unicode
 
 MAX_NAME = 4096
 
@@ -19,7 +18,7 @@ def anybody(typed: str) -> str:
             "a block names one party; for a pattern use callers.deny, users.deny or targets.deny. "
             "Write a * that is part of a subject or a common name as %2A"
         )
-    if len(text) <= MAX_NAME and is_unicode(text) and text.isprintable():
+    if len(text) <= MAX_NAME and text.isprintable():
         if is_did(did := _as_resolved(text)):
             return did
         if named := caller_names.read(text):

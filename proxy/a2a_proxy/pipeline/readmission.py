@@ -70,10 +70,8 @@ async def _of_caller(agent: Agent, facts: Facts, stream: OpenStream) -> Refusal 
 async def _of_peer(
     agent: Agent, settings: Targets, facts: Facts, stream: OpenStream, peer: Record | None
 ) -> Refusal | None:
-    if not peer:
-        return Refusal(Reason.AGENT_NOT_FOUND, f"{stream.peer} has left the registry")
-    if found := targets.objection(settings, peer):
-        return found[1]
+    if refusal := targets.still_allowed(settings, stream.peer, peer):
+        return refusal
     if facts.is_outgoing and (refusal := passing.required(settings, bool(facts.user_name), "it has none")):
         return refusal
     return await _by_rules(agent, settings.rules, "targets.rules", facts, stream)

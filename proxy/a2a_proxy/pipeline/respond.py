@@ -34,13 +34,12 @@ class Direction(NamedTuple):
 class Responder:
     """Its methods return a whole reply for the listener to write, or how a stream that they wrote ended."""
 
-    __slots__ = ("_cutoff", "_direction", "_has_refused", "_observer")
+    __slots__ = ("_cutoff", "_direction", "_observer")
 
     def __init__(self, direction: Direction) -> None:
         self._direction = direction
         self._observer: StreamObserver | None = None  # It is set once a stream that has receipts is open.
         self._cutoff: Cutoff | None = None
-        self._has_refused = False
 
     async def send(self, ctx: Context, answer: Answer) -> Reply:
         """A whole answer must have been observed."""
@@ -55,7 +54,7 @@ class Responder:
 
     async def refuse(self, ctx: Context, refusal: Refusal) -> Reply:
         """Writes a refusal in the call's own binding. In an open stream it comes as the last event."""
-        self._has_refused, is_on_record = True, ctx.record.lane is not None
+        is_on_record = ctx.record.lane is not None
         ctx.record.refused(refusal, audit.can_be_recorded(refusal))
         if refusal.address and self._direction.shows_addresses:
             refusal.args = (f"{refusal} (tried {ascii(refusal.address[:MAX_ADDRESS])[1:-1]})",)
@@ -97,7 +96,7 @@ class Responder:
             ctx.record.opened = perf_counter()
             await ctx.sink.open(answer.reply)
             self._cutoff = cutoff = Cutoff()
-            is_admitted = not self._has_refused  # The refusal of a stream may be a stream of one event.
+            is_admitted = not ctx.record.refusal  # The refusal of a stream may be a stream of one event.
             async with cutoff, ctx.under_review(cutoff.end) if is_admitted else nullcontext():
                 await self._relay(source, cutoff, ctx.sink)
             ctx.record.final_status = source.ending.status

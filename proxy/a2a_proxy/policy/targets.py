@@ -55,6 +55,14 @@ def objection(targets: Targets, record: Record) -> tuple[str, Refusal] | None:
     return None
 
 
+def still_allowed(targets: Targets, did: str, record: Record | None) -> Refusal | None:
+    """Judges a peer that was called earlier, by its present record in the registry."""
+    if not record:
+        return Refusal(Reason.AGENT_NOT_FOUND, f"{did} has left the registry")
+    found = objection(targets, record)
+    return found[1] if found else None
+
+
 def live(targets: Targets, record: Record) -> Refusal | None:
     """Goes by the registry's record. An agent of the registry file is live until its card fails."""
     return not_live(record) if record.is_live is False and targets.require_live else None

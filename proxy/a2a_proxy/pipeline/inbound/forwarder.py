@@ -8,7 +8,7 @@ from a2a_proxy.pipeline import interceptors, outgoing
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.dispatch import Sender
-from a2a_proxy.pipeline.inbound import content_policy, echoes, trust_headers
+from a2a_proxy.pipeline.inbound import content_policy, trust_headers
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
 from a2a_proxy.pipeline.inbound.claim import Admission
 from a2a_proxy.pipeline.inbound.merged_list import MergedLister
@@ -18,6 +18,7 @@ from a2a_proxy.pipeline.inbound.repeats import Repeats
 from a2a_proxy.pipeline.inbound.response_signer import ResponseSigner
 from a2a_proxy.pipeline.inbound.task_list import TaskLister
 from a2a_proxy.pipeline.inbound.task_pages import TaskPages
+from a2a_proxy.pipeline.masking import mask_reply
 from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.routing.route import Upstream
 from a2a_proxy.policy import passing, rules
@@ -76,7 +77,7 @@ class Forwarder(Sender):
             return Answer(reply, ResponseSigner(ctx, agent), (owners,))
         await handle.answered(ctx.sent, reply)
         if agent.users.in_metadata and ctx.codec.is_a2a:
-            await echoes.mask_handles(reply)
+            await mask_reply(reply, handles.masked_in_metadata)  # A task's history repeats the handle.
         return Answer(reply, ResponseSigner(ctx, agent), (owners, handle.observed))
 
     async def moved_to(self, upstream: Upstream) -> Sender | None:

@@ -5,13 +5,12 @@ It runs the rules that admitted the call, on as much as the subscription keeps o
 
 from math import inf
 
-from a2a_proxy.config.models import Agent, Targets
+from a2a_proxy.config.models import Agent
 from a2a_proxy.pipeline.push.relay import PushRelay
 from a2a_proxy.pipeline.push.subscription import Subscription
 from a2a_proxy.pipeline.runtime import Runtime
 from a2a_proxy.policy import callers, targets
 from a2a_proxy.policy.facts import Caller, Facts, User
-from a2a_proxy.wire.refusal import Reason, Refusal
 
 
 async def check(runtime: Runtime, relay: PushRelay, subscribed: Subscription) -> None:
@@ -20,16 +19,11 @@ async def check(runtime: Runtime, relay: PushRelay, subscribed: Subscription) ->
     if blocked := await runtime.services.blocks.objection((*subscribed.names, subscribed.peer)):
         raise blocked
     if subscribed.peer and agent.targets:
-        await _check_peer(runtime, agent.targets, subscribed.peer)
+        record = await runtime.registry.agent(subscribed.peer)
+        if refusal := targets.still_allowed(agent.targets, subscribed.peer, record):
+            raise refusal
     if relay.side == "inbound" and agent.mode == "enforce":
         await _check_caller(runtime, agent, subscribed)
-
-
-async def _check_peer(runtime: Runtime, settings: Targets, peer: str) -> None:
-    if not (entry := await runtime.registry.agent(peer)):
-        raise Refusal(Reason.AGENT_NOT_FOUND, f"{peer} has left the registry")
-    if found := targets.objection(settings, entry):
-        raise found[1]
 
 
 async def _check_caller(runtime: Runtime, agent: Agent, subscribed: Subscription) -> None:
