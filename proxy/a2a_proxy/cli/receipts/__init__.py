@@ -1,0 +1,16 @@
+"""`a2a-proxy receipts`"""
+
+import typer
+
+from a2a_proxy.cli.receipts import listing, replay, store, trace, verify
+
+app = typer.Typer(help="Read, export, verify and prune the audit trail.", no_args_is_help=True)
+
+app.command("list")(listing.list_)
+app.command()(listing.tail)
+app.command()(store.export)
+app.command()(store.prune)
+app.command()(store.checkpoint)
+app.command()(verify.verify)
+app.command()(replay.replay)
+app.command()(trace.trace)

@@ -1,0 +1,131 @@
+"""`a2a-proxy receipts list` and `tail`"""
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, loaded
+from a2a_proxy.cli.receipts.common import (
+    Agent,
+    AsJson,
+    Caller,
+    Context,
+    Limit,
+    Outcome,
+    Since,
+    Task,
+    Txn,
+    Until,
+    User,
+    parse_filter,
+    print_lines,
+)
+from a2a_proxy.cli.storage import with_store
+from a2a_proxy.wire.refusal import Refusal
+
+if TYPE_CHECKING:
+    from a2a_proxy.store.base import Store
+
+
+POLL_SECONDS = 0.25
+
+
+def list_(
+    config: ConfigOption = DEFAULT_CONFIG,
+    caller: Caller = "",
+    agent: Agent = "",
+    user: User = "",
+    txn: Txn = "",
+    task: Task = "",
+    context: Context = "",
+    outcome: Outcome = "",
+    since: Since = "",
+    until: Until = "",
+    limit: Limit = 50,
+    as_json: AsJson = False,
+) -> None:
+    """Print receipts, newest first."""
+    from a2a_proxy.receipts.query import newest
+
+    wanted = parse_filter(
+        caller=caller,
+        agent=agent,
+        user=user,
+        txn=txn,
+        task=task,
+        context=context,
+        outcome=outcome,
+        since=since,
+        until=until,
+    )
+
+    found = with_store(loaded(config).config, lambda store: newest(store, wanted, limit + 1))
+    _printer(as_json)(found[:limit])
+    if not found:
+        typer.echo("No receipts match.", err=True)
+    elif len(found) > limit:
+        typer.echo(f"These are the newest {limit}; --limit shows more.", err=True)
+
+
+def tail(
+    config: ConfigOption = DEFAULT_CONFIG,
+    caller: Caller = "",
+    agent: Agent = "",
+    user: User = "",
+    txn: Txn = "",
+    task: Task = "",
+    context: Context = "",
+    outcome: Outcome = "",
+    since: Since = "",
+    limit: Limit = 10,
+    follow: Annotated[bool, typer.Option("-f", "--follow/--no-follow", help="Wait for more.")] = True,
+    as_json: AsJson = False,
+) -> None:
+    """Print the newest receipts, then each new one until Ctrl-C."""
+    import asyncio
+
+    from a2a_proxy.receipts.query import MAX_LIMIT, newest
+    from a2a_proxy.receipts.tail import Tail
+
+    wanted = parse_filter(
+        caller=caller,
+        agent=agent,
+        user=user,
+        txn=txn,
+        task=task,
+        context=context,
+        outcome=outcome,
+        since=since,
+    )
+    show = _printer(as_json)
+
+    async def watch(store: "Store") -> None:
+        following = Tail(store, wanted)
+        if follow:
+            await following.skip_stored()
+        found = (await newest(store, wanted, limit))[::-1]
+        show(found)
+        following.skip(found)
+        failing = False
+        while follow:
+            try:
+                found, failing = await following.arrivals(), False
+            except Refusal as refusal:
+                if not failing:
+                    typer.echo(f"{refusal} (still following)", err=True)
+                found, failing = [], True
+            show(found)
+            await asyncio.sleep(0 if len(found) == MAX_LIMIT else POLL_SECONDS)
+
+    with_store(loaded(config).config, watch)
+
+
+def _printer(as_json: bool) -> Callable[[list[dict[str, Any]]], None]:
+    from a2a_proxy.receipts import display, lines
+
+    if as_json:
+        return lambda receipts: print_lines(lines.dumps(receipt).decode() for receipt in receipts)
+    table, short = display.Table(display.RECEIPT_COLUMNS), sys.stdout.isatty()
+    return lambda receipts: print_lines(table.lines([display.receipt_row(each, short) for each in receipts]))

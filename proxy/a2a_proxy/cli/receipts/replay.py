@@ -1,0 +1,91 @@
+"""`a2a-proxy receipts replay`"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, fail, loaded
+from a2a_proxy.cli.receipts.common import (
+    AsJson,
+    Context,
+    Exports,
+    Signers,
+    Task,
+    parse_filter,
+    parse_signers,
+    print_lines,
+    reading_export,
+)
+from a2a_proxy.cli.storage import with_store
+from a2a_proxy.wire.refusal import quoted
+
+if TYPE_CHECKING:
+    from a2a_proxy.receipts.query import Filter
+    from a2a_proxy.store.base import Store
+
+
+def replay(
+    files: Exports = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    task: Task = "",
+    context: Context = "",
+    request: Annotated[
+        str, typer.Option(metavar="ID", help="Only the WebSocket with this X-Request-Id.")
+    ] = "",
+    signer: Signers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a task, a context, or else WebSockets as a timeline, pairing the two sides."""
+    from a2a_proxy.receipts import display, lines
+    from a2a_proxy.receipts.timeline import WebSockets, of_request, timeline
+
+    if not (task or context or files or config.exists()):
+        fail("Say what to replay, with --task ID or --context ID, or name exports for their WebSockets.", 2)
+    if request and (task or context):
+        fail("--request names a WebSocket, which has no task or context.", 2)
+    if signer and not files:
+        fail("--signer checks exports, and none is named.", 2)
+    wanted = parse_filter(task=task, context=context) if task or context else WebSockets()
+    steps = timeline(_exported(files, wanted, parse_signers(signer)) if files else _stored(config, wanted))
+    if request:
+        steps = of_request(steps, request)
+    if not (steps or task or context or request):
+        fail("No WebSocket is on record. Say what to replay, with --task ID or --context ID.", 2)
+    if not steps:
+        fail(f"No receipt names {quoted(task or context or request)}.")
+    if as_json:
+        print_lines(lines.dumps(display.step_json(step)).decode() for step in steps)
+    else:
+        rows = [display.step_row(step, short=sys.stdout.isatty()) for step in steps]
+        print_lines(display.Table(display.STEP_COLUMNS).lines(rows))
+    if any(step.differences for step in steps):
+        fail("\n".join(display.websocket_findings(steps)) or "The two sides recorded different hashes.")
+
+
+def _stored(config: Path, wanted: "Filter") -> list[dict[str, Any]]:
+    from a2a_proxy.receipts.query import matching
+
+    async def find(store: "Store") -> list[dict[str, Any]]:
+        return [receipt async for receipt in matching(store, wanted)]
+
+    return with_store(loaded(config).config, find)
+
+
+def _exported(files: list[Path], wanted: "Filter", signers: list[str]) -> list[dict[str, Any]]:
+    from a2a_proxy.receipts.verifier import verify
+
+    found = []
+
+    def visit(receipt: dict[str, Any], signer: object) -> bool:
+        if matches := wanted.matches(receipt):
+            found.append(receipt)
+        return matches
+
+    for path in files:
+        with reading_export(path) as source:
+            report = verify(source, signers, visit=visit)
+        names = " and ".join(map(str, report.signers or report.exporters))
+        typer.echo(f"{path} verifies, signed by {names}", err=True)
+    return found
