@@ -264,7 +264,7 @@ def test_a_stranger_cannot_link_itself_to_the_signer(folder, lie):
 
     def export_with(link):
         forged = manifest.Manifest.model_validate(json.loads(end) | {"key_links": [link]})
-        file.write_bytes(b"\n".join([*lines, manifest.signed_line(forged, [stranger])]))
+        file.write_bytes(b"\n".join([*lines, manifest.MANIFEST.sign(forged, [stranger])]))
         return file
 
     verify(export_with(true))

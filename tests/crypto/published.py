@@ -59,7 +59,7 @@ def export(cases):
         writer.add(lines.dumps(receipt), [], NOW * 1000)
     chain, _, entries, checkpoint = writer.segment()
     whole = manifest.Range(chain=chain, first=1, last=len(entries), checkpoint=digest(checkpoint))
-    end = manifest.signed_line(
+    end = manifest.MANIFEST.sign(
         manifest.Manifest(at=NOW * 1000, max_age=86_400, full=[], chains=[whole]), [AGENT]
     )
     written = HEADER, chain_line(chain, checkpoint), *(entry.line for entry in reversed(entries)), end

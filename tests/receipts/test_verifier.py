@@ -160,7 +160,7 @@ def test_a_signature_cannot_be_dropped_from_the_manifest(export):
 def test_a_stranger_cannot_vouch_for_a_shortened_export(export):
     shorter = manifest.Manifest.model_validate_json(export[-1])
     del shorter.chains[0]
-    forged = [export[0], *export[5:-1], manifest.signed_line(shorter, [STRANGER])]
+    forged = [export[0], *export[5:-1], manifest.MANIFEST.sign(shorter, [STRANGER])]
     assert "signed no chain" in broken(forged).cause
     assert "no --signer names" in broken(forged, [HOTELS.did, TRAVEL.did]).cause
 

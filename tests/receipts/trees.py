@@ -72,7 +72,7 @@ class World:
             writer.add(lines.dumps(receipt), [], at)
         id_, _, entries, checkpoint = writer.segment()
         whole = manifest.Range(chain=id_, first=1, last=len(entries), checkpoint=digest(checkpoint))
-        end = manifest.signed_line(manifest.Manifest(at=at, max_age=1, full=[], chains=[whole]), [signer])
+        end = manifest.MANIFEST.sign(manifest.Manifest(at=at, max_age=1, full=[], chains=[whole]), [signer])
         written = HEADER, chain_line(id_, checkpoint), *(entry.line for entry in reversed(entries)), end
         path = self.folder / f"{name}.jsonl"
         path.write_bytes(b"\n".join(written) + b"\n")

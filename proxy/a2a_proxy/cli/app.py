@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from a2a_proxy import __version__
+from a2a_proxy.archive.bucket import ArchiveError
 from a2a_proxy.config.errors import ConfigError
 from a2a_proxy.wire.refusal import Refusal
 
@@ -66,6 +67,6 @@ for _name in COMMANDS:
 def run() -> None:
     try:
         app(prog_name="a2a-proxy")
-    except (ConfigError, Refusal) as error:
+    except (ArchiveError, ConfigError, Refusal) as error:
         typer.echo(error, err=True)
         sys.exit(2 if isinstance(error, ConfigError) else 1)

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from a2a_proxy.config import rule_checks
 from a2a_proxy.config.caller_conflicts import caller_conflicts, user_conflicts
 from a2a_proxy.config.errors import Fault, Keys, did_you_mean
+from a2a_proxy.config.files import S3_URL
 from a2a_proxy.config.models import Agent, Config, Listener
 from a2a_proxy.config.translation import translating_keys, translation_conflicts
 from a2a_proxy.config.values import Address
@@ -17,6 +18,7 @@ _LOCAL = {"localhost", "127.0.0.1"}
 _EXTRAS = {
     "grpc": ("grpc", "a2a"),
     "translate": ("grpc", "a2a"),
+    "s3": ("obstore",),
     "otel": ("opentelemetry.sdk", "opentelemetry.exporter.otlp.proto.http"),
 }
 
@@ -27,6 +29,8 @@ def conflicts(config: Config) -> Iterator[Fault]:
     yield from _tokens(config)
     if config.traces:
         yield from _extra(("traces",), "otel")
+    if config.archive and config.archive.url.startswith(S3_URL):
+        yield from _extra(("archive", "url"), "s3")
     if config.registry.token_file and not config.registry.url:
         yield Fault(("registry", "token_file"), "needs `url`")
     consent_url = config.consent_url
@@ -115,6 +119,8 @@ def _agent(agent: Agent, config: Config) -> Iterator[Fault]:
         yield Fault(
             ("targets", "webhooks", "relay"), "needs `inbound`, where the peers' notifications arrive"
         )
+    if agent.record == "bodies" and not config.archive:
+        yield Fault(("record",), "`bodies` needs `archive`, since the store never holds a body")
     if agent.default_skill and agent.default_skill not in agent.skills:
         hint = did_you_mean(agent.default_skill, agent.skills) if agent.skills else "there are none"
         yield Fault(("default_skill",), f"is not in `skills`; {hint}")

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from a2a_proxy.config.values import Secret
 from a2a_proxy.crypto.keys import Key
@@ -12,7 +12,10 @@ from a2a_proxy.crypto.keys import Key
 MAX_SECRET = 64 * 1024
 REDIS_SCHEMES = ("redis", "rediss", "redis+sentinel", "redis+cluster")
 
+FILE_URL, S3_URL = "file://", "s3://"
+
 _SQLITE = "sqlite:///"
+_BUCKET = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{1,254}(/[^/?#\s]+)*")
 
 
 @dataclass
@@ -68,6 +71,17 @@ class Folder:
         except ValueError:
             pass
         raise ValueError(f"expected sqlite:///FILE, or a URL that starts {'://, '.join(REDIS_SCHEMES)}://")
+
+    def archive(self, text: str) -> str:
+        """Unlike a store's URL, a `file:` URL is a standard one, so `file:///var` is the folder `/var`."""
+        scheme, place = text[: text.find("://") + 3].lower(), text.partition("://")[2]
+        if scheme == FILE_URL and place:
+            return FILE_URL + os.path.abspath(self._absolute(unquote(place)))
+        if scheme == S3_URL and _BUCKET.fullmatch(place := place.rstrip("/")):
+            return S3_URL + place
+        raise ValueError(
+            "expected file:///FOLDER, file://FOLDER for one beside this file, or s3://BUCKET/PREFIX"
+        )
 
     def _absolute(self, text: str) -> Path:
         # Links stay unresolved: Kubernetes updates a mounted file by swapping one.

@@ -8,6 +8,7 @@ from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import PydanticKnownError
 
 from a2a_proxy.config import parse
+from a2a_proxy.config.archive import ArchiveSettings, Recorded
 from a2a_proxy.config.callers import ApiKey, Callers, Jwt
 from a2a_proxy.config.credentials import Credential, OAuth2, OutboundKey
 from a2a_proxy.config.kinds import (
@@ -138,6 +139,7 @@ class Agent(Section):
     protocol: Protocol = key("`http` guards a service that is not A2A.", "a2a")
     gateway: bool = key("In place of `url`: serve the registry's agents under `path`.", False)
     translate: bool = key("Serve A2A 1.0 and 0.3 on every binding, whichever the agent speaks.", False)
+    record: Recorded = key("`bodies` also keeps what its calls and answers said, in the `archive`.", "hashes")
     interceptors: Many[Function] = key("`package.module:function`s that see each admitted call.", [])
     answer_interceptors: Many[Function] = key("Those that see each of its answers and events.", [])
     extension_methods: Patterns = key("JSON-RPC methods outside A2A that may pass, as names or globs.", [])
@@ -201,6 +203,7 @@ class Config(Section):
     store: StoreUrl = key("A SQLite file or a Redis URL.", "sqlite:///a2a-proxy.db", repr=False)
     store_prefix: Name = key("The start of every Redis key.", "a2a")
     retention: Retention = key("How long the store keeps things.", {})
+    archive: Annotated[ArchiveSettings | None, OrEmpty] = key("Where receipts are kept for good.", None)
     log: Log = key("What is logged, and how.", {})
     registry: Registry = key("Where scores and peers come from. Without one, no agent has a score.", {})
     network: Network = key("What the proxy may connect to.", {})

@@ -11,8 +11,8 @@ from contextlib import suppress
 from a2a_proxy.config.models import Retention
 from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.crypto.keys import Identity
-from a2a_proxy.receipts import lines, manifest
-from a2a_proxy.receipts.manifest import Manifest, Range
+from a2a_proxy.receipts import lines
+from a2a_proxy.receipts.manifest import MANIFEST, Manifest, Range
 from a2a_proxy.receipts.merge import Span, one_by_one
 from a2a_proxy.receipts.pruning import caps, is_at_cap, size
 from a2a_proxy.store import clock, keyring
@@ -54,7 +54,7 @@ async def export(
     now = int(clock.of(store).read().latest * 1000)
     links = await asyncio.gather(*(keyring.links(store, did) for did in {each.did for each in signers}))
     tokens = sorted(token for of_did in links for token in of_did)
-    yield manifest.signed_line(
+    yield MANIFEST.sign(
         Manifest(at=now, max_age=int(retention.receipts), full=full, chains=ranges, key_links=tokens), signers
     )
 

@@ -14,7 +14,6 @@ from a2a_proxy.store.base import Entry, Lane, Position
 
 VERSION = 1
 CHECKPOINT = "trust-checkpoint+jwt"
-MANIFEST = "trust-manifest+jwt"
 
 MAX_NUMBER = 2**53
 START = Position(0, 0)

@@ -1,7 +1,7 @@
 """What a receipt says. docs/receipts.md specifies the stored form."""
 
 from collections.abc import Sequence
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 ANSWERED = "ANSWERED"
 CALLER_LEFT = "CALLER_LEFT"
@@ -81,14 +81,17 @@ class Receipt(CallFields, CallEvidence, AnswerEvidence):
     outcome: str  # ANSWERED, CALLER_LEFT or a refusal's reason
     request_id: str
     agent: str  # the config name of the local agent
+    bodies: NotRequired[str]  # where the archive has them
 
 
 class ChangeFields(TypedDict, total=False):
     """These describe a change to the blocks or the revocations."""
 
-    operation: Literal["block", "unblock", "revoke", "unrevoke"]
+    operation: Literal["block", "unblock", "revoke", "unrevoke", "erase"]
     caller: str  # whom a block names
     user: str  # whose grants are revoked, or again whom a block names, if that is a user
+    task: str  # whose bodies are erased
+    context: str
     grant: str
     reason: str
     until: str

@@ -17,10 +17,10 @@ from typing import Any, BinaryIO
 
 from a2a_proxy.crypto import key_links
 from a2a_proxy.crypto.encoding import digest
-from a2a_proxy.receipts import evidence, lines, manifest, reading
+from a2a_proxy.receipts import evidence, lines, reading
 from a2a_proxy.receipts.export import HEADER
 from a2a_proxy.receipts.lines import Checkpoint, Signer
-from a2a_proxy.receipts.manifest import Manifest, Range
+from a2a_proxy.receipts.manifest import MANIFEST, Manifest, Range
 from a2a_proxy.receipts.reading import Broken, Line
 from a2a_proxy.wire.refusal import quoted
 
@@ -166,7 +166,7 @@ class _Walk:
     def _finish(self, line: Line, rest: Iterator[Line]) -> Report:
         try:
             report = Report(
-                *manifest.verified(line.text, line.record), [*self._sections.values()], self._proofs
+                *MANIFEST.verified(line.text, line.record), [*self._sections.values()], self._proofs
             )
             report.links = [*map(_link, report.manifest.key_links)]
         except ValueError as error:

@@ -3,10 +3,10 @@
 import asyncio
 from hashlib import sha256
 
+from a2a_proxy.crypto.message_chain import MessageChain
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.limits.memory import SMALL_BODY
 from a2a_proxy.pipeline.offload import offload
-from a2a_proxy.pipeline.websocket.chain import MessageChain
 from a2a_proxy.wire.websocket import Frame, Opcode, Socket
 
 TURN = 16  # After this many frames, other calls get a turn.

@@ -7,12 +7,12 @@ from contextlib import ExitStack
 from time import perf_counter
 from typing import Protocol, cast
 
+from a2a_proxy.crypto.message_chain import MessageChain
 from a2a_proxy.pipeline import audit, cleanup
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.record import RefusalDetail
 from a2a_proxy.pipeline.websocket import closures
-from a2a_proxy.pipeline.websocket.chain import MessageChain
 from a2a_proxy.pipeline.websocket.closures import Closure
 from a2a_proxy.pipeline.websocket.flow import Flow
 from a2a_proxy.pipeline.websocket.relay import Relay

@@ -79,6 +79,7 @@ def fixed(config: Config) -> dict[str, object]:
         "store": config.store,
         "store_prefix": config.store_prefix,
         "traces": config.traces,
+        "archive.url": config.archive and config.archive.location,
     }
     for name in (*SIDES, "admin"):
         listener = getattr(config, name)
