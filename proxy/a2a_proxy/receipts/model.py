@@ -1,7 +1,7 @@
 """What a receipt says. docs/receipts.md specifies the stored form."""
 
 from collections.abc import Sequence
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, TypedDict
 
 ANSWERED = "ANSWERED"
 CALLER_LEFT = "CALLER_LEFT"
@@ -71,6 +71,7 @@ class AnswerEvidence(TypedDict, total=False):
     push: str  # a push notification's id, equal on both sides
     push_hash: str  # of its body, as that passed between the two sides
     push_proof: str  # a peer's
+    bodies: str  # where the archive has the bodies that the receipt's hashes cover
 
 
 class Receipt(CallFields, CallEvidence, AnswerEvidence):
@@ -81,7 +82,6 @@ class Receipt(CallFields, CallEvidence, AnswerEvidence):
     outcome: str  # ANSWERED, CALLER_LEFT or a refusal's reason
     request_id: str
     agent: str  # the config name of the local agent
-    bodies: NotRequired[str]  # where the archive has them
 
 
 class ChangeFields(TypedDict, total=False):
