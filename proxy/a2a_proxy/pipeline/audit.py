@@ -49,11 +49,14 @@ async def store_steps(ctx: Context, steps: Sequence[Step]) -> None:
     await _stored(ctx.record, ctx.runtime.store.append([], steps))
 
 
-def caller_left(ctx: Context, part: Part, evidence: AnswerEvidence) -> None:
-    """Clients close a stream as soon as its turn ends, so only one that leaves sooner is recorded."""
+def caller_left(ctx: Context, part: Part, evidence: AnswerEvidence, has_new_error: bool = False) -> None:
+    """Clients close a stream as soon as its turn ends, so only one that leaves sooner is recorded.
+
+    They also close it on an error, which has no seal, and so may be in no receipt yet.
+    """
     record = ctx.record
-    if record.awaits_answer and record.outcome == ANSWERED:
-        record.outcome = CALLER_LEFT
+    if record.outcome == ANSWERED and (record.awaits_answer or has_new_error):
+        record.outcome = CALLER_LEFT if record.awaits_answer else ANSWERED
         if write := _submit(ctx, part, evidence, ()):
             write.add_done_callback(lambda done: done.cancelled() or done.exception())
 

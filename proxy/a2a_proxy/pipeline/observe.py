@@ -26,7 +26,8 @@ async def observe_answer(ctx: Context, answer: Answer) -> Answer:
     """
     reply = answer.reply
     if answer.peer_refusal:
-        ctx.record.refused_by_peer(answer.peer_refusal, answer.undelivered)
+        words = answers.refusal_words(ctx.sent if answer.translator else ctx.call, reply)
+        ctx.record.refused_by_peer(answer.peer_refusal, answer.undelivered, words)
     if reply.source or not answer.proofs:
         return answer
     evidence, steps = await answer.proofs.attest(reply), []
@@ -58,7 +59,10 @@ class StreamObserver:
     Each method returns the events that may then go to the caller.
     """
 
-    __slots__ = ("_ctx", "_hooks", "_kept", "_last_seen", "_mask", "_opening", "_proofs", "_translator")
+    __slots__ = (
+        *("_ctx", "_hooks", "_kept", "_last_seen", "_mask", "_opening", "_proofs", "_stored_error"),
+        "_translator",
+    )
 
     def __init__(
         self,
@@ -77,6 +81,7 @@ class StreamObserver:
         self._mask = mask
         self._kept: Collection[Key] = ()
         self._last_seen: tuple[object, ...] = ()
+        self._stored_error = ""
 
     async def event(self, event: Event) -> list[Event]:
         ctx = self._ctx
@@ -93,7 +98,9 @@ class StreamObserver:
                 await audit.store_steps(ctx, self._new_steps(outcome))
                 raise
         events, seal = self._proofs.feed(event, outcome)
-        ctx.record.awaits_answer = not (outcome.ends_turn or outcome.is_error)
+        error = "" if outcome.task else outcome.error or answers.error_event(call, event)
+        ctx.record.agent_erred(error)
+        ctx.record.awaits_answer = not (outcome.ends_turn or error)
         seen = outcome.tasks, outcome.contexts, outcome.state
         is_news = (seal or seen != self._last_seen) and not ctx.record.refusal
         steps, self._last_seen = self._new_steps(outcome) if is_news else (), seen
@@ -106,7 +113,10 @@ class StreamObserver:
     async def finish(self, ending: Reply) -> list[Event]:
         if seal := ending.trust.get(SEAL):
             await self._proofs.find_key(seal)
-        events = await self._for_caller(await self._release(self._proofs.finish(ending)))
+        ctx, release = self._ctx, self._proofs.finish(ending)
+        call = ctx.sent if self._translator else ctx.call
+        ctx.record.agent_erred(answers.error_status(call, ending.status))
+        events = await self._for_caller(await self._release(release))
         if self._mask:
             mask_ending(ending, self._mask)
         return events + self._translator.end(ending) if self._translator else events
@@ -116,7 +126,8 @@ class StreamObserver:
         return await self._release(self._proofs.abort(errors, outcome, ending))
 
     def caller_left(self) -> None:
-        audit.caller_left(self._ctx, "seal", {**self._opening, "events": self._proofs.count})
+        evidence: AnswerEvidence = {**self._opening, "events": self._proofs.count}
+        audit.caller_left(self._ctx, "seal", evidence, self._ctx.record.error != self._stored_error)
 
     async def _for_caller(self, events: list[Event]) -> list[Event]:
         if self._mask:
@@ -137,7 +148,7 @@ class StreamObserver:
         return release.events
 
     async def _store(self, part: Part, evidence: AnswerEvidence, steps: Sequence[Step]) -> None:
-        opening, self._opening = self._opening, {}
+        opening, self._opening, self._stored_error = self._opening, {}, self._ctx.record.error
         await audit.store_receipt(self._ctx, part, {**opening, **evidence}, steps)
 
 

@@ -1,5 +1,6 @@
 """The one record of a call, from which its log line, its metrics and its receipts are made."""
 
+import re
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Literal, NamedTuple, cast
@@ -18,8 +19,10 @@ Side = Literal["inbound", "outbound"]
 _OWN_FIELDS = (
     *("operation", "binding", "version", "task", "context", "message", "state"),
     *("skill", "user", "grant", "charged", "rule", "approved_by", "would_refuse", "late"),
-    *("via", "txn", "parent", "translated_from", "translated_to"),
+    *("via", "txn", "parent", "translated_from", "translated_to", "detail", "error"),
 )
+MAX_DETAIL = 400
+_LINK = re.compile(r"\b[a-z+]+://\S+", re.IGNORECASE)
 
 
 class PeerStatus(NamedTuple):
@@ -87,12 +90,14 @@ class CallRecord:
 
     # observe
     state: str = ""
+    error: str = ""  # the agent's
     late: bool = False  # The caller has stopped waiting, and that is on record already.
     hint: str = ""  # This names a setting that may mend the agent's own error.
     awaits_answer: bool = True  # False once the answer, or the end of a stream's turn, is at hand
 
     # respond
     outcome: str = ANSWERED
+    detail: str = ""  # This says why the call was refused, here or by a peer, or why it would have been.
     status: int | None = None
     final_status: int = 0  # of a gRPC stream that failed
     refusal: RefusalDetail | None = None  # if this proxy refused the call
@@ -119,6 +124,7 @@ class CallRecord:
         """Notes the first refusal that audit mode spares the call."""
         if not self.would_refuse:
             self.would_refuse, self.rule = refusal.reason.value, refusal.rule
+            self.detail = shortened(refusal.for_log or refusal.advice)
 
     def admitted(self) -> None:
         self.lane = "admitted"
@@ -150,16 +156,26 @@ class CallRecord:
     def observed(self, outcome: Outcome) -> None:
         self.task, self.state = outcome.task or self.task, outcome.state or self.state
         self.context = outcome.contexts[0] if outcome.contexts else self.context
+        self.agent_erred(outcome.error)
+
+    def agent_erred(self, error: str) -> None:
+        """Notes the first error, if any. A refusal is not the agent's, though it has an error's form."""
+        if error and not self.error and self.outcome == ANSWERED:
+            self.error = error
 
     def refused(self, refusal: Refusal, can_be_stored: bool) -> None:
         self.lane = self.lane if can_be_stored else None
         self.outcome, self.rule = refusal.reason.value, refusal.rule or self.rule
         code = 0 if isinstance(refusal, FlowRequest) else refusal.code
         self.refusal = RefusalDetail(refusal.for_log or refusal.advice, refusal.status, refusal.address, code)
+        self.detail = shortened(self.refusal.advice)
         self.response_verified = self.response_verified and False
 
-    def refused_by_peer(self, reason: str, undelivered: bool) -> None:
-        self.outcome = reason
+    def refused_by_peer(self, reason: str, undelivered: bool, words: str = "") -> None:
+        """The peer's `words` are kept without their links, since one to its consent page is a credential."""
+        said = _LINK.sub("[link]", words.removeprefix(f"{reason}: ")[: 2 * MAX_DETAIL])
+        said = "".join(each if " " <= each <= "~" else "?" for each in said)
+        self.outcome, self.detail = reason, shortened(f"the peer refused the call{said and ': '}{said}")
         if undelivered:
             self.lane = "refused"
 
@@ -175,3 +191,7 @@ class CallRecord:
         if self.peer:
             fields["peer" if self.side == "inbound" else "callee"] = self.peer.did
         return cast(CallFields, fields)
+
+
+def shortened(detail: str) -> str:
+    return detail if len(detail) <= MAX_DETAIL else f"{detail[: MAX_DETAIL - 3]}..."

@@ -158,6 +158,8 @@ def _operation(receipt: dict[str, Any]) -> str:
 
 def outcome_of(receipt: dict[str, Any]) -> str:
     details = [str(receipt["state"])] if "state" in receipt else []
+    if "error" in receipt:
+        details.append(f"agent error: {receipt['error']}")
     if "closed_by" in receipt:
         details.append(f"closed by {receipt['closed_by']}")
     if receipt.get("late"):

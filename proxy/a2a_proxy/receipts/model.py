@@ -40,6 +40,8 @@ class CallFields(TypedDict, total=False):
     rule: str  # the entry of `rules` that refused the call, or had it approved
     approved_by: str
     would_refuse: str  # in audit mode
+    detail: str  # why the call was refused, or would have been
+    error: str  # The agent answered with this error, such as "-32002", "HTTP 500" or "gRPC 13".
     late: bool  # The answer came after its caller had left or timed out, and the caller never saw it.
 
 

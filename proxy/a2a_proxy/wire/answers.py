@@ -1,20 +1,26 @@
 """Reads what an answer says about tasks, and rewrites the few answers that the proxy changes."""
 
+import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from a2a_proxy.wire import outline
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.codecs import CODECS
 from a2a_proxy.wire.fields import MAX_NAMED, is_identifier
 from a2a_proxy.wire.outcome import TERMINAL, Outcome
 from a2a_proxy.wire.refusal import Reason, Refusal
-from a2a_proxy.wire.traffic import Reply
+from a2a_proxy.wire.traffic import Event, Reply
 
 WRAPPERS = frozenset(
     {"task", "message", "msg", "statusUpdate", "status_update", "artifactUpdate", "artifact_update"}
 )
 _OF_AN_UNWRAPPED = ("id", "taskId", "task_id", "status", "role")
 _OF_A_RESPONSE = frozenset({"jsonrpc", "id", "error", "result"})
+_ERROR_EVENT = re.compile(rb"^event: ?error[ \t]*\r?$", re.MULTILINE | re.IGNORECASE)
+_UNNUMBERED = "error"
+_MAX_REFUSAL = 16 * 1024
 _STATES = "unknown submitted working completed failed canceled input-required rejected auth-required".split()  # noqa: SIM905
 
 
@@ -22,7 +28,7 @@ def of_reply(call: Call, reply: Reply) -> Outcome:
     """Raises INVALID_AGENT_RESPONSE for a success that should name tasks, and cannot be read."""
     codec = CODECS[call.binding]
     if not codec.succeeded(reply.status):
-        return Outcome(is_error=codec.failed(reply.status))
+        return Outcome(is_error=codec.failed(reply.status), error=error_status(call, reply.status))
     if not reply.body and codec.may_be_empty(call):
         return Outcome()
     try:
@@ -31,6 +37,30 @@ def of_reply(call: Call, reply: Reply) -> Outcome:
         if call.operation.gives != "other":
             raise
         return Outcome()  # Nothing is learnt from such an answer, so a plain `OK` will do.
+
+
+def error_status(call: Call, status: int) -> str:
+    """Names the status of a reply or of a stream's end, if a client takes it for an error."""
+    codec = CODECS[call.binding]
+    return f"{'gRPC' if codec.ends_with_status else 'HTTP'} {status}" if codec.failed(status) else ""
+
+
+def error_event(call: Call, event: Event) -> str:
+    """Names the error of an event that only its SSE type marks as one, as A2A 0.3 has it on HTTP+JSON."""
+    if CODECS[call.binding].ends_with_status or not _ERROR_EVENT.search(event.raw):
+        return ""
+    with suppress(Refusal):
+        return _error_code(_parsed(call, event.data or b""))
+    return _UNNUMBERED
+
+
+def refusal_words(call: Call, reply: Reply) -> str:
+    """Returns the message of a refusal that another proxy wrote, or "" if there is none at hand."""
+    said: Any = reply.phrase if CODECS[call.binding].ends_with_status else None
+    if not said and len(reply.body) <= _MAX_REFUSAL:
+        with suppress(ValueError, RecursionError, LookupError, TypeError):
+            said = outline.parse(reply.body)["error"]["message"]
+    return said if isinstance(said, str) else ""
 
 
 def is_error(call: Call, reply: Reply) -> bool:
@@ -117,8 +147,15 @@ def _outcome(call: Call, document: Any) -> Outcome:
     if not isinstance(document, dict):
         return Outcome()
     if document.get("error") and document.get("result") is None and document.keys() <= _OF_A_RESPONSE:
-        return Outcome(is_error=True)
+        return Outcome(is_error=True, error=_error_code(document["error"]))
     return of_result(CODECS[call.binding].result_of(document), call.operation.gives)
+
+
+def _error_code(error: Any) -> str:
+    code = error.get("code") if isinstance(error, dict) else None
+    if type(code) is not int or abs(code) >= 2**31:
+        return _UNNUMBERED
+    return f"HTTP {code}" if 400 <= code < 600 else str(code)
 
 
 def of_result(thing: Any, gives: str) -> Outcome:

@@ -18,6 +18,7 @@ class Outcome:
     is_message: bool = False
     is_error: bool = False
     is_doubtful: bool = False  # a lenient client could find the end of a turn in it
+    error: str = ""  # This is the error's code, such as "-32002" or "HTTP 500", and never the agent's words.
 
     @property
     def ends_turn(self) -> bool:
