@@ -37,6 +37,7 @@ _PROOFS = {
 
 # The keys that somebody says a did:web has. They may be out of date, so they can show no signature false.
 StatedKeys = Mapping[str, Collection[bytes]]
+_NO_KEYS: StatedKeys = {}
 
 
 class Signature(NamedTuple):
@@ -45,9 +46,18 @@ class Signature(NamedTuple):
     is_checked: bool  # False if its key is not known offline
 
 
-def check(receipt: dict[str, Any], signer: Signer, tally: Counter[bool]) -> None:
-    """Counts each signature under whether its key is known offline. Raises ValueError with the cause."""
-    tally.update(signature.is_checked for signature in signatures(receipt, signer, {}))
+def check(
+    receipt: dict[str, Any], signer: Signer, tally: Counter[tuple[str, bool]], stated: StatedKeys = _NO_KEYS
+) -> list[str]:
+    """Returns the DIDs whose signatures no key at hand verifies. Raises ValueError with the cause.
+
+    It counts each signature by whether it verified, and by its DID if only a stated key can verify it.
+    """
+    found = signatures(receipt, signer, stated)
+    for _, issuer, is_checked in found:
+        is_self_evident = is_checked and (issuer == signer.did or issuer.startswith("did:key:"))
+        tally["" if is_self_evident else issuer, is_checked] += 1
+    return [each.signer for each in found if not each.is_checked]
 
 
 def signatures(receipt: dict[str, Any], signer: Signer, stated: StatedKeys) -> list[Signature]:

@@ -1,4 +1,4 @@
-"""Verifies an export, with no config, store or network, holding one line at a time.
+"""Verifies an export, with no config, store or network, holding few lines at a time.
 
 1. The header names a version that is known.
 2. Each chain starts with a signed checkpoint, which gives the hash of the next line. That receipt's `prev`
@@ -6,19 +6,21 @@
 3. The manifest is signed, comes last, and lists exactly the chains and ranges that were read.
 4. Its signers are the expected ones. If none are expected, one of them also signed a chain, or links lead to
    it from a key that did.
-5. Checkpoints that were kept elsewhere agree with the chains.
+5. Each did:web whose keys are known signed with one of them.
+6. Checkpoints that were kept elsewhere agree with the chains.
 """
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-from a2a_proxy.crypto import key_links
 from a2a_proxy.crypto.encoding import digest
-from a2a_proxy.receipts import evidence, lines, reading
+from a2a_proxy.receipts import lines, reading
+from a2a_proxy.receipts.checking import ProofChecker, Tally
 from a2a_proxy.receipts.export import HEADER
+from a2a_proxy.receipts.known_keys import KnownKeys, Link, verified_link, with_linked
 from a2a_proxy.receipts.lines import Checkpoint, Signer
 from a2a_proxy.receipts.manifest import MANIFEST, Manifest, Range
 from a2a_proxy.receipts.reading import Broken, Line
@@ -26,7 +28,7 @@ from a2a_proxy.wire.refusal import quoted
 
 _NO_CHAIN = object()
 
-Visitor = Callable[[dict[str, Any], Signer], bool]  # gets a receipt, and who signed it
+Visitor = Callable[[Line, Signer], bool]  # gets a receipt, and who signed it
 
 
 @dataclass(slots=True)
@@ -51,13 +53,17 @@ class Report:
     manifest: Manifest
     exporters: list[Signer]
     sections: list[ChainSection]
-    proofs: Counter[bool]  # by whether their key was known
-    links: list[tuple[Signer, Signer]] = field(default_factory=list)  # The first names the second as its own.
+    tally: Tally
+    links: list[Link] = field(default_factory=list)
     pruned: list[Checkpoint] = field(default_factory=list)  # kept checkpoints that retention has outlived
 
     @property
     def count(self) -> int:
         return sum(section.count for section in self.sections)
+
+    @property
+    def proofs(self) -> Counter[bool]:
+        return self.tally.totals
 
     @property
     def signers(self) -> list[Signer]:
@@ -68,14 +74,15 @@ def verify(
     file: BinaryIO,
     signers: Sequence[str] = (),
     kept: Sequence[Checkpoint] = (),
-    visit: Visitor = lambda receipt, signer: True,
+    visit: Visitor = lambda line, signer: True,
+    keys: KnownKeys | None = None,
 ) -> Report:
     """Raises `Broken`, with every place that is. `visit` says whether to check a receipt's proofs.
 
     What `visit` saw is authentic only if this returns.
     """
-    walk = _Walk(signers, kept, visit)
-    with walk.going_on():
+    walk = _Walk(signers, kept, visit, keys or KnownKeys())
+    with walk.proofs, walk.going_on():
         report = walk.through(file)
     if walk.problems:
         first, *further = walk.problems
@@ -86,7 +93,9 @@ def verify(
 class _Walk:
     """One pass over an export. After a broken place it takes up the chain again, to find the next."""
 
-    def __init__(self, signers: Sequence[str], kept: Sequence[Checkpoint], visit: Visitor) -> None:
+    def __init__(
+        self, signers: Sequence[str], kept: Sequence[Checkpoint], visit: Visitor, keys: KnownKeys
+    ) -> None:
         self.problems: list[Broken] = []
         self._signers, self._kept, self._visit = signers, kept, visit
         self._heads: dict[tuple[str, int], set[str]] = {}
@@ -95,7 +104,7 @@ class _Walk:
         self._sections: dict[str, ChainSection] = {}
         self._section: ChainSection | None = None
         self._skipped: object = _NO_CHAIN  # This chain's receipts have no checkpoint, which was reported.
-        self._proofs: Counter[bool] = Counter()
+        self.proofs = ProofChecker[int](keys, lambda line, cause: self.note(Broken(line, cause)))
         self._has_begun = False
 
     def note(self, broken: Broken) -> None:
@@ -111,12 +120,22 @@ class _Walk:
     def through(self, file: BinaryIO) -> Report:
         """Raises `Broken` only where there is no going on."""
         source = reading.read(file, self._unreadable)
+        try:
+            manifest = self._chains(source)
+        except Broken:
+            self._await_proofs()
+            raise
+        self._await_proofs()
+        return self._finish(manifest, source)
+
+    def _chains(self, source: Iterator[Line]) -> Line:
+        """Returns the manifest's line."""
         line = _header(source)
         self._has_begun = True
         for line in source:
             kind = line.record.get("type")
             if kind == "manifest":
-                return self._finish(line, source)
+                return line
             with self.going_on():
                 if kind == "chain":
                     self._open(line)
@@ -125,6 +144,11 @@ class _Walk:
                 else:
                     raise Broken(line.number, f"a line of type {quoted(kind)} does not belong here")
         raise Broken(line.number + 1, "the file was cut: it ends without a manifest")
+
+    def _await_proofs(self) -> None:
+        """What the proofs show comes late, so it is put in its place."""
+        self.proofs.finish()
+        self.problems.sort(key=lambda broken: (broken.line, broken.cause))
 
     def _unreadable(self, broken: Broken) -> None:
         if not self._has_begun:
@@ -154,8 +178,8 @@ class _Walk:
                 raise Broken(line.number, "the line that starts this receipt's chain is missing")
             raise _out_of_place(section, line)
         _follow(section, line)
-        if self._visit(line.record, section.checkpoint.signer):
-            _check_proofs(section, line, self._proofs)
+        if self._visit(line, section.checkpoint.signer):
+            self.proofs.add(line.number, line.text, section.checkpoint.signer)
         self._compare_with_kept(section)
 
     def _compare_with_kept(self, section: ChainSection) -> None:
@@ -166,9 +190,9 @@ class _Walk:
     def _finish(self, line: Line, rest: Iterator[Line]) -> Report:
         try:
             report = Report(
-                *MANIFEST.verified(line.text, line.record), [*self._sections.values()], self._proofs
+                *MANIFEST.verified(line.text, line.record), [*self._sections.values()], self.proofs.tally
             )
-            report.links = [*map(_link, report.manifest.key_links)]
+            report.links = [*map(verified_link, report.manifest.key_links)]
         except ValueError as error:
             raise Broken(line.number, f"the manifest does not verify: {error}") from None
         if extra := next(rest, None):
@@ -180,6 +204,9 @@ class _Walk:
                     _check_range(section, listed)
         with self.going_on():
             _check_exporters(report, self._signers, line.number)
+        signers = report.signers + report.exporters
+        for cause in report.tally.keys.contradictions(signers, self._signers, report.links):
+            self.note(Broken(line.number, cause))
         for kept in self._kept:
             with self.going_on():
                 if not _holds(report, self._sections.get(kept.chain), kept, line.number):
@@ -235,13 +262,6 @@ def _next(section: ChainSection) -> str:
     return f"receipt {section.first - 1} of chain {section.checkpoint.chain}"
 
 
-def _check_proofs(section: ChainSection, line: Line, proofs: Counter[bool]) -> None:
-    try:
-        evidence.check(line.record, section.checkpoint.signer, proofs)
-    except ValueError as error:
-        raise Broken(line.number, f"the receipt is as it was signed, but {error}") from None
-
-
 def _misplaced_chains(report: Report, last_line: int) -> Iterator[Broken]:
     """Yields each chain that was added or removed, and the first that was moved."""
     listed = [each.chain for each in report.manifest.chains]
@@ -272,30 +292,15 @@ def _check_range(section: ChainSection, listed: Range) -> None:
         raise Broken(section.end, f"the manifest says that this chain starts at receipt {listed.first}")
 
 
-def _link(token: str) -> tuple[Signer, Signer]:
-    try:
-        link = key_links.verified(token)
-    except ValueError as error:
-        raise ValueError(f"one of its `key_links` is false: {error}") from None
-    return Signer(link.did, link.key), Signer(link.did, link.other)
-
-
-def _with_linked(report: Report) -> set[Signer]:
-    """Returns the signers of chains, and the keys that they have named as theirs, directly or in turn."""
-    named: dict[Signer, list[Signer]] = {}
-    for signer, other in report.links:
-        named.setdefault(signer, []).append(other)
-    reached = list(report.signers)
-    for signer in reached:
-        reached += named.pop(signer, ())
-    return set(reached)
-
-
 def _check_exporters(report: Report, expected: Sequence[str], line: int) -> None:
     names = " and ".join(map(str, report.exporters))
     if expected and not any(exporter.is_among(expected) for exporter in report.exporters):
         raise Broken(line, f"the manifest was signed by {names}, which no --signer names")
-    if not expected and report.signers and _with_linked(report).isdisjoint(report.exporters):
+    if (
+        not expected
+        and report.signers
+        and with_linked(report.signers, report.links).isdisjoint(report.exporters)
+    ):
         raise Broken(
             line,
             f"the manifest was signed by {names}, which signed no chain. "

@@ -78,9 +78,9 @@ def _exported(files: list[Path], wanted: "Filter", signers: list[str]) -> list[d
 
     found = []
 
-    def visit(receipt: dict[str, Any], signer: object) -> bool:
-        if matches := wanted.matches(receipt):
-            found.append(receipt)
+    def visit(line: Any, signer: object) -> bool:
+        if matches := wanted.matches(line.record):
+            found.append(line.record)
         return matches
 
     for path in files:

@@ -40,7 +40,8 @@ def trace(
     as_json: AsJson = False,
 ) -> None:
     """Print who called whom for whom, as a tree for each request, and verify it."""
-    from a2a_proxy.receipts import display, lines
+    from a2a_proxy.receipts import display, lines, verdict
+    from a2a_proxy.receipts.known_keys import KnownKeys
     from a2a_proxy.receipts.trace import report, search, sources, tree
 
     if signer and not files:
@@ -70,7 +71,7 @@ def trace(
         print_lines(lines.dumps(report.as_json(each)).decode() for each in trees)
     else:
         print_lines(report.as_text(trees))
-    for note in display.key_notes(found.signers if files else (), signers):
+    for note in verdict.key_notes(found.signers if files else (), signers, KnownKeys()):
         typer.echo(f"Note: {note}", err=True)
     if false := sum(bool(hop.faults) for each in trees for _, hop in each.rows):
         fail(f"FAILED: the receipts of {display.counted(false, 'call')} are false.")

@@ -14,6 +14,7 @@ import orjson
 from a2a_proxy.receipts.evidence import StatedKeys
 from a2a_proxy.receipts.filter import Filter
 from a2a_proxy.receipts.lines import Signer
+from a2a_proxy.receipts.reading import Line
 from a2a_proxy.receipts.trace.sources import Export
 from a2a_proxy.receipts.verifier import verify
 
@@ -62,8 +63,9 @@ class _Finder:
             report = verify(file, export.signers, visit=self._visit)
         self.signers |= dict.fromkeys(report.signers)
 
-    def _visit(self, receipt: dict[str, Any], signer: Signer) -> bool:
+    def _visit(self, line: Line, signer: Signer) -> bool:
         """Returns False, since a false proof is shown in its tree and does not end the search."""
+        receipt = line.record
         if receipt.get("action") == "trust_change":
             return False
         wanted = self._wanted
