@@ -75,7 +75,7 @@ async def by_task(store):
 
 async def prune(store):
     retention = Retention(max_receipts=str((await store.usage())["admitted"].receipts - PRUNED))
-    assert await pruning.prune_now(store, retention) == PRUNED
+    assert sum([removed async for removed in pruning.prune(store, retention)]) == PRUNED
 
 
 async def row(rig, kind, count, by_release):

@@ -74,6 +74,10 @@ async def stored(bucket: Bucket, first: int = 1) -> list[IndexFile]:
     return sorted(found, key=lambda file: (file.first, -file.last))
 
 
+async def newest_indexed(bucket: Bucket) -> int:
+    return max((file.last for file in await stored(bucket)), default=0)
+
+
 async def _cover(bucket: Bucket, files: Sequence[IndexFile], done: int = 0) -> AsyncIterator[IndexFile]:
     """Yields one index for each segment after `done`."""
     for file in [*files, None]:

@@ -30,6 +30,7 @@ class Stretch(BaseModel):
     chain: str
     first: int
     last: int
+    at: int  # of receipt `last`
     size: int  # of its lines, with their ends
     head: str  # the hash of receipt `last`, or "" if the store's chain did not lead to it
     checkpoint: str  # This is the chain's latest, which is of a later receipt if the stretch was cut.

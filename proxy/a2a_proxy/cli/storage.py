@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
+    from a2a_proxy.archive.bucket import Bucket
     from a2a_proxy.config.models import Config
     from a2a_proxy.incidents.trail import Trail
     from a2a_proxy.store.base import Store
@@ -24,6 +25,12 @@ def with_store(config: "Config", work: Callable[["Store"], Awaitable[T]]) -> T:
             await store.close()
 
     return asyncio.run(run())
+
+
+def archive_of(config: "Config", left_out: bool = False) -> "Bucket | None":
+    from a2a_proxy.archive.connect import open_bucket
+
+    return open_bucket(config.archive) if config.archive and not left_out else None
 
 
 def with_trail(config: "Config", change: Callable[["Store", "Trail"], Awaitable[T]]) -> T:

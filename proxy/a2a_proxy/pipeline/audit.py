@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Sequence
 from time import perf_counter
 from typing import Any
 
+from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.pipeline import tracing
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.record import CallRecord
@@ -151,7 +152,12 @@ def _submit(
     }
     if record.status is not None:  # Each receipt of a stream has the status that it opened with.
         receipt["status"] = record.status if record.peer_status is None else record.peer_status
-    return ctx.runtime.services.recorder.record(record.agent.identity, record.lane, receipt, steps)
+    if "request_hash" not in receipt:  # The call has ended before it was ready to be sent.
+        receipt["request_hash"] = digest(ctx.call.request.body)
+    recorder, signer = ctx.runtime.services.recorder, record.agent.identity
+    if ctx.tape and record.lane == "admitted":
+        return ctx.tape.record(recorder, signer, receipt, steps)
+    return recorder.record(signer, record.lane, receipt, steps)
 
 
 async def _stored(record: CallRecord, write: Awaitable[object]) -> None:

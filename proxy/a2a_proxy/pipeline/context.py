@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Container
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from random import getrandbits
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import delegation, envelope
+from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.pipeline.flight import Flight
 from a2a_proxy.pipeline.handles.life import Handle
 from a2a_proxy.pipeline.interceptors import AnswerInterceptors
@@ -19,12 +20,16 @@ from a2a_proxy.pipeline.open_streams import OpenStream
 from a2a_proxy.pipeline.record import CallRecord, Side
 from a2a_proxy.pipeline.runtime import Runtime
 from a2a_proxy.policy.facts import Facts
+from a2a_proxy.receipts.model import CallEvidence
 from a2a_proxy.wire import decode, extension_methods, fields, headers
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.codecs import CODECS, Codec
 from a2a_proxy.wire.operations import V03, version_of
 from a2a_proxy.wire.refusal import Refusal
 from a2a_proxy.wire.traffic import Binding, Event, Reply, Request
+
+if TYPE_CHECKING:
+    from a2a_proxy.archive.body_writer import Tape
 
 REQUEST_ID = "X-Request-Id"
 
@@ -75,6 +80,7 @@ class Context:
     handle: Handle | None = None  # The agent gets this as `Trust-Context`.
     translated: Call | None = None  # The present attempt sends this in place of `call`.
     answer_interceptors: AnswerInterceptors | None = None
+    tape: "Tape | None" = None  # It keeps the bodies, under `record: bodies`.
 
     @property
     def codec(self) -> Codec:
@@ -116,6 +122,12 @@ class Context:
         if not (agent := self.record.agent):
             return ()
         return agent.extension_methods if self.record.side == "inbound" else extension_methods.ANY
+
+    async def note_request(self, evidence: CallEvidence, body: bytes) -> None:
+        """Takes the request as it passes between the two sides. A proof's evidence has its hash already."""
+        if "request_hash" not in evidence:
+            evidence["request_hash"] = await offload(len(body), digest, body)
+        self.tape = self.runtime.services.tape(self.record.agent, "request", body)
 
     def admit(self) -> None:
         """From here on the call may last for hours, so it lets go of all that sending it does not need.
@@ -160,12 +172,12 @@ class Context:
         return again
 
     def drop_request(self) -> None:
-        """Frees the request's body, once it will not be sent again."""
+        """Frees the request's body, once it will not be sent again. A tape holds it until a receipt."""
         for call in filter(None, (self.call, self.translated)):
             call.request.body, call.params = b"", {}
             if message := call.message:
                 message.parts, message.metadata = None, {}
-        self.permit.memory.set_request(self.call.id_size)
+        self.permit.memory.set_request(self.call.id_size + (self.tape.held if self.tape else 0))
         self.permit.memory.set_reserved(0)
 
 

@@ -74,7 +74,7 @@ class StreamObserver:
         mask: Mask | None = None,
     ) -> None:
         self._ctx = ctx
-        self._proofs = proofs
+        self._proofs, proofs.tape = proofs, ctx.tape
         self._hooks = hooks
         self._opening = opening  # It is emptied when it goes into a receipt.
         self._translator = translator  # It gets a peer's events once they are released.
@@ -126,7 +126,7 @@ class StreamObserver:
         return await self._release(self._proofs.abort(errors, outcome, ending))
 
     def caller_left(self) -> None:
-        evidence: AnswerEvidence = {**self._opening, "events": self._proofs.count}
+        evidence: AnswerEvidence = {**self._opening, **self._proofs.unsigned_seal()}
         audit.caller_left(self._ctx, "seal", evidence, self._ctx.record.error != self._stored_error)
 
     async def _for_caller(self, events: list[Event]) -> list[Event]:
@@ -150,6 +150,8 @@ class StreamObserver:
     async def _store(self, part: Part, evidence: AnswerEvidence, steps: Sequence[Step]) -> None:
         opening, self._opening, self._stored_error = self._opening, {}, self._ctx.record.error
         await audit.store_receipt(self._ctx, part, {**opening, **evidence}, steps)
+        if opening and self._ctx.tape:
+            self._ctx.drop_request()
 
 
 def _steps(ctx: Context, hooks: Sequence[OutcomeHook], outcome: Outcome) -> list[Step]:

@@ -1,7 +1,7 @@
 """What the two directions share of the proof. Inbound signs answers, and outbound verifies them."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from a2a_proxy.crypto import proof
 from a2a_proxy.crypto.encoding import digest
@@ -12,6 +12,9 @@ from a2a_proxy.wire import headers
 from a2a_proxy.wire.codecs import Codec
 from a2a_proxy.wire.outcome import Outcome
 from a2a_proxy.wire.traffic import Event, Reply, Request
+
+if TYPE_CHECKING:
+    from a2a_proxy.archive.body_writer import Tape
 
 Claims = dict[str, Any]
 
@@ -26,16 +29,21 @@ class Release(NamedTuple):
 class StreamProofs(ABC):
     """Hashes a stream's events into a chain, and makes or checks its seals. Only `find_key` does I/O."""
 
-    __slots__ = ("_chain", "_codec", "_sealed")
+    __slots__ = ("_chain", "_codec", "_sealed", "tape")
 
     def __init__(self, codec: Codec, call_id: str) -> None:
         self._codec = codec
         self._chain = proof.EventChain(call_id)
         self._sealed: Claims | None = None
+        self.tape: Tape | None = None  # It gets each event that is hashed.
 
     @property
     def count(self) -> int:
         return self._chain.count
+
+    def unsigned_seal(self) -> AnswerEvidence:
+        """Returns what a receipt says of the events so far, where nobody signs for them."""
+        return seal_evidence(self._chain.claims(), "")
 
     async def find_key(self, seal: str) -> None:
         """Takes a seal before `feed` or `finish` does, so that a verifier can look up a key that is new."""
@@ -52,6 +60,11 @@ class StreamProofs(ABC):
     @abstractmethod
     def abort(self, errors: list[Event], outcome: Outcome, ending: Reply) -> Release:
         """Takes the end of a stream that the proxy breaks off with `errors`, and what the last says."""
+
+    def _add(self, data: bytes) -> None:
+        self._chain.add(data)
+        if self.tape:
+            self.tape.add("event", data)
 
     def _next_seal(self, ending: Reply | None = None) -> Claims | None:
         """Returns the claims of a seal at this point, unless the last seal has said just that.
@@ -109,10 +122,12 @@ def envelope_evidence(envelope: Envelope, signed_text: bytes) -> CallEvidence:
     }
 
 
-async def answer_evidence(reply: Reply) -> AnswerEvidence:
+async def answer_evidence(reply: Reply, tape: "Tape | None") -> AnswerEvidence:
     """Returns the reply's status, and the hash of its body unless it opens a stream."""
     if reply.source:
         return {"status": reply.status}
+    if tape:
+        tape.add("answer", reply.body)
     return {"status": reply.status, "answer_hash": await offload(len(reply.body), digest, reply.body)}
 
 

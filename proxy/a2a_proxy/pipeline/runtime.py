@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 from cachetools import LRUCache, TTLCache
 from yarl import URL
 
+from a2a_proxy.archive.bucket import Bucket
 from a2a_proxy.config.models import Agent, Config
 from a2a_proxy.config.users import CONSENT_PATH
 from a2a_proxy.directory.directory import Directory
@@ -20,6 +21,7 @@ from a2a_proxy.pipeline.flight import Flight
 from a2a_proxy.pipeline.open_sockets import OpenSockets
 from a2a_proxy.pipeline.open_streams import OpenStreams
 from a2a_proxy.pipeline.replicas.members import ReplicaSets
+from a2a_proxy.receipts.bodies import Kind
 from a2a_proxy.receipts.recorder import Recorder
 from a2a_proxy.store.base import Store
 from a2a_proxy.store.keys import PushKeys
@@ -30,6 +32,7 @@ from a2a_proxy.wire.traffic import Reply, Request, Trust
 from a2a_proxy.wire.urls import below
 
 if TYPE_CHECKING:
+    from a2a_proxy.archive.body_writer import BodyWriter, Tape
     from a2a_proxy.telemetry.traces import Tracer
 
 MIN_ENVELOPE_MEMORY = 3600
@@ -52,6 +55,9 @@ class Services:
     stats: Stats
     blocks: BlockList
     tracer: "Tracer | None" = None
+    archive: Bucket | None = None
+    bodies: "BodyWriter | None" = None  # It is there if the archive is.
+    archive_failure: str = ""  # This says why the archive cannot be written, while that is so.
     websockets: OpenSockets = field(default_factory=OpenSockets)
     replicas: ReplicaSets = field(default_factory=ReplicaSets)
     streams: OpenStreams = field(default_factory=OpenStreams)
@@ -62,6 +68,10 @@ class Services:
     passed_over: LRUCache[str, float] = field(default_factory=lambda: LRUCache(16_384))  # until when, by DID
     # These are the agents' latest answers to preflights, by `WebPage.place`.
     allowed_pages: TTLCache[str, str] = field(default_factory=lambda: TTLCache(4096, 600))
+
+    def tape(self, agent: Agent | None, kind: Kind, data: bytes) -> "Tape | None":
+        """Begins to keep a call's bodies, if its agent has `record: bodies`."""
+        return self.bodies.tape(kind, data) if self.bodies and agent and agent.record == "bodies" else None
 
 
 class Runtime:

@@ -5,7 +5,7 @@ those it removes, so replicas that prune at once remove no more than one would.
 """
 
 import sys
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 
 from a2a_proxy.config.models import Retention
 from a2a_proxy.receipts.merge import Span, merged
@@ -15,6 +15,9 @@ from a2a_proxy.store.base import EARLIEST, LATEST, Chain, Lane, Place, Store, Us
 STEP = 500  # receipts
 LARGEST_RECEIPT = 64 << 10
 UNLIMITED = sys.maxsize
+
+Choice = Callable[[list[Place]], list[Place]]  # It returns those of the receipts that are due that may go.
+Job = Callable[[Store, Retention, Choice], AsyncIterator[int]]
 
 
 def caps(retention: Retention) -> dict[Lane, Usage]:
@@ -35,19 +38,19 @@ def size(chains: Iterable[Chain]) -> int:
     return sum(chain.last.seq - chain.first.seq + 1 for chain in chains)
 
 
-async def prune(store: Store, retention: Retention) -> AsyncIterator[int]:
+async def prune(store: Store, retention: Retention, choose: Choice = list) -> AsyncIterator[int]:
     """Removes what is due among the receipts in the index, and yields the count of each step."""
     cutoff, behind = await _cutoff(store, retention), caps(retention)
     while behind:
         for lane, cap in list(behind.items()):  # The lanes take turns, so a flood in one delays no other.
             due, may_have_more = await _due(store, lane, cap, cutoff)
-            if due:
+            if due := choose(due):
                 yield await store.remove(lane, due)
-            if not may_have_more:
+            if not (due and may_have_more):
                 del behind[lane]
 
 
-async def complete_index(store: Store, retention: Retention) -> AsyncIterator[int]:
+async def complete_index(store: Store, retention: Retention, choose: Choice = list) -> AsyncIterator[int]:
     """Indexes what older releases wrote. If there is no room for that, it prunes by reading every chain."""
     if await store.build_index():
         return
@@ -63,17 +66,9 @@ async def complete_index(store: Store, retention: Retention) -> AsyncIterator[in
                 break
             due.append(place)
             if len(due) == STEP:
-                yield await store.remove(lane, due)
+                yield await store.remove(lane, choose(due))
                 due = []
-        yield await store.remove(lane, due)
-
-
-async def prune_now(store: Store, retention: Retention) -> int:
-    """Removes all that is due, whichever release wrote it, and returns the count."""
-    removed = 0
-    for job in prune, complete_index, prune:  # The first makes room to index.
-        removed += sum([count async for count in job(store, retention)])
-    return removed
+        yield await store.remove(lane, choose(due))
 
 
 async def why_still_full(store: Store) -> str:

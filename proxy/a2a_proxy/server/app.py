@@ -4,6 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from a2a_proxy import __version__
 from a2a_proxy.config.advice import warnings
@@ -36,6 +37,9 @@ from a2a_proxy.telemetry.metrics import Metrics
 from a2a_proxy.telemetry.stats import Stats
 from a2a_proxy.wire.refusal import Refusal
 
+if TYPE_CHECKING:
+    from a2a_proxy.server.archiving import Archiving
+
 
 class Server:
     def __init__(self, loaded: Loaded) -> None:
@@ -50,6 +54,7 @@ class Server:
         self.state = ServerState(self._runtime(config, file))
         self._listeners = Listeners(self.state)
         self._push = PushWorker(self.state)
+        self._archiving = _archiving(self.state)
         self._tasks: list[asyncio.Task[None]] = []
         self._reloading = asyncio.Lock()
         self._failure = ""  # of the last reload
@@ -92,6 +97,8 @@ class Server:
         ):
             self._tasks.append(asyncio.create_task(periodic.every(seconds, job)))
         self._tasks.append(asyncio.create_task(Pruner(state).forever()))
+        if self._archiving:
+            self._tasks.append(asyncio.create_task(self._archiving.forever()))
         self._tasks.append(asyncio.create_task(ReplicaMonitor(state).forever()))
         self._tasks.append(asyncio.create_task(asyncio.to_thread(_import_ahead, config)))
         self._warn()
@@ -145,6 +152,8 @@ class Server:
         await self._listeners.close()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._services.recorder.drain()
+        if self._archiving:
+            await self._archiving.finish()
         with suppress(Refusal):
             await self._services.stats.flush()
         await self._services.store.close()
@@ -198,6 +207,14 @@ class Server:
         return Runtime(
             config, self._services, directory, CombinedRegistry(file, directory.registry), transport
         )
+
+
+def _archiving(state: ServerState) -> "Archiving | None":
+    if not (settings := state.runtime.config.archive):
+        return None
+    from a2a_proxy.server.archiving import Archiving
+
+    return Archiving(state, settings)
 
 
 def _import_ahead(config: Config) -> None:

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
 
+from a2a_proxy.archive.pruning import prune
 from a2a_proxy.receipts import pruning
 from a2a_proxy.server.state import ServerState
 from a2a_proxy.store.failures import StoreFull
@@ -31,9 +32,7 @@ class Pruner:
         while True:
             started = monotonic()
             with self._reported("index"):
-                await self._count(
-                    pruning.complete_index(self._services.store, self._state.runtime.config.retention)
-                )
+                await self._run(pruning.complete_index)
             await asyncio.sleep(max(PRUNE_SECONDS, REST * (monotonic() - started)))
 
     async def _keep_pruning(self) -> None:
@@ -47,7 +46,7 @@ class Pruner:
 
     async def _prune(self) -> None:
         store = self._services.store
-        removed = await self._count(pruning.prune(store, self._state.runtime.config.retention))
+        removed = await self._run(pruning.prune)
         for lane, used in (await store.usage()).items():
             self._services.metrics.receipt_bytes.labels(lane).set(used.room)
         if not store.shortage:
@@ -59,12 +58,17 @@ class Pruner:
             self._is_stuck = True
             logs.log(logging.ERROR, "nothing to prune", detail=await pruning.why_still_full(store))
 
-    async def _count(self, steps: AsyncIterator[int]) -> int:
+    async def _run(self, job: pruning.Job) -> int:
         total = 0
-        async for removed in steps:
+        async for removed in prune(self._services.store, self._state.runtime.config, job, self._report_loss):
             self._services.metrics.pruned.inc(removed)
             total += removed
         return total
+
+    def _report_loss(self, count: int) -> None:
+        self._services.metrics.archive_lost.inc(count)
+        detail = "the archive is down, and the store would otherwise fill"
+        logs.log(logging.ERROR, "unarchived receipts pruned", receipts=count, detail=detail)
 
     @contextmanager
     def _reported(self, job: str) -> Iterator[None]:

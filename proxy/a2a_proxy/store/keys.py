@@ -143,6 +143,15 @@ class PushKeys(NamedTuple):
         return _key(kind, *self, *names, beside=self.agent)
 
 
+def archived(url: str) -> Key:
+    """Says how far the receipts are in this archive."""
+    return _key("archived", url)
+
+
+def archiver(url: str, job: str) -> Key:
+    return _key("lease", "archive", url, job)
+
+
 def stats(minute: int) -> Key:
     return _key("stats", str(minute))
 

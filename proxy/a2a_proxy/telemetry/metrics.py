@@ -86,6 +86,12 @@ class Metrics:
         self.pruned = counter("receipts_pruned", "Receipts removed by retention.")
         self.prune_failures = counter("prune_failures", "Rounds of pruning that failed.")
         self.receipt_bytes = gauge("receipts_bytes", "The room that receipts take in the store.", "lane")
+        self.archived = counter("archive_receipts", "Receipts that this replica has archived.")
+        self.archive_failing = gauge("archive_failing", "1 while writing to the archive fails.")
+        self.archive_lag = gauge("archive_lag_seconds", "The time since all receipts were last archived.")
+        self.archive_lost = counter("archive_receipts_lost", "Receipts pruned before they were archived.")
+        self.bodies_waiting = gauge("archive_waiting_bytes", "The memory that unwritten bodies take.")
+        self.bodies_dropped = counter("archive_bodies_dropped", "Calls whose bodies found no room in memory.")
         self.push_arrivals = counter("push_arrivals", "Posts to a relay URL.", "agent", "outcome")
         self.push_deliveries = counter(
             "push_deliveries", "Turns of a notification at its webhook.", "side", "agent", "outcome"

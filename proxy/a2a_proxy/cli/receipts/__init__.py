@@ -2,7 +2,7 @@
 
 import typer
 
-from a2a_proxy.cli.receipts import listing, replay, store, trace, verify
+from a2a_proxy.cli.receipts import erase, listing, replay, store, trace, verify
 
 app = typer.Typer(help="Read, export, verify and prune the audit trail.", no_args_is_help=True)
 
@@ -10,6 +10,7 @@ app.command("list")(listing.list_)
 app.command()(listing.tail)
 app.command()(store.export)
 app.command()(store.prune)
+app.command()(erase.erase)
 app.command()(store.checkpoint)
 app.command()(verify.verify)
 app.command()(replay.replay)

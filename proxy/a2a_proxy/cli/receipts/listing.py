@@ -13,6 +13,7 @@ from a2a_proxy.cli.receipts.common import (
     Caller,
     Context,
     Limit,
+    NoArchive,
     Outcome,
     Since,
     Task,
@@ -22,7 +23,7 @@ from a2a_proxy.cli.receipts.common import (
     parse_filter,
     print_lines,
 )
-from a2a_proxy.cli.storage import with_store
+from a2a_proxy.cli.storage import archive_of, with_store
 from a2a_proxy.wire.refusal import Refusal
 
 if TYPE_CHECKING:
@@ -44,10 +45,11 @@ def list_(
     since: Since = "",
     until: Until = "",
     limit: Limit = 50,
+    no_archive: NoArchive = False,
     as_json: AsJson = False,
 ) -> None:
     """Print receipts, newest first."""
-    from a2a_proxy.receipts.query import newest
+    from a2a_proxy.archive.query import newest
 
     wanted = parse_filter(
         caller=caller,
@@ -61,7 +63,10 @@ def list_(
         until=until,
     )
 
-    found = with_store(loaded(config).config, lambda store: newest(store, wanted, limit + 1))
+    settings = loaded(config).config
+    found = with_store(
+        settings, lambda store: newest(store, archive_of(settings, no_archive), wanted, limit + 1)
+    )
     _printer(as_json)(found[:limit])
     if not found:
         typer.echo("No receipts match.", err=True)
@@ -81,12 +86,14 @@ def tail(
     since: Since = "",
     limit: Limit = 10,
     follow: Annotated[bool, typer.Option("-f", "--follow/--no-follow", help="Wait for more.")] = True,
+    no_archive: NoArchive = False,
     as_json: AsJson = False,
 ) -> None:
     """Print the newest receipts, then each new one until Ctrl-C."""
     import asyncio
 
-    from a2a_proxy.receipts.query import MAX_LIMIT, newest
+    from a2a_proxy.archive.query import newest
+    from a2a_proxy.receipts.query import MAX_LIMIT
     from a2a_proxy.receipts.tail import Tail
 
     wanted = parse_filter(
@@ -99,13 +106,13 @@ def tail(
         outcome=outcome,
         since=since,
     )
-    show = _printer(as_json)
+    show, settings = _printer(as_json), loaded(config).config
 
     async def watch(store: "Store") -> None:
         following = Tail(store, wanted)
         if follow:
             await following.skip_stored()
-        found = (await newest(store, wanted, limit))[::-1]
+        found = (await newest(store, archive_of(settings, no_archive), wanted, limit))[::-1]
         show(found)
         following.skip(found)
         failing = False
@@ -119,7 +126,7 @@ def tail(
             show(found)
             await asyncio.sleep(0 if len(found) == MAX_LIMIT else POLL_SECONDS)
 
-    with_store(loaded(config).config, watch)
+    with_store(settings, watch)
 
 
 def _printer(as_json: bool) -> Callable[[list[dict[str, Any]]], None]:

@@ -11,6 +11,7 @@ from a2a_proxy.cli.receipts.common import (
     AsJson,
     Context,
     Exports,
+    NoArchive,
     Signers,
     Task,
     parse_filter,
@@ -18,7 +19,7 @@ from a2a_proxy.cli.receipts.common import (
     print_lines,
     reading_export,
 )
-from a2a_proxy.cli.storage import with_store
+from a2a_proxy.cli.storage import archive_of, with_store
 from a2a_proxy.wire.refusal import quoted
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def replay(
         str, typer.Option(metavar="ID", help="Only the WebSocket with this X-Request-Id.")
     ] = "",
     signer: Signers = None,
+    no_archive: NoArchive = False,
     as_json: AsJson = False,
 ) -> None:
     """Print a task, a context, or else WebSockets as a timeline, pairing the two sides."""
@@ -48,7 +50,9 @@ def replay(
     if signer and not files:
         fail("--signer checks exports, and none is named.", 2)
     wanted = parse_filter(task=task, context=context) if task or context else WebSockets()
-    steps = timeline(_exported(files, wanted, parse_signers(signer)) if files else _stored(config, wanted))
+    steps = timeline(
+        _exported(files, wanted, parse_signers(signer)) if files else _stored(config, wanted, no_archive)
+    )
     if request:
         steps = of_request(steps, request)
     if not (steps or task or context or request):
@@ -64,13 +68,15 @@ def replay(
         fail("\n".join(display.websocket_findings(steps)) or "The two sides recorded different hashes.")
 
 
-def _stored(config: Path, wanted: "Filter") -> list[dict[str, Any]]:
-    from a2a_proxy.receipts.query import matching
+def _stored(config: Path, wanted: "Filter", no_archive: bool) -> list[dict[str, Any]]:
+    from a2a_proxy.archive.query import matching
+
+    settings = loaded(config).config
 
     async def find(store: "Store") -> list[dict[str, Any]]:
-        return [receipt async for receipt in matching(store, wanted)]
+        return [receipt async for receipt in matching(store, archive_of(settings, no_archive), wanted)]
 
-    return with_store(loaded(config).config, find)
+    return with_store(settings, find)
 
 
 def _exported(files: list[Path], wanted: "Filter", signers: list[str]) -> list[dict[str, Any]]:

@@ -5,18 +5,22 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from a2a_proxy.archive.bucket import ArchiveError
 from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, fail, loaded
 from a2a_proxy.cli.receipts.common import (
+    NoArchive,
     print_lines,
 )
-from a2a_proxy.cli.storage import with_store
+from a2a_proxy.cli.storage import archive_of, with_store
 
 if TYPE_CHECKING:
+    from a2a_proxy.config.models import Config
     from a2a_proxy.store.base import Store
 
 
-def export(config: ConfigOption = DEFAULT_CONFIG) -> None:
+def export(config: ConfigOption = DEFAULT_CONFIG, no_archive: NoArchive = False) -> None:
     """Print every receipt as signed JSON Lines, for `verify`."""
+    from a2a_proxy.archive.export import ArchivedChains
     from a2a_proxy.receipts import progress
     from a2a_proxy.receipts.export import export
     from a2a_proxy.receipts.pruning import size
@@ -25,10 +29,12 @@ def export(config: ConfigOption = DEFAULT_CONFIG) -> None:
     signers, retention = [agent.identity for agent in settings.agents.values()], settings.retention
 
     async def write(store: "Store") -> None:
-        chains = await store.chains()
+        chains, older = await store.chains(), None
+        if bucket := archive_of(settings, no_archive):
+            await (older := ArchivedChains(bucket)).load()
         done = 0
-        with progress.writing(size(chains)) as show:
-            async for line in export(store, chains, signers, retention):
+        with progress.writing(max(size(chains), older.count if older else 0)) as show:
+            async for line in export(store, chains, signers, retention, older):
                 sys.stdout.buffer.write(line + b"\n")
                 if (done := done + 1) % 1000 == 0:
                     show(done)
@@ -43,7 +49,8 @@ def export(config: ConfigOption = DEFAULT_CONFIG) -> None:
 
 
 def prune(config: ConfigOption = DEFAULT_CONFIG) -> None:
-    """Apply `retention` now, also to a full store."""
+    """Archive what is new, and apply `retention` now, also to a full store."""
+    from a2a_proxy.archive.pruning import prune_now
     from a2a_proxy.receipts import pruning
     from a2a_proxy.store import clock
     from a2a_proxy.store.failures import StoreFull
@@ -51,8 +58,16 @@ def prune(config: ConfigOption = DEFAULT_CONFIG) -> None:
     settings = loaded(config).config
 
     async def apply(store: "Store") -> None:
-        removed = await pruning.prune_now(store, settings.retention)
+        failure, lost = await _archive_now(store, settings), list[int]()
+        removed = await prune_now(store, settings, lost.append)
         typer.echo(f"Removed {removed:,} receipt{'' if removed == 1 else 's'}.")
+        if failure:
+            kept = (
+                f"{sum(lost):,} of those were not archived, as the store would fill"
+                if lost
+                else "What it lacks was kept"
+            )
+            typer.echo(f"The archive is down: {failure}. {kept}.", err=True)
         if step := clock.of(store).read().step:
             typer.echo(
                 f"This clock is {step:+.0f} s from the store's time, so the earlier was used.", err=True
@@ -62,7 +77,24 @@ def prune(config: ConfigOption = DEFAULT_CONFIG) -> None:
         except StoreFull:
             fail(f"Calls are still refused: {await pruning.why_still_full(store)}.")
 
+        if failure:
+            raise typer.Exit(1)
+
     with_store(settings, apply)
+
+
+async def _archive_now(store: "Store", config: "Config") -> str:
+    """Returns why the archive could not be brought up to date, or ""."""
+    from a2a_proxy.archive.archiver import Archiver
+
+    try:
+        if config.archive and config.agents and (bucket := archive_of(config)):
+            await Archiver(store, bucket, config.archive.url).run(
+                [a.identity for a in config.agents.values()]
+            )
+    except ArchiveError as error:
+        return str(error)
+    return ""
 
 
 def checkpoint(config: ConfigOption = DEFAULT_CONFIG) -> None:

@@ -56,6 +56,7 @@ async def handle(ctx: Context) -> Answer:
     routed = await route.decode(path)
     identity = await authn.authenticate(ctx, agent, routed.call)
     require_credential(agent, routed.call, identity)
+    await ctx.note_request(ctx.record.evidence, routed.call.request.body)
     handshake_origin.check(ctx, identity.caller)
     _count_call(ctx, agent, identity.caller.name)
     upstream = await route.select(routed)

@@ -18,7 +18,7 @@ from a2a_proxy.wire.traffic import PROOF, SEAL, Event, Reply
 class ResponseSigner:
     """For a call that was not signed it signs nothing, and gives only the hashes."""
 
-    __slots__ = ("_call_id", "_codec", "_identity", "_redacted", "_refusal", "_upgrade")
+    __slots__ = ("_call_id", "_codec", "_identity", "_redacted", "_refusal", "_tape", "_upgrade")
 
     def __init__(self, ctx: Context, agent: Agent, refusal: str = "") -> None:
         self._codec = ctx.codec
@@ -26,6 +26,7 @@ class ResponseSigner:
         self._redacted = ctx.record.evidence.get("redacted_proof")
         self._identity = agent.identity
         self._refusal = refusal
+        self._tape = ctx.tape
         self._upgrade = "" if ctx.codec.is_a2a else ctx.call.request.upgrade
 
     @classmethod
@@ -33,7 +34,7 @@ class ResponseSigner:
         return cls(ctx, ctx.record.agent, ctx.record.outcome) if ctx.record.agent else None
 
     async def attest(self, reply: Reply) -> AnswerEvidence:
-        evidence = await answer_evidence(reply)
+        evidence = await answer_evidence(reply, self._tape)
         if self._call_id:
             claims = proof.answer_claims(self._call_id, reply.status, evidence.get("answer_hash"))
             if (
@@ -67,7 +68,7 @@ class StreamSigner(StreamProofs):
         event.seal = ""  # An agent's own would be taken for the proxy's.
         self._has_id = self._has_id or sse.has_id(event.raw)
         if event.data is not None:
-            self._chain.add(event.data)
+            self._add(event.data)
         # Nothing can follow an unterminated block, so it carries the last seal.
         return Release([event], self._seal(event) if outcome.needs_seal or event.unterminated else None)
 
@@ -78,7 +79,7 @@ class StreamSigner(StreamProofs):
     def abort(self, errors: list[Event], outcome: Outcome, ending: Reply) -> Release:
         """The chain may hold an event that was never released. Then the seal fails, as it should."""
         for event in errors:
-            self._chain.add(event.data or b"")
+            self._add(event.data or b"")
         if outcome.needs_seal:  # The error of 0.3 on HTTP+JSON has a `message`, as the end of a turn may.
             return Release(errors, self._seal(errors[-1], ending))
         return self._end(errors, ending)

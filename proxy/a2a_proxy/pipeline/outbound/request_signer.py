@@ -24,7 +24,7 @@ from a2a_proxy.policy.facts import Caller, facts_of
 from a2a_proxy.policy.targets import as_caller
 from a2a_proxy.receipts.model import CallEvidence
 from a2a_proxy.store import keyring
-from a2a_proxy.wire import edit, extension_methods, strict_json
+from a2a_proxy.wire import answers, edit, extension_methods, strict_json
 from a2a_proxy.wire.call import Call, Message
 from a2a_proxy.wire.refusal import INVALID_REQUEST, Reason, Refusal, malformed
 from a2a_proxy.wire.splice import Patch, literal
@@ -86,6 +86,7 @@ class RequestSigner(Sender):
         key = upstream.credential.api_key if upstream.credential else None
         redact = ctx.sent_codec.may_hold_secret(request, key.location if key else None)
         request, trust, evidence = await self._signed(request, did, ids, redact)
+        await ctx.note_request(evidence, request.body)
         if request.body is not ctx.sent.request.body:
             ctx.permit.memory.set_request(ctx.request_size + len(request.body))
         if peer.signs:  # Both proxies then log one id.
@@ -109,6 +110,8 @@ class RequestSigner(Sender):
         self._ctx.record.begin_attempt(self._call, record.peer)
         if answer.peer_refusal:
             record.refused_by_peer(answer.peer_refusal, answer.undelivered)
+        else:
+            record.agent_erred(answers.error_status(self._ctx.sent, answer.reply.status))
         evidence = await answer.proofs.attest(answer.reply) if answer.proofs else {}
         await audit.store_receipt(replace(self._ctx, record=record), "answer", evidence)
 

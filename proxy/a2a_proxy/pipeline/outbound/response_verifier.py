@@ -49,7 +49,7 @@ async def verify(ctx: Context, peer: Peer, call_id: str, reply: Reply) -> Answer
     source, token, reason = reply.source, reply.trust.get(PROOF), reply.trust.get(REFUSAL)
     reply.trust, signer, dids = {}, None, ctx.runtime.directory.dids
     try:
-        evidence = await answer_evidence(reply)
+        evidence = await answer_evidence(reply, ctx.tape)
         if token is not None and call_id and peer.keys:
             ctx.record.response_verified = False
             expected = proof.answer_claims(call_id, reply.status, evidence.get("answer_hash"))
@@ -127,7 +127,7 @@ class StreamVerifier(StreamProofs):
         is_due = codec.must_carry_seal(event, outcome) if signed else outcome.ends_turn or event.unterminated
         token, event.seal = event.seal, ""
         if event.data is not None:
-            self._chain.add(event.data)
+            self._add(event.data)
             self._after_error = False
         if signed and (self._held or codec.awaits_last_seal(outcome, self.count)):
             self._held.append(event)
@@ -144,7 +144,7 @@ class StreamVerifier(StreamProofs):
 
     def abort(self, errors: list[Event], outcome: Outcome, ending: Reply) -> Release:
         """The caller is not given a second error straight after the peer's own."""
-        return Release([] if self._after_error else errors, seal_evidence(self._chain.claims(), ""))
+        return Release([] if self._after_error else errors, self.unsigned_seal())
 
     def _check(self, token: str, ending: Reply | None = None) -> AnswerEvidence | None:
         if not (claims := self._next_seal(ending)):

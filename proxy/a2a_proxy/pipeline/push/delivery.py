@@ -5,14 +5,17 @@ import logging
 import random
 import time
 from http import HTTPStatus
+from typing import TYPE_CHECKING
 
 from yarl import URL
 
 from a2a_proxy.crypto import proof
+from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.directory.client import USER_AGENT
 from a2a_proxy.pipeline import cleanup
 from a2a_proxy.pipeline.flight import Flight
 from a2a_proxy.pipeline.limits.memory import Share
+from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.push import destination, receiver, standing, subscription
 from a2a_proxy.pipeline.push.queue import Progress, PushQueue, Queued
 from a2a_proxy.pipeline.push.relay import PushRelay
@@ -26,6 +29,9 @@ from a2a_proxy.wire import interfaces, notifications
 from a2a_proxy.wire.outcome import TERMINAL
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.traffic import PROOF, REFUSAL, Reply, Request, Trust
+
+if TYPE_CHECKING:
+    from a2a_proxy.archive.body_writer import Tape
 
 ATTEMPT_SECONDS = 10
 LEASE_SECONDS = 15  # A replica that is killed in an attempt holds its queue up for at most this long.
@@ -86,21 +92,32 @@ class Delivery:
         It stops at one that is held, and returns the number of the first that is left.
         """
         numbers = range(progress.recorded, min(progress.tail, progress.recorded + MAX_RECORDED))
-        through, checked = progress.recorded, []
+        through, writes = progress.recorded, []
         for queued in await self._queue.notifications(numbers):
             subscribed = queued and await self._subscription(queued)
             if subscribed and not subscribed.task:
                 break
             if queued and subscribed and subscribed.task == queued.receipt["task"]:
-                checked.append(queued)
+                writes.append((queued, await self._tape(queued, through)))
             through += 1
         if through > progress.recorded:
-            recorder, identity = self._runtime.services.recorder, self._relay.agent.identity
-            await asyncio.gather(
-                *(recorder.record(identity, "admitted", each.receipt, self._steps(each)) for each in checked)
-            )
+            await asyncio.gather(*(self._record(*each) for each in writes))
             await self._queue.mark_recorded(through)
         return through
+
+    async def _tape(self, queued: Queued, number: int) -> "Tape | None":
+        """The queue has a peer's notification as it is to be delivered, which may not be what was signed."""
+        agent = self._relay.agent
+        if agent.record != "bodies" or (body := await self._queue.body(number)) is None:
+            return None
+        is_as_signed = await offload(len(body), digest, body) == queued.receipt["push_hash"]
+        return self._runtime.services.tape(agent, "notification", body) if is_as_signed else None
+
+    def _record(self, queued: Queued, tape: "Tape | None") -> asyncio.Future[None]:
+        recorder, identity = self._runtime.services.recorder, self._relay.agent.identity
+        if tape:
+            return tape.record(recorder, identity, queued.receipt.copy(), self._steps(queued))
+        return recorder.record(identity, "admitted", queued.receipt, self._steps(queued))
 
     def _steps(self, queued: Queued) -> list[Step]:
         """The end of a task ends its handles, as when a call sees it."""

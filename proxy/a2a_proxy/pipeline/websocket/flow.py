@@ -7,6 +7,7 @@ from a2a_proxy.crypto.message_chain import MessageChain
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.limits.memory import SMALL_BODY
 from a2a_proxy.pipeline.offload import offload
+from a2a_proxy.receipts.bodies import FRAMES
 from a2a_proxy.wire.websocket import Frame, Opcode, Socket
 
 TURN = 16  # After this many frames, other calls get a turn.
@@ -26,6 +27,7 @@ class Flow:
         self.source = source
         self.sink = sink
         self._chain = chain
+        self._tape = ctx.tape
         self._is_callers = chain.sender == "caller"
         self._is_from_network = self._is_callers == (ctx.record.side == "inbound")
         self._memory = ctx.permit.memory
@@ -56,7 +58,7 @@ class Flow:
         if not frame.is_message:
             is_sent = await self.sink.send(frame)
             if frame.opcode is Opcode.CLOSE and (is_sent or self._is_from_network):
-                self._chain.close = frame
+                self._note_close(frame)
             return is_sent
         self._upload_due = None
         hashed = await offload(len(frame.payload), sha256, frame.payload)
@@ -64,6 +66,7 @@ class Flow:
             self._chain.undelivered += 1
         if is_sent or self._is_from_network:
             self._chain.add(frame.opcode, hashed.digest())
+            self._keep(frame)
         if self._is_callers:  # The service's socket counts it from here on.
             self._hold(0)
         return is_sent
@@ -77,12 +80,21 @@ class Flow:
     async def interrupt(self, close: Frame) -> None:
         """Sends the sink a close frame of the proxy's own, unless it has had one."""
         if await self.sink.send(close) and not self._is_from_network:
-            self._chain.close = close
+            self._note_close(close)
 
     async def discard(self) -> None:
         """Gives up the source, of which nothing more can be read."""
         self._hold(0)
         await self.source.discard()
+
+    def _note_close(self, frame: Frame) -> None:
+        self._chain.close = frame
+        if frame.payload:
+            self._keep(frame)
+
+    def _keep(self, frame: Frame) -> None:
+        if self._tape:
+            self._tape.add(FRAMES[self.sender, frame.opcode], bytes(frame.payload))
 
     async def _make_room(self, size: int) -> None:
         memory, gate = self._memory, self._memory.budget.reading

@@ -11,7 +11,7 @@ from a2a_proxy.crypto.message_chain import MessageChain
 from a2a_proxy.pipeline import audit, cleanup
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
-from a2a_proxy.pipeline.record import RefusalDetail
+from a2a_proxy.pipeline.record import RefusalDetail, shortened
 from a2a_proxy.pipeline.websocket import closures
 from a2a_proxy.pipeline.websocket.closures import Closure
 from a2a_proxy.pipeline.websocket.flow import Flow
@@ -65,6 +65,8 @@ async def _record_close(
     """A client waits for the hang-up, and so finds the receipt stored. A store that fails is tried again."""
     record, summary = ctx.record, {str(chain.sender): chain.summary() for chain in chains}
     record.outcome = str(closure.outcome)
+    if isinstance(closure.outcome, Reason):
+        record.detail = shortened(closure.cause)
     evidence: AnswerEvidence = {"closed_by": closure.by, "websocket": summary}
     is_stored = await _stored(ctx, evidence)
     if ctx.handle:

@@ -1,0 +1,130 @@
+"""Fills the archive while the proxy runs. Replicas write their own bodies, and take turns at the rest."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from a2a_proxy.archive import expiry, progress
+from a2a_proxy.archive.archiver import Archiver
+from a2a_proxy.archive.body_writer import BodyWriter
+from a2a_proxy.archive.bucket import ArchiveError
+from a2a_proxy.archive.connect import open_bucket
+from a2a_proxy.config.archive import ArchiveSettings
+from a2a_proxy.server.state import ServerState
+from a2a_proxy.store import clock, keys
+from a2a_proxy.store.lease import lease
+from a2a_proxy.telemetry import logs
+from a2a_proxy.wire.refusal import Refusal
+
+LAST_SECONDS = 10  # A proxy that stops has this long to write what is left.
+EXPIRY_SECONDS = 600  # Bodies expire at least this often.
+
+
+class Archiving:
+    def __init__(self, state: ServerState, settings: ArchiveSettings) -> None:
+        self._state, self._url = state, settings.url
+        self._services = services = state.runtime.services
+        self._bucket = services.archive = open_bucket(settings)
+        self._bodies = services.bodies = BodyWriter(self._bucket, settings.buffer)
+        self._archiver = Archiver(services.store, self._bucket, settings.url, services.metrics.archived.inc)
+        self._failures: dict[str, str] = {}  # by job
+        self._complete = time.time()
+        services.metrics.bodies_waiting.set_function(lambda: self._bodies.waiting)
+        services.metrics.archive_lag.set_function(lambda: max(0, time.time() - self._complete))
+
+    @property
+    def _settings(self) -> ArchiveSettings:
+        settings = self._state.runtime.config.archive
+        assert settings, "only a restart can remove `archive`"
+        return settings
+
+    async def forever(self) -> None:
+        await asyncio.gather(self._keep_archiving(), self._keep_writing_bodies(), self._keep_expiring())
+
+    async def finish(self) -> None:
+        """Writes what is left, since the store may go with the process. `forever` must have ended."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LAST_SECONDS):
+                await asyncio.gather(
+                    self._job("bodies", self._write_bodies), self._job("last", self._archive)
+                )
+        if lost := self._bodies.waiting:
+            logs.log(
+                logging.ERROR, "bodies dropped", detail=f"{lost:,} bytes were not archived before the end"
+            )
+
+    async def _keep_archiving(self) -> None:
+        while True:
+            await self._job("receipts", self._take_turn)
+            await asyncio.sleep(self._settings.interval)
+
+    async def _keep_writing_bodies(self) -> None:
+        while True:
+            if "bodies" in self._failures:
+                await asyncio.sleep(self._settings.interval)
+            else:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._settings.interval):
+                        await self._bodies.has_full_pack.wait()
+            await self._job("bodies", self._write_bodies)
+
+    async def _keep_expiring(self) -> None:
+        while True:
+            retention, interval = self._settings.retention, self._settings.interval
+            await asyncio.sleep(pause := max(interval, min((retention or 0) / 10, EXPIRY_SECONDS)))
+            await self._job("expiry", lambda: self._expire(pause))
+
+    async def _take_turn(self) -> None:
+        """Reports how the archive fares, whichever replica's turn it was."""
+        store = self._services.store
+        async with lease(
+            store, keys.archiver(self._url, "receipts"), self._settings.interval * 0.9
+        ) as is_ours:
+            if is_ours:
+                with suppress(ArchiveError):
+                    await self._archive()
+        done = await progress.load(store, self._url)
+        self._complete = done.complete or self._complete
+        if done.failure:
+            raise ArchiveError(done.failure)
+
+    async def _archive(self) -> None:
+        if agents := self._state.runtime.config.agents:
+            await self._archiver.run([agent.identity for agent in agents.values()])
+
+    async def _write_bodies(self) -> None:
+        settings, bodies = self._settings, self._bodies
+        bodies.buffer = settings.buffer
+        if dropped := bodies.dropped:
+            bodies.dropped, detail = 0, "`archive.buffer` had no room for them"
+            self._services.metrics.bodies_dropped.inc(dropped)
+            logs.log(logging.ERROR, "bodies dropped", calls=dropped, detail=detail)
+        if bodies.waiting:
+            await self._archiver.prepare()
+            await bodies.flush(settings.encryption_key)
+
+    async def _expire(self, pause: float) -> None:
+        if retention := self._settings.retention:
+            store = self._services.store
+            async with lease(store, keys.archiver(self._url, "expiry"), pause * 0.9) as is_ours:
+                if is_ours:
+                    await expiry.expire(self._bucket, await clock.time_to_erase_by(store) - retention)
+
+    async def _job(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
+        """Logs the first failure of a series, and its end."""
+        try:
+            await work()
+        except Refusal:  # `StoreMonitor` reports it.
+            return
+        except Exception as error:
+            detail = str(error) if isinstance(error, ArchiveError) else logs.where(error)
+            if not self._failures:
+                logs.log(logging.ERROR, "archive down", detail=detail)
+            self._failures[name] = detail
+        else:
+            if self._failures.pop(name, None) and not self._failures:
+                logs.log(logging.INFO, "archive up")
+        self._services.archive_failure = next(iter(self._failures.values()), "")
+        self._services.metrics.archive_failing.set(bool(self._failures))

@@ -1,0 +1,41 @@
+"""Lets one process at a time do a job. It saves work, and no promise may rest on it alone."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from a2a_proxy.store.base import Key, Once, Put, Store
+from a2a_proxy.store.failures import StoreFull
+from a2a_proxy.wire.refusal import Refusal
+
+SECONDS = 6  # A holder that dies keeps the others out for this long.
+
+
+@asynccontextmanager
+async def lease(store: Store, key: Key, rest: float = 0) -> AsyncIterator[bool]:
+    """Yields whether the lease was taken. Nobody gets it for `rest` seconds after it is given up.
+
+    A full store can note no lease, and then everybody has it, since the job may be what makes room.
+    """
+
+    async def hold(seconds: float) -> None:
+        with suppress(Refusal):
+            await store.apply([Put(key, "1", seconds)])
+
+    async def renew() -> None:
+        while True:
+            await asyncio.sleep(SECONDS / 3)
+            await hold(SECONDS)
+
+    is_taken = True
+    with suppress(StoreFull):
+        is_taken = not await store.apply([Once(key, SECONDS)])
+    if not is_taken:
+        yield False
+        return
+    renewing = asyncio.create_task(renew())
+    try:
+        yield True
+    finally:
+        renewing.cancel()
+        await hold(rest)
