@@ -6,7 +6,7 @@ FRAMEWORKS ?= adk strands microsoft langgraph crewai mastra
 # The tests start hundreds of Python processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow interop interop-frameworks test-console test-deploy bench soak fuzz lint lock lock-frameworks redis peers
+.PHONY: demo test test-slow interop interop-frameworks test-console test-deploy test-archive bench soak fuzz lint lock lock-frameworks redis peers
 
 demo: $(READY)
 	@$(BIN)/a2a-proxy demo
@@ -35,6 +35,10 @@ test-console: $(READY) peers
 test-deploy: $(READY) redis
 	scripts/install-deploy-tools
 	$(BIN)/pytest -q tests/deploy
+
+test-archive: $(READY) redis
+	scripts/install-s3-server
+	$(BIN)/pytest -q tests/s3
 
 bench: $(READY) redis
 	$(BIN)/pip install -q --disable-pip-version-check matplotlib

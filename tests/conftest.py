@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 # Each of these needs more tools, and has its own make target.
-collect_ignore = ["interop", "frameworks", "console", "deploy"]
+collect_ignore = ["interop", "frameworks", "console", "deploy", "s3"]
 
 
 @pytest.fixture

@@ -1,8 +1,24 @@
 """The `archive` section."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal, Self
 
-from a2a_proxy.config.kinds import ArchiveUrl, KeyFile, Many, Period, Section, Size, key, one_of
+from pydantic import model_validator
+
+from a2a_proxy.config.files import S3_URL
+from a2a_proxy.config.kinds import (
+    ArchiveUrl,
+    BaseUrl,
+    KeyFile,
+    Many,
+    Name,
+    Period,
+    Section,
+    Size,
+    TokenFile,
+    key,
+    one_of,
+)
 from a2a_proxy.crypto.keys import Key
 
 Recorded = Annotated[Literal["hashes", "bodies"], one_of("hashes", "bodies")]
@@ -15,6 +31,26 @@ class ArchiveSettings(Section):
     key_file: KeyFile | None = key("Encrypts bodies. `a2a-proxy keygen` makes one.", None)
     other_key_files: Many[KeyFile] = key("Earlier keys, which only decrypt.", [])
     buffer: Size = key("The most memory for bodies that wait for the archive.", "128MiB")
+    endpoint: BaseUrl | None = key("The S3 server. Default: AWS_ENDPOINT_URL, or else AWS itself.", None)
+    region: Name | None = key("The bucket's region. Default: AWS_REGION, or else us-east-1.", None)
+    access_key_id_file: TokenFile | None = key(
+        "The id of an S3 access key. Default: AWS_ACCESS_KEY_ID, or else workload identity.", None
+    )
+    secret_access_key_file: TokenFile | None = key("That access key's secret.", None)
+
+    @model_validator(mode="after")
+    def _fits_url(self) -> Self:
+        for name in ("endpoint", "region", "access_key_id_file", "secret_access_key_file"):
+            if getattr(self, name) and not self.url.startswith(S3_URL):
+                raise ValueError(f"`{name}` is only for an {S3_URL} `url`")
+        if bool(self.access_key_id_file) != bool(self.secret_access_key_file):
+            raise ValueError("give both `access_key_id_file` and `secret_access_key_file`, or neither")
+        return self
+
+    @property
+    def access_key_files(self) -> list[Path]:
+        """Their content may change while the proxy runs."""
+        return [file.path for file in (self.access_key_id_file, self.secret_access_key_file) if file]
 
     @property
     def encryption_key(self) -> Key | None:
@@ -27,4 +63,4 @@ class ArchiveSettings(Section):
     @property
     def location(self) -> tuple[object, ...]:
         """Returns the settings that say where the archive is, which only a restart can change."""
-        return (self.url,)
+        return self.url, self.endpoint, self.region, *self.access_key_files
