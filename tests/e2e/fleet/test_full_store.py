@@ -11,6 +11,7 @@ from a2a_proxy.receipts.recorder import Recorder
 from a2a_proxy.server import periodic, retention
 from a2a_proxy.store.connect import open_store
 from a2a_proxy.store.failures import unavailable
+from tests.archive.sample import archived, settings
 from tests.config.command import run
 from tests.receipts.sample import plain, record
 from tests.support.caller import UNSIGNED, Caller
@@ -217,3 +218,22 @@ async def test_pruning_that_fails_is_logged_once_and_counted(stage, monkeypatch)
 
     (line,) = [line for line in scene.inbound.logs if line["event"] == "pruning failed"]
     assert "it is broken" in line["detail"]
+
+
+@pytest.mark.parametrize("is_down", [False, True])
+async def test_a_full_store_loses_unarchived_receipts_only_while_the_archive_is_down(
+    store, serve, tmp_path, is_down
+):
+    folder = tmp_path / "archive"
+    if is_down:
+        folder.touch()
+    store.fill()
+    proxy = await serve(store.url, config={"retention": {"max_receipts": 5}, "archive": settings(folder)})
+
+    await proxy.logged(event="store up")
+    assert (await callers(proxy)[0].send()).state == "completed"
+    assert bool(await proxy.metric("a2a_proxy_archive_receipts_lost_total")) == is_down
+    if is_down:
+        await proxy.logged(event="unarchived receipts pruned", level="error")
+    else:
+        assert [each.get("message") for each in await archived(folder)].count(PADDING) == 100

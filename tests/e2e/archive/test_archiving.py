@@ -1,0 +1,173 @@
+"""A running proxy with an archive in a folder, and the commands that read it."""
+
+import asyncio
+import json
+
+import pytest
+
+from a2a_proxy.archive.body_reader import NoBodies
+from a2a_proxy.server import retention
+from tests.archive.sample import archived, bodies, settings, written
+from tests.config.command import run
+from tests.support import names
+from tests.support.redis import RedisServer
+from tests.support.waiting import eventually
+
+BODIES = {"record": "bodies"}
+
+
+@pytest.fixture(autouse=True)
+def quick_rounds(monkeypatch):
+    monkeypatch.setattr(retention, "PRUNE_SECONDS", 0.05)
+    monkeypatch.setattr("a2a_proxy.archive.erasure.SLACK", 0.1)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "archive"
+
+
+@pytest.fixture
+def archiving(stage, folder):
+    def archiving(archive=None, store=None, **config):
+        inbound = {"archive": settings(folder, **archive or {}), **config}
+        return stage(hotels=BODIES, inbound=inbound, outbound=False, store=store)
+
+    return archiving
+
+
+async def receipts(proxy, *arguments):
+    return await asyncio.to_thread(run, "receipts", *arguments, "-c", proxy.path)
+
+
+async def stored(proxy, count):
+    async def has_count():
+        return len(await proxy.receipts()) == count
+
+    await eventually(has_count)
+
+
+def tasks_in(result):
+    return [json.loads(line)["task"] for line in result.stdout.splitlines()]
+
+
+async def test_nothing_is_pruned_while_the_archive_is_down_and_all_is_found_there_later(
+    archiving, folder, each_store
+):
+    scene = await archiving(store=each_store, retention={"max_receipts": 2})
+    proxy = scene.inbound
+    await eventually(folder.exists)
+    folder.rename(away := folder.with_name("away"))
+    tasks = [(await scene.caller().send(f"call {number}")).task for number in range(6)]
+
+    assert str(folder) in (await proxy.logged(event="archive down"))["detail"]
+    await asyncio.sleep(0.2)
+    assert (len(await proxy.receipts()), await proxy.metric("a2a_proxy_archive_failing")) == (6, 1)
+
+    away.rename(folder)
+    await proxy.logged(event="archive up")
+    await stored(proxy, 2)
+    assert tasks_in(await receipts(proxy, "list", "--json")) == tasks[::-1]
+    assert tasks_in(await receipts(proxy, "list", "--json", "--no-archive")) == tasks[:3:-1]
+    assert tasks_in(await receipts(proxy, "tail", "--json", "--no-follow", "--task", tasks[0])) == tasks[:1]
+    assert "SendMessage" in (await receipts(proxy, "replay", "--task", tasks[0])).stdout
+    (export := folder.with_name("export.jsonl")).write_text((await receipts(proxy, "export")).stdout)
+    assert "6 receipts" in run("receipts", "verify", export, "--signer", scene.did).stdout
+    assert b"call 0" in (await bodies(folder, (await archived(folder))[0]))[0][1]
+    assert await proxy.metric("a2a_proxy_archive_receipts_lost_total") == 0
+
+
+async def test_max_bytes_still_bounds_the_store_while_the_archive_is_down(archiving, folder):
+    folder.touch()
+    scene = await archiving(retention={"max_bytes": "10KiB", "max_receipts": 1})
+    for _ in range(8):
+        await scene.caller().send()
+
+    async def is_bounded():
+        kept = len(await scene.inbound.receipts())
+        return 1 < kept == 8 - await scene.inbound.metric("a2a_proxy_archive_receipts_lost_total") < 5
+
+    await eventually(is_bounded)
+    pruned = await receipts(scene.inbound, "prune")
+    assert (pruned.exit_code, "The archive is down" in pruned.stderr) == (1, True)
+
+
+async def test_a_proxy_that_stops_writes_what_is_left(archiving, folder):
+    scene = await archiving({"interval": "1h"})
+    await scene.caller().send("last words")
+    await scene.inbound.stop()
+
+    [receipt] = await archived(folder)
+    assert b"last words" in (await bodies(folder, receipt))[0][1]
+
+
+async def test_bodies_are_never_in_redis_or_the_log_and_a_key_can_be_replaced(archiving, folder, tmp_path):
+    for name in "old", "new":
+        (tmp_path / name).write_text(names.seed(name).hex())
+    with RedisServer(tmp_path, "appendonly yes", "appendfsync always") as redis:
+        scene = await archiving({"key_file": str(tmp_path / "old")}, redis.url)
+        await scene.caller().send("first secret")
+        await written(scene.inbound)
+        keys = {"key_file": str(tmp_path / "new"), "other_key_files": [str(tmp_path / "old")]}
+        await scene.inbound.reload({"archive": keys})
+        await scene.caller().stream("second secret")
+        await scene.inbound.stop()
+
+    everything = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    assert b'"request_hash"' in b"".join(file.read_bytes() for file in tmp_path.rglob("*.aof"))
+    assert b" secret" not in everything + repr(scene.inbound.logs).encode()
+    first, *_, second = await archived(folder)
+    assert b"first secret" in (await bodies(folder, first, [names.identity("old").key]))[0][1]
+    assert b"second secret" in (await bodies(folder, second, [names.identity("new").key]))[0][1]
+
+
+async def test_bodies_that_find_no_room_are_counted_and_their_calls_answered(archiving):
+    scene = await archiving({"buffer": "4KiB"})
+
+    assert (await scene.caller().send("x" * 5000)).state == "completed"
+    assert (await scene.inbound.logged(event="bodies dropped"))["calls"] == 1
+    assert await scene.inbound.metric("a2a_proxy_archive_bodies_dropped_total") == 1
+    assert "bodies" not in (await scene.inbound.receipts())[0]
+
+
+async def test_bodies_expire_and_their_receipts_stay(archiving, folder):
+    scene = await archiving({"retention": "300ms"})
+    await scene.caller().send()
+    await eventually(lambda: [*folder.rglob("*.pack")])
+    await eventually(lambda: not [*folder.rglob("*.pack")])
+
+    assert len(await archived(folder)) == 1
+
+
+async def test_a_task_is_erased_at_once_with_a_receipt_and_the_chains_still_verify(archiving, folder):
+    scene = await archiving(retention={"max_receipts": 1})
+    proxy, caller = scene.inbound, scene.caller()
+    task = (await caller.send("ask")).task
+    await caller.send("keep me")
+    await stored(proxy, 1)
+    await caller.send("forget me", taskId=task)
+
+    result = await receipts(proxy, "erase", "--task", task, "--reason", "request 17")
+
+    assert (result.exit_code, result.stdout) == (0, "Erased the bodies of 2 calls.\n")
+    text = b"".join(pack.read_bytes() for pack in folder.rglob("*.pack"))
+    assert (b"keep me" in text, b"forget me" in text, task.encode() in text) == (True, False, False)
+    with pytest.raises(NoBodies, match="erased"):
+        await bodies(folder, (await archived(folder))[0])
+    [change] = await proxy.receipts(outcome="CHANGED")
+    assert (change["operation"], change["task"], change["reason"]) == ("erase", task, "request 17")
+    (export := folder.with_name("export.jsonl")).write_text((await receipts(proxy, "export")).stdout)
+    assert "4 receipts" in run("receipts", "verify", export).stdout
+
+
+async def test_erase_names_what_is_wrong_with_its_use(archiving):
+    proxy = (await archiving()).inbound
+
+    for arguments, code, cause in [
+        ((), 2, "--task ID"),
+        (("--agent", "hotels"), 2, "--task ID"),
+        (("--user", "jwt:https://login.example#nobody"), 1, "No receipt names"),
+    ]:
+        result = await receipts(proxy, "erase", *arguments)
+        assert (result.exit_code, cause in result.stderr) == (code, True)
+    assert await proxy.receipts() == []
