@@ -57,7 +57,7 @@ class Rig:
     async def erase(self, **filters):
         config = SimpleNamespace(agents={"hotels": SimpleNamespace(identity=HOTELS)}, limits=Limits())
         eraser = erasure.Eraser(self.bucket, config, 0)
-        await eraser.erase(query.matching(self.store, self.bucket, Filter(**filters)))
+        await eraser.erase(erasure.receipts_of(self.store, self.bucket, Filter(**filters)))
         return eraser.erased, eraser.awaited
 
     @property
@@ -173,6 +173,16 @@ async def test_erasure_takes_one_users_bodies_and_leaves_the_rest(rig, key, monk
         else:
             assert await rig.absence(receipt) == "erased" and b"said %d" % number not in rig.text
     assert len(rig.packs) == before
+
+
+async def test_a_wallets_erasure_takes_the_polls_of_its_tasks_too(rig):
+    await rig.call(task="t1", user="0xAb", grant="nonce")
+    await rig.call(answer=b"the history", task="t1")
+    await rig.call(answer=b"another agent's", task="t1", agent="rooms")
+    await rig.writer.flush(None)
+
+    assert await rig.erase(user="0xab") == (2, 0)
+    assert (b"the history" in rig.text, b"another agent's" in rig.text) == (False, True)
 
 
 async def test_erasure_finds_the_events_that_no_receipt_got_to_cover(rig):

@@ -7,13 +7,15 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from a2a_proxy.archive import packs
+from a2a_proxy.archive import packs, query
 from a2a_proxy.archive.body_reader import ERASURE
 from a2a_proxy.archive.bucket import ArchiveError, Bucket
 from a2a_proxy.archive.packs import Item, Pointer
 from a2a_proxy.config.models import Config
 from a2a_proxy.crypto.keys import Identity
 from a2a_proxy.receipts import lines
+from a2a_proxy.receipts.filter import Filter
+from a2a_proxy.store.base import Store
 from a2a_proxy.wire.outcome import TERMINAL
 
 CALLS_AT_ONCE = 20_000
@@ -115,6 +117,18 @@ class Eraser:
             await self._bucket.replace(name, packs.written(header, [*kept, *_records(calls, due)]))
             erased |= due
         return header.at / 1000
+
+
+async def receipts_of(store: Store, bucket: Bucket, wanted: Filter) -> AsyncIterator[dict[str, Any]]:
+    """Only the calls that carry a wallet's delegation name that user, so the rest of their tasks follow."""
+    tasks: set[tuple[str, str]] = set()
+    async for receipt in query.matching(store, bucket, wanted):
+        yield receipt
+        if wanted.user and "grant" in receipt and "task" in receipt and "agent" in receipt:
+            tasks.add((receipt["agent"], receipt["task"]))
+    for agent, task in tasks:
+        async for receipt in query.matching(store, bucket, Filter(agent=agent, task=task)):
+            yield receipt
 
 
 def _records(calls: Mapping[int, _Erasable], due: set[int]) -> Iterator[Item]:

@@ -218,6 +218,10 @@ class Config(Section):
         return self
 
     @property
+    def identities(self) -> list[Identity]:
+        return [agent.identity for agent in self.agents.values()]
+
+    @property
     def consent_url(self) -> str:
         """Returns the address of the consent page, or "" if no agent serves one."""
         is_served = any(agent.served and agent.users.has_page for agent in self.agents.values())

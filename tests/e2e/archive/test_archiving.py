@@ -145,7 +145,7 @@ async def test_a_task_is_erased_at_once_with_a_receipt_and_the_chains_still_veri
     task = (await caller.send("ask")).task
     await caller.send("keep me")
     await stored(proxy, 1)
-    await caller.send("forget me", taskId=task)
+    await caller.call("send", task, text="forget me")
 
     result = await receipts(proxy, "erase", "--task", task, "--reason", "request 17")
 

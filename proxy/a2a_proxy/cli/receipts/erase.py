@@ -29,7 +29,8 @@ def erase(
     """Erase the bodies of a task, a context or a user for good. Their receipts stay."""
     from a2a_proxy.archive import query
     from a2a_proxy.archive.connect import open_bucket
-    from a2a_proxy.archive.erasure import Eraser
+    from a2a_proxy.archive.archiver import Archiver
+    from a2a_proxy.archive.erasure import Eraser, receipts_of
     from a2a_proxy.receipts.display import counted
     from a2a_proxy.store import keys
     from a2a_proxy.store.lease import lease
@@ -47,6 +48,8 @@ def erase(
 
     async def work(store: "Store", trail: "Trail") -> "Eraser":
         bucket = open_bucket(archive)
+        # No receipt can then slip from the store to the archive unseen, while both are searched.
+        await Archiver(store, bucket, archive.url).run(settings.identities)
         if not (found := await query.newest(store, bucket, wanted, 1)):
             fail(f"No receipt names {quoted(task or context or user)}, so nothing was erased.")
         change: ChangeFields = {"operation": "erase"}
@@ -60,7 +63,7 @@ def erase(
                 fail("Another erasure is under way. Run this again when it has ended.")
             await trail.record(change, ())
             eraser = Eraser(bucket, settings, archive.interval)
-            await eraser.erase(query.matching(store, bucket, wanted))
+            await eraser.erase(receipts_of(store, bucket, wanted))
         return eraser
 
     done = with_trail(settings, work)
