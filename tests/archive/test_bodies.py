@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from a2a_proxy.archive import body_writer, erasure, expiry, packs, query
+from a2a_proxy.archive import body_writer, erasure, expiry, packs
 from a2a_proxy.archive.body_reader import FalseBodies, NoBodies
 from a2a_proxy.archive.body_writer import BodyWriter
 from a2a_proxy.archive.bucket import ArchiveError

@@ -60,6 +60,7 @@ def test_a_sound_config_has_no_warning(tmp_path, text):
         (top("store: sqlite:///nowhere/proxy.db"), "store: is in a folder that does not exist"),
         (config(SAFE, REGISTRY).replace("127.0.0.1:8080", "0.0.0.0:8080"), "inbound.public_url: is not set"),
         (config(SAFE + "targets:", REGISTRY), "there is no `outbound`"),
+        (top("archive: {url: file://kept, retention: 1d}"), "archive.retention: is only for bodies"),
         (top(OUTBOUND), "no agent has `targets`"),
         (top("admin: {listen: 0.0.0.0:9090}"), "serves only health and metrics"),
         (top("network: {allow: 0.0.0.0/0}"), "metadata"),

@@ -42,7 +42,7 @@ class _Merged(ArchiveError):
 
 async def find(bucket: Bucket, wanted: Filter) -> list[Times]:
     """Returns the segments that may hold a match, in order. Those before the first that is left are gone."""
-    named = (index.label(field, value) for field in index.FIELDS if (value := getattr(wanted, field)))
+    named = (index.label(field, value) for field in index.FIELDS if (value := getattr(wanted, field, "")))
     label = next(named, None)
     for _ in range(TRIES - 1):
         try:

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from a2a_proxy.receipts.lines import MAX_NUMBER
 
-FIELDS = ("task", "context", "txn", "user", "caller")  # A search takes the first of these that it has.
+# These are a filter's fields that are indexed, each with the receipt's. A search takes the first that it has.
+FIELDS = {"request": "request_id"} | {name: name for name in ("task", "context", "txn", "user", "caller")}
 
 MAGIC = b"a2a index 1\n"
 TIMES = 256  # This is the number of the part that follows the bins.
@@ -40,7 +41,7 @@ def of_segment(number: int, receipts: Iterable[Mapping[str, Any]]) -> bytes:
     named: set[tuple[str, str]] = set()
     times = []
     for receipt in receipts:
-        named.update((field, str(receipt[field])) for field in FIELDS if field in receipt)
+        named.update((name, str(receipt[field])) for name, field in FIELDS.items() if field in receipt)
         times.append(min(max(0, receipt["at"]), MAX_NUMBER))
     bins = [b""] * TIMES
     for each in sorted({label(*name) for name in named}):

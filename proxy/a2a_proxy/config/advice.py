@@ -89,6 +89,10 @@ def _settings(config: Config) -> Iterator[Fault]:
         and not Path(config.store.removeprefix("sqlite:///")).parent.is_dir()
     ):
         yield Fault(("store",), "is in a folder that does not exist")
+    if config.archive and not any(agent.record == "bodies" for agent in config.agents.values()):
+        for name in ("key_file", "retention"):
+            if getattr(config.archive, name):
+                yield Fault(("archive", name), "is only for bodies, and no agent has `record: bodies`")
     for place, network in enumerate(config.network.allow):
         if network.prefixlen == 0 or network.is_link_local:
             yield Fault(("network", "allow", place), "lets strangers' URLs reach cloud metadata services")

@@ -162,7 +162,7 @@ class Server:
 
     async def _keep_secrets(self, config: Config) -> None:
         """This comes before a new key signs a receipt, after which it would pass for one that was in use."""
-        await keyring.keep(self._services.store, (agent.identity for agent in config.agents.values()))
+        await keyring.keep(self._services.store, config.identities)
 
     def _warn(self) -> None:
         """Logs only the warnings that are new, since the registry file may change often."""

@@ -91,8 +91,8 @@ class Archiving:
             raise ArchiveError(done.failure)
 
     async def _archive(self) -> None:
-        if agents := self._state.runtime.config.agents:
-            await self._archiver.run([agent.identity for agent in agents.values()])
+        if identities := self._state.runtime.config.identities:
+            await self._archiver.run(identities)
 
     async def _write_bodies(self) -> None:
         settings, bodies = self._settings, self._bodies

@@ -144,8 +144,8 @@ class PushKeys(NamedTuple):
 
 
 def archived(url: str) -> Key:
-    """Says how far the receipts are in this archive."""
-    return _key("archived", url)
+    """Says how far the receipts are in this archive. The number is the version of the map."""
+    return _key("archived", "1", url)
 
 
 def archiver(url: str, job: str) -> Key:

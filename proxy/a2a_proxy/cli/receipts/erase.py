@@ -28,8 +28,8 @@ def erase(
 ) -> None:
     """Erase the bodies of a task, a context or a user for good. Their receipts stay."""
     from a2a_proxy.archive import query
-    from a2a_proxy.archive.connect import open_bucket
     from a2a_proxy.archive.archiver import Archiver
+    from a2a_proxy.archive.connect import open_bucket
     from a2a_proxy.archive.erasure import Eraser, receipts_of
     from a2a_proxy.receipts.display import counted
     from a2a_proxy.store import keys

@@ -26,7 +26,7 @@ def export(config: ConfigOption = DEFAULT_CONFIG, no_archive: NoArchive = False)
     from a2a_proxy.receipts.pruning import size
 
     settings = loaded(config).config
-    signers, retention = [agent.identity for agent in settings.agents.values()], settings.retention
+    signers, retention = settings.identities, settings.retention
 
     async def write(store: "Store") -> None:
         chains, older = await store.chains(), None
@@ -89,9 +89,7 @@ async def _archive_now(store: "Store", config: "Config") -> str:
 
     try:
         if config.archive and config.agents and (bucket := archive_of(config)):
-            await Archiver(store, bucket, config.archive.url).run(
-                [a.identity for a in config.agents.values()]
-            )
+            await Archiver(store, bucket, config.archive.url).run(config.identities)
     except ArchiveError as error:
         return str(error)
     return ""
