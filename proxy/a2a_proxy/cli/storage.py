@@ -30,7 +30,7 @@ def with_store(config: "Config", work: Callable[["Store"], Awaitable[T]]) -> T:
 def archive_of(config: "Config", left_out: bool = False) -> "Bucket | None":
     from a2a_proxy.archive.connect import open_bucket
 
-    return open_bucket(config.archive) if config.archive and not left_out else None
+    return open_bucket(config.archive, config.network) if config.archive and not left_out else None
 
 
 def with_trail(config: "Config", change: Callable[["Store", "Trail"], Awaitable[T]]) -> T:

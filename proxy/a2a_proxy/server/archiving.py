@@ -26,7 +26,7 @@ class Archiving:
     def __init__(self, state: ServerState, settings: ArchiveSettings) -> None:
         self._state, self._url = state, settings.url
         self._services = services = state.runtime.services
-        self._bucket = services.archive = open_bucket(settings)
+        self._bucket = services.archive = open_bucket(settings, state.runtime.config.network)
         self._bodies = services.bodies = BodyWriter(self._bucket, settings.buffer)
         self._archiver = Archiver(services.store, self._bucket, settings.url, services.metrics.archived.inc)
         self._failures: dict[str, str] = {}  # by job

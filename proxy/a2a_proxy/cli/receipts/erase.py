@@ -47,7 +47,7 @@ def erase(
         fail("This config has no agent, whose key would sign the erasure.", 2)
 
     async def work(store: "Store", trail: "Trail") -> "Eraser":
-        bucket = open_bucket(archive)
+        bucket = open_bucket(archive, settings.network)
         # No receipt can then slip from the store to the archive unseen, while both are searched.
         await Archiver(store, bucket, archive.url).run(settings.identities)
         if not (found := await query.newest(store, bucket, wanted, 1)):
