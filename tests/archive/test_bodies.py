@@ -30,7 +30,8 @@ class Rig:
 
     async def call(self, request=b"question", answer=b"answer", **fields):
         tape = self.writer.tape("request", request)
-        tape.add("answer", answer)
+        tape.offer_answer(digest(b"withheld"), b"withheld")
+        tape.offer_answer(digest(answer), answer)
         return await self.record(tape, request_hash=digest(request), answer_hash=digest(answer), **fields)
 
     async def record(self, tape, **fields):
@@ -87,6 +88,7 @@ async def test_bodies_come_back_exactly_whatever_their_bytes(rig):
     assert await bodies(rig.folder, receipts[0]) == [("request", odd), ("answer", b"")]
     assert await bodies(rig.folder, receipts[1]) == [("request", b"question"), ("answer", b"answer")]
     assert (await rig.absence(plain()), rig.writer.waiting) == ("not recorded", 0)
+    assert b"withheld" not in rig.text
 
 
 async def test_encrypted_bodies_need_their_key_among_those_given(rig):

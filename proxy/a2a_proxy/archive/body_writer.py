@@ -93,13 +93,14 @@ class BodyWriter:
 
 
 class Tape:
-    """The bodies of one call. They wait here for its first receipt, and a whole answer for its own."""
+    """The bodies of one call. They wait here for its first receipt."""
 
-    __slots__ = ("_call", "_first", "_held", "_is_broken", "_last", "_writer")
+    __slots__ = ("_answers", "_call", "_first", "_held", "_is_broken", "_last", "_writer")
 
     def __init__(self, writer: BodyWriter, call: int) -> None:
         self._writer, self._call = writer, call
         self._held: list[Item] = []
+        self._answers: dict[str, bytes] = {}
         self._first = self._last = 0  # These number the packs that have its bodies.
         self._is_broken = False
 
@@ -109,13 +110,19 @@ class Tape:
 
     def add(self, kind: Kind, data: bytes) -> None:
         self._held.append(Item(self._call, kind, data))
-        if self._first and kind != "answer":
+        if self._first:
             self._release()
+
+    def offer_answer(self, answer_hash: str, data: bytes) -> None:
+        """It is kept only if a receipt gets its hash, so one that an interceptor withholds is not."""
+        self._answers[answer_hash] = data
 
     def record(
         self, recorder: Recorder, signer: Identity, receipt: Receipt, steps: Sequence[Step]
     ) -> asyncio.Future[None]:
         """Stores a receipt of the admitted call, which says where its bodies are unless some were dropped."""
+        if (answer := self._answers.pop(receipt.get("answer_hash", ""), None)) is not None:
+            self._held.append(Item(self._call, "answer", answer))
         is_first, pack = not self._first, self._release()
         if not self._is_broken:
             receipt["bodies"] = str(Pointer(self._writer.name, self._first, self._last, self._call))

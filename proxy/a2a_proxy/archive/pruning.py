@@ -9,7 +9,7 @@ from contextlib import suppress
 from a2a_proxy.archive import progress
 from a2a_proxy.config.models import Config, Retention
 from a2a_proxy.receipts import pruning
-from a2a_proxy.store.base import LONGEST_TTL, Place, Store
+from a2a_proxy.store.base import LANES, LONGEST_TTL, Lane, Place, Store
 from a2a_proxy.store.failures import StoreFull
 
 
@@ -19,29 +19,35 @@ async def prune(
     """Yields the count of each step of a job of `receipts.pruning`, with or without an archive."""
     retention = config.retention
     if not config.archive:
-        async for removed in job(store, retention, list):
+        async for removed in job(store, retention, pruning.everything):
             yield removed
         return
     done = await progress.load(store, config.archive.url)
 
-    def only_archived(due: list[Place]) -> list[Place]:
-        return [place for place in due if done.has(place)]
+    def sparing(*lanes: Lane) -> pruning.Choice:
+        """Keeps what the archive lacks of these lanes."""
 
-    def even_unarchived(due: list[Place]) -> list[Place]:
-        if lost := len(due) - len(only_archived(due)):
-            on_loss(lost)
-        return due
+        def choose(lane: Lane, due: list[Place]) -> list[Place]:
+            archived = [place for place in due if done.has(place)]
+            if lane in lanes:
+                return archived
+            if lost := len(due) - len(archived):
+                on_loss(lost)
+            return due
 
-    async for removed in job(store, retention, only_archived):
+        return choose
+
+    async for removed in job(store, retention, sparing(*LANES)):
         yield removed
-    if done.failure and retention.max_bytes:
-        async for removed in job(store, _only_max_bytes(retention), even_unarchived):
+    if not done.failure:
+        return
+    if retention.max_bytes:
+        async for removed in job(store, _only_max_bytes(retention), sparing()):
             yield removed
-    if done.failure and await _is_full(store):
-        async for removed in job(store, retention, even_unarchived):
-            yield removed
-            if not await _is_full(store):
-                break
+    for choose in sparing("admitted"), sparing():  # Anybody can cause a refusal, so those go first.
+        steps = job(store, retention, choose)
+        while await _is_full(store) and (count := await anext(steps, None)) is not None:
+            yield count
 
 
 async def prune_now(store: Store, config: Config, on_loss: Callable[[int], None]) -> int:

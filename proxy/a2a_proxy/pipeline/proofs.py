@@ -126,9 +126,10 @@ async def answer_evidence(reply: Reply, tape: "Tape | None") -> AnswerEvidence:
     """Returns the reply's status, and the hash of its body unless it opens a stream."""
     if reply.source:
         return {"status": reply.status}
+    answer_hash = await offload(len(reply.body), digest, reply.body)
     if tape:
-        tape.add("answer", reply.body)
-    return {"status": reply.status, "answer_hash": await offload(len(reply.body), digest, reply.body)}
+        tape.offer_answer(answer_hash, reply.body)
+    return {"status": reply.status, "answer_hash": answer_hash}
 
 
 def seal_evidence(claims: Claims, token: str) -> AnswerEvidence:

@@ -16,8 +16,12 @@ STEP = 500  # receipts
 LARGEST_RECEIPT = 64 << 10
 UNLIMITED = sys.maxsize
 
-Choice = Callable[[list[Place]], list[Place]]  # It returns those of the receipts that are due that may go.
+Choice = Callable[[Lane, list[Place]], list[Place]]  # It says which of the receipts that are due may go.
 Job = Callable[[Store, Retention, Choice], AsyncIterator[int]]
+
+
+def everything(lane: Lane, due: list[Place]) -> list[Place]:
+    return due
 
 
 def caps(retention: Retention) -> dict[Lane, Usage]:
@@ -38,19 +42,21 @@ def size(chains: Iterable[Chain]) -> int:
     return sum(chain.last.seq - chain.first.seq + 1 for chain in chains)
 
 
-async def prune(store: Store, retention: Retention, choose: Choice = list) -> AsyncIterator[int]:
+async def prune(store: Store, retention: Retention, choose: Choice = everything) -> AsyncIterator[int]:
     """Removes what is due among the receipts in the index, and yields the count of each step."""
     cutoff, behind = await _cutoff(store, retention), caps(retention)
     while behind:
         for lane, cap in list(behind.items()):  # The lanes take turns, so a flood in one delays no other.
             due, may_have_more = await _due(store, lane, cap, cutoff)
-            if due := choose(due):
+            if due := choose(lane, due):
                 yield await store.remove(lane, due)
             if not (due and may_have_more):
                 del behind[lane]
 
 
-async def complete_index(store: Store, retention: Retention, choose: Choice = list) -> AsyncIterator[int]:
+async def complete_index(
+    store: Store, retention: Retention, choose: Choice = everything
+) -> AsyncIterator[int]:
     """Indexes what older releases wrote. If there is no room for that, it prunes by reading every chain."""
     if await store.build_index():
         return
@@ -66,9 +72,9 @@ async def complete_index(store: Store, retention: Retention, choose: Choice = li
                 break
             due.append(place)
             if len(due) == STEP:
-                yield await store.remove(lane, choose(due))
+                yield await store.remove(lane, choose(lane, due))
                 due = []
-        yield await store.remove(lane, choose(due))
+        yield await store.remove(lane, choose(lane, due))
 
 
 async def why_still_full(store: Store) -> str:

@@ -78,12 +78,10 @@ class Archiving:
 
     async def _take_turn(self) -> None:
         """Reports how the archive fares, whichever replica's turn it was."""
-        store = self._services.store
-        async with lease(
-            store, keys.archiver(self._url, "receipts"), self._settings.interval * 0.9
-        ) as is_ours:
-            if is_ours:
-                with suppress(ArchiveError):
+        store, rest = self._services.store, self._settings.interval * 0.9
+        with suppress(ArchiveError):
+            async with lease(store, keys.archiver(self._url, "receipts"), rest) as is_ours:
+                if is_ours:
                     await self._archive()
         done = await progress.load(store, self._url)
         self._complete = done.complete or self._complete

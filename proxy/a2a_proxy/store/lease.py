@@ -13,7 +13,7 @@ SECONDS = 6  # A holder that dies keeps the others out for this long.
 
 @asynccontextmanager
 async def lease(store: Store, key: Key, rest: float = 0) -> AsyncIterator[bool]:
-    """Yields whether the lease was taken. Nobody gets it for `rest` seconds after it is given up.
+    """Yields whether the lease was taken. After a job that ends well, nobody gets it for `rest` seconds.
 
     A full store can note no lease, and then everybody has it, since the job may be what makes room.
     """
@@ -36,6 +36,9 @@ async def lease(store: Store, key: Key, rest: float = 0) -> AsyncIterator[bool]:
     renewing = asyncio.create_task(renew())
     try:
         yield True
+    except BaseException:
+        rest = 0  # Another process may fare better.
+        raise
     finally:
         renewing.cancel()
         await hold(rest)
