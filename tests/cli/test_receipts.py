@@ -76,6 +76,10 @@ def test_list_filters_and_limits(hotels):
     hotels.record(exchange(task="t1")[1], plain(task="t2", outcome="REPLAYED"), plain(task="t3"))
     assert [r["task"] for r in records(hotels.run("list", "--json"))] == ["t3", "t2", "t1"]
     assert [r["task"] for r in records(hotels.run("list", "--json", "--outcome", "refused"))] == ["t2"]
+    assert [r["task"] for r in records(hotels.run("list", "--json", "--task", "t2 "))] == ["t2"]
+    assert len(records(hotels.run("list", "--json", "--party", "HOTEL"))) == 3
+    assert len(records(hotels.run("list", "--json", "--party", TRAVEL.did[-8:].lower()))) == 1
+    assert "No receipts match" in hotels.run("list", "--request", "none").stderr
     assert "newest 2" in hotels.run("list", "-n", 2).stderr
     heading, row = hotels.run("list", "--caller", TRAVEL.did, "--since", "1h").stdout.splitlines()
     assert row.split()[1:] == ["hotels", "from", TRAVEL.did, "SendMessage", "ANSWERED", "(completed)", "t1"]

@@ -118,7 +118,7 @@ async def test_long_names_count_as_other_once_a_minutes_room_is_used(stage, monk
     monkeypatch.setattr(stats, "MAX_NAMES", 2 * len("hotels" + did("alice")), raising=False)
     minute = stats._minute()
     monkeypatch.setattr(stats, "_minute", lambda: minute)
-    scene = await stage(outbound=False)
+    scene = await stage(outbound=False, scores={})
 
     for name in ("alice", "bob", "carol", "dave", "alice"):
         await scene.caller(name).send()

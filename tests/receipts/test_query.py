@@ -12,10 +12,10 @@ from tests.receipts.sample import plain, record
 USER = "0x123FD556517bf3eA46dF7833308cCeB2BC3b093C"
 
 
-async def pages(store, wanted, limit):
-    found = [await page(store, wanted, limit, None)]
+async def pages(store, wanted, limit, **order):
+    found = [await page(store, wanted, limit, None, **order)]
     while found[-1].cursor:
-        found.append(await page(store, wanted, limit, found[-1].cursor))
+        found.append(await page(store, wanted, limit, found[-1].cursor, **order))
     return [each.items for each in found]
 
 
@@ -24,7 +24,12 @@ def place(receipt):
 
 
 @pytest.mark.parametrize("limit", [1, 7, 1000])
-async def test_pages_hold_every_receipt_once_newest_first(store, clock, limit):
+@pytest.mark.parametrize(("newest_first", "is_indexed"), [(True, None), (False, True), (False, False)])
+async def test_pages_hold_every_receipt_once_in_order(
+    store, clock, monkeypatch, limit, newest_first, is_indexed
+):
+    if is_indexed is not None:
+        monkeypatch.setattr(store, "is_indexed", AsyncMock(return_value=is_indexed))
     dice, recorders, written = random.Random(1), [Recorder(store) for _ in range(4)], []
     for _ in range(30):
         clock.now += dice.choice([0, 0, 1])
@@ -34,8 +39,10 @@ async def test_pages_hold_every_receipt_once_newest_first(store, clock, limit):
         await record(dice.choice(recorders), batch)
         written += batch
     for wanted, tasks in (Filter(), "ab"), (Filter(task="a"), "a"):
-        items = [item for items in await pages(store, wanted, limit) for item in items]
-        assert items == sorted(items, key=place, reverse=True)
+        items = [
+            item for items in await pages(store, wanted, limit, newest_first=newest_first) for item in items
+        ]
+        assert items == sorted(items, key=place, reverse=newest_first)
         assert sorted(i["message"] for i in items) == sorted(
             r["message"] for r in written if r["task"] in tasks
         )
@@ -68,6 +75,13 @@ async def test_each_filter_selects(store, clock):
     ]:
         found = await page(store, Filter.parse(params), 10, None)
         assert "".join(item["message"] for item in found.items) == expected, params
+
+
+async def test_an_id_is_trimmed_only_if_no_receipt_has_it_as_it_is(store):
+    await record(Recorder(store), [plain(task="a"), plain(task="a ")])
+    for typed, meant in ("a", "a"), ("a ", "a "), (" a\n", "a"):
+        found = await page(store, Filter.parse({"task": typed}), 10)
+        assert [item["task"] for item in found.items] == [meant]
 
 
 async def test_a_rare_match_takes_several_bounded_calls_unless_it_is_indexed(store, monkeypatch):

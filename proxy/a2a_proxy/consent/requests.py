@@ -66,6 +66,9 @@ class PendingRequest(NamedTuple):
         """Names it in its link."""
         return self.id + self.nonce
 
+    def url(self, page: str, agent: Agent) -> str:
+        return f"{page}requests/{agent.name}/{self.token}"
+
     @property
     def is_live(self) -> bool:
         return time.time() < self.expires

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ PAGE = 100
 MAX_PAGES = 200
 PAGES_AT_ONCE = 8
 RETRY_SECONDS = 1
+CHECK_SECONDS = 2  # Whether it answers is asked at most once in this time, and awaited for half as long.
 TOP_SCORE = 100
 SEARCHES_ROOM = 96 * MIB  # for the results of all searches, and so the most that one reads
 LONG_SEARCHES = 2  # Only this many at once go past their first page.
@@ -62,6 +64,22 @@ class HttpRegistry:
             self._search, size=4096, room=SEARCHES_ROOM, weigh=attrgetter("weight"), concurrency=32
         )
         self._long_searches = asyncio.Semaphore(LONG_SEARCHES)
+        self._checks: Cache[None, None] = Cache(self._check, fresh=CHECK_SECONDS, retry=CHECK_SECONDS)
+
+    async def failure(self) -> str | None:
+        """Says why it does not answer, which its callers do not notice while they get stale records."""
+        with suppress(Refusal, TimeoutError):
+            async with asyncio.timeout(CHECK_SECONDS / 2):
+                await self._checks.get(None)
+        if not (failed := self._checks.failure(None)):
+            return None
+        stale = (
+            f"Cached records are used until they are registry.max_stale old, {self._settings.max_stale:g} s"
+        )
+        return f"{failed.advice.removesuffix(_RETRY)}. {stale}"
+
+    async def _check(self, _: None) -> None:
+        await self._page(Search())
 
     async def check_live(self, did: str) -> bool:
         answer = await self._ask(f"/api/agents/{quote(did, safe='')}/liveness", b"{}")
@@ -158,6 +176,7 @@ class HttpRegistry:
 
 
 _NOT_FOUND = object()
+_RETRY = ". Nothing was sent; retry shortly"
 
 
 def _weight(record: Record | None) -> int:
@@ -183,6 +202,4 @@ def _matches(record: Record, search: Search) -> bool:
 
 
 def _unavailable(cause: str) -> Refusal:
-    return Refusal(
-        Reason.REGISTRY_UNAVAILABLE, f"the registry failed: {cause}. Nothing was sent; retry shortly"
-    )
+    return Refusal(Reason.REGISTRY_UNAVAILABLE, f"the registry failed: {cause}{_RETRY}")

@@ -3,16 +3,17 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Sequence
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 from a2a_proxy.crypto.encoding import digest
-from a2a_proxy.pipeline import tracing
+from a2a_proxy.pipeline import refused, tracing
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.record import CallRecord
-from a2a_proxy.receipts.model import ANSWERED, CALLER_LEFT, AnswerEvidence, Part, Receipt
+from a2a_proxy.receipts.model import ANSWERED, CALLER_LEFT, FAILED_STATES, AnswerEvidence, Part, Receipt
 from a2a_proxy.store.base import Step
-from a2a_proxy.telemetry import logs
+from a2a_proxy.telemetry import logs, summary
 from a2a_proxy.telemetry.spans import Spans
 from a2a_proxy.wire.refusal import Reason, Refusal
 
@@ -42,7 +43,7 @@ async def store_receipt(
 ) -> None:
     """Stores a receipt together with `steps`. Raises ReceiptLost."""
     if write := _submit(ctx, part, evidence, steps):
-        await _stored(ctx.record, write)
+        ctx.record.has_receipt |= await _stored(ctx.record, write)
 
 
 async def store_steps(ctx: Context, steps: Sequence[Step]) -> None:
@@ -105,17 +106,22 @@ def report(ctx: Context, spans: Spans | None) -> None:
         line["hint"] = record.hint
     if spans:
         line["trace_id"] = tracing.end(ctx, spans, line)
+    if outcome != ANSWERED or record.waiver:
+        refused.note(ctx)
     if record.document:
         level = logging.DEBUG if record.document == "health" and outcome == ANSWERED else level
         logs.emit(level, "document", {"document": record.document, **line})
         return
     seconds = (record.opened or ended) - record.started
     services.metrics.calls.count(side, agent, ctx.call.operation.name, ctx.call.binding, outcome, seconds)
+    stats, peer = services.stats, line.get("caller" if side == "inbound" else "callee", "")
+    series = stats.series(side, agent, peer, partial(refused.is_known, ctx))
+    stats.count(series, outcome, seconds)
     if record.would_refuse:
         services.metrics.audited.labels(agent, record.would_refuse).inc()
-    services.stats.count(
-        side, agent, line.get("caller" if side == "inbound" else "callee", ""), outcome, seconds
-    )
+        stats.remark(series, record.would_refuse)
+    if outcome == ANSWERED and (record.error or record.state in FAILED_STATES):
+        stats.remark(series, summary.ERROR)
     logs.emit(level, "call", line)
 
 
@@ -160,11 +166,13 @@ def _submit(
     return recorder.record(signer, record.lane, receipt, steps)
 
 
-async def _stored(record: CallRecord, write: Awaitable[object]) -> None:
-    """A refusal is given even if its receipt is lost. An agent's answer is not."""
+async def _stored(record: CallRecord, write: Awaitable[object]) -> bool:
+    """A refusal is given even if its receipt is lost, which False says. An agent's answer is not."""
     try:
         await write
     except Refusal:
         if not record.refusal:
             advice = "the agent got the call, and then the store failed; check the task before you retry"
             raise ReceiptLost(Reason.OUTCOME_UNKNOWN, advice) from None
+        return False
+    return True

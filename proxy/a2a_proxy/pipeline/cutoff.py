@@ -51,4 +51,4 @@ class Cutoff:
     def _raise_if_ended(self) -> None:
         if refusal := self._refusal:
             advice = f"{refusal.advice.removesuffix('.')}. The stream ends here, and its task may go on"
-            raise Refusal(refusal.reason, advice).by(refusal.rule) from None
+            raise Refusal(refusal.reason, advice).by(refusal.rule).under(*refusal.setting) from None

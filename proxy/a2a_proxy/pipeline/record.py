@@ -41,6 +41,14 @@ class RefusalDetail(NamedTuple):
     status: int
     address: str
     code: int  # of JSON-RPC, or 0 for a flow request, which is no error
+    rule: str = ""
+    setting: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, refusal: Refusal) -> "RefusalDetail":
+        code = 0 if isinstance(refusal, FlowRequest) else refusal.code
+        advice = refusal.for_log or refusal.advice
+        return cls(advice, refusal.status, refusal.address, code, refusal.rule, refusal.setting)
 
 
 @dataclass(slots=True)
@@ -77,6 +85,7 @@ class CallRecord:
     skill: str = ""
     grant: str = ""
     would_refuse: str = ""
+    waiver: RefusalDetail | None = None  # This is the refusal that `would_refuse` names.
     charged: str = ""
     rule: str = ""
     approved_by: str = ""
@@ -94,6 +103,9 @@ class CallRecord:
     late: bool = False  # The caller has stopped waiting, and that is on record already.
     hint: str = ""  # This names a setting that may mend the agent's own error.
     awaits_answer: bool = True  # False once the answer, or the end of a stream's turn, is at hand
+
+    # record
+    has_receipt: bool = False
 
     # respond
     outcome: str = ANSWERED
@@ -124,7 +136,8 @@ class CallRecord:
         """Notes the first refusal that audit mode spares the call."""
         if not self.would_refuse:
             self.would_refuse, self.rule = refusal.reason.value, refusal.rule
-            self.detail = shortened(refusal.for_log or refusal.advice)
+            self.waiver = RefusalDetail.of(refusal)
+            self.detail = shortened(self.waiver.advice)
 
     def admitted(self) -> None:
         self.lane = "admitted"
@@ -166,8 +179,7 @@ class CallRecord:
     def refused(self, refusal: Refusal, can_be_stored: bool) -> None:
         self.lane = self.lane if can_be_stored else None
         self.outcome, self.rule = refusal.reason.value, refusal.rule or self.rule
-        code = 0 if isinstance(refusal, FlowRequest) else refusal.code
-        self.refusal = RefusalDetail(refusal.for_log or refusal.advice, refusal.status, refusal.address, code)
+        self.refusal = RefusalDetail.of(refusal)
         self.detail = shortened(self.refusal.advice)
         self.response_verified = self.response_verified and False
 
@@ -194,4 +206,6 @@ class CallRecord:
 
 
 def shortened(detail: str) -> str:
-    return detail if len(detail) <= MAX_DETAIL else f"{detail[: MAX_DETAIL - 3]}..."
+    """Returns text that a receipt can hold, which a lone surrogate is not."""
+    text = detail if len(detail) <= MAX_DETAIL else f"{detail[: MAX_DETAIL - 3]}..."
+    return text if text.isascii() else text.encode(errors="replace").decode()

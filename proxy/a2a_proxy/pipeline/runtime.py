@@ -10,6 +10,7 @@ from cachetools import LRUCache, TTLCache
 from yarl import URL
 
 from a2a_proxy.archive.bucket import Bucket
+from a2a_proxy.config.document import Document
 from a2a_proxy.config.models import Agent, Config
 from a2a_proxy.config.users import CONSENT_PATH
 from a2a_proxy.directory.directory import Directory
@@ -26,6 +27,7 @@ from a2a_proxy.receipts.recorder import Recorder
 from a2a_proxy.store.base import Store
 from a2a_proxy.store.keys import PushKeys
 from a2a_proxy.telemetry.metrics import Metrics
+from a2a_proxy.telemetry.refusals import RefusalLog
 from a2a_proxy.telemetry.stats import Stats
 from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.traffic import Reply, Request, Trust
@@ -54,6 +56,8 @@ class Services:
     metrics: Metrics
     stats: Stats
     blocks: BlockList
+    refusals: RefusalLog
+    document: Document  # This is the config file as it was last loaded, which knows the line of each setting.
     tracer: "Tracer | None" = None
     archive: Bucket | None = None
     bodies: "BodyWriter | None" = None  # It is there if the archive is.
@@ -93,6 +97,7 @@ class Runtime:
 
         agents = config.agents.values()
         self.served = {agent.name: agent for agent in agents if agent.served}
+        self.local_dids = {agent.did for agent in agents}
         self.replicated = [agent for agent in agents if agent.has_replicas] if config.inbound else []
         self.public_urls = {name: _public_url(config, agent) for name, agent in self.served.items()}
         self.grpc_address = config.inbound.grpc_public_address if config.inbound else None
@@ -116,7 +121,7 @@ class Runtime:
         config = self.config.model_copy(update={"agents": {}})
         registry = CombinedRegistry(FileRegistry(), self.registry.http)
         runtime = Runtime(config, self.services, self.directory, registry, self.transport)
-        runtime.consent_url = self.consent_url
+        runtime.consent_url, runtime.local_dids = self.consent_url, self.local_dids
         return runtime
 
     def is_consent_page(self, host: str, path: str) -> bool:

@@ -26,13 +26,18 @@ class Rule(NamedTuple):
     def binds(self, agent: Agent) -> bool:
         return agent.mode == "enforce" or not self.audited
 
+    def setting(self, skill: str) -> tuple[str, ...]:
+        """Returns its keys under the agent, or none if it has no setting."""
+        return () if " " in self.name else tuple(skill if k == "SKILL" else k for k in self.name.split("."))
+
 
 def accepted(agent: Agent, facts: Facts) -> Refusal | None:
     accept = agent.callers.accept
     if facts.caller.method in accept or is_excused(agent, facts):
         return None
     ways = ", or ".join(_HOW[method] for method in accept) or "nothing: callers.accept is empty"
-    return Refusal(Reason.SIGNATURE_REQUIRED, f"this agent needs {ways}.{_hint(agent, facts)}")
+    advice = f"this agent needs {ways}.{_hint(agent, facts)}"
+    return Refusal(Reason.SIGNATURE_REQUIRED, advice).under("callers", "accept")
 
 
 def _active(_: Agent, facts: Facts) -> Refusal | None:
@@ -126,6 +131,7 @@ def decide(agent: Agent, facts: Facts) -> tuple[Refusal | None, bool]:
     first = None
     for rule in RULES:
         if refusal := rule.check(agent, facts):
+            refusal.under(*rule.setting(skills.name(agent, facts)))
             if rule.binds(agent):
                 return refusal, True
             first = first or refusal

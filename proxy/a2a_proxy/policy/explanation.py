@@ -127,10 +127,10 @@ def of_caller(agent: Agent, asked: Question, call: Call, look_up: LookUp) -> Exp
 
     skill = skills.name(agent, facts)
     for rule in callers.RULES:
-        keys = tuple(skill if key == "SKILL" else key for key in rule.name.split("."))
         if "SKILL" in rule.name and skill not in agent.skills:
             continue
-        verdict = Verdict(".".join(keys), () if " " in rule.name else keys, rule.check(agent, facts))
+        keys = rule.setting(skill)
+        verdict = Verdict(".".join(keys) or rule.name, keys, rule.check(agent, facts))
         result.add(verdict, rule.binds(agent))
     variables = CallVariables(agent, facts, call, asked.peer)
     _add_rules(result, ("rules",), agent.rules, variables)

@@ -16,8 +16,8 @@ def trusted(who: str, record: Record | None, minimum: float, setting: str) -> Re
     score = record.trust_score if record else None
     if (score or 0) >= minimum:
         return None
-    has = "has no trust score" if score is None else f"has trust score {score:g}"
+    has = "has no trust score" if score is None else f"has trust score {score:.15g}"
     return Refusal(
         Reason.TRUST_SCORE_BELOW_THRESHOLD,
-        f"{who} {has}, and {setting} is {minimum:g}; raise the score in the registry or lower the minimum",
+        f"{who} {has}, and {setting} is {minimum:.15g}; raise the score in the registry or lower the minimum",
     )

@@ -1,12 +1,11 @@
-"""Receipts, timelines and verdicts as plain text. Whatever a caller wrote is escaped."""
+"""Receipts and timelines as plain text. Whatever a caller wrote is escaped."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from a2a_proxy.receipts.lines import Signer, iso
+from a2a_proxy.receipts.lines import iso
 from a2a_proxy.receipts.model import CHANGED
 from a2a_proxy.receipts.timeline import Step
-from a2a_proxy.receipts.verifier import Report
 from a2a_proxy.wire.websocket import SWITCHING
 
 MAX_CELL = 100
@@ -76,57 +75,6 @@ def websocket_findings(steps: Sequence[Step]) -> list[str]:
         for step in steps
         for finding in step.findings
     ]
-
-
-def summary(report: Report, named: Sequence[str]) -> dict[str, Any]:
-    return {
-        "ok": True,
-        "receipts": report.count,
-        "chains": len(report.sections),
-        "signers": [signer._asdict() for signer in report.signers],
-        "exporters": [signer._asdict() for signer in report.exporters],
-        **({"key_links": [[str(each) for each in link] for link in report.links]} if report.links else {}),
-        "proofs": {"verified": report.proofs[True], "unchecked": report.proofs[False]},
-        "notes": list(notes(report, named)),
-    }
-
-
-def verdict(report: Report, named: Sequence[str], kept: int) -> Iterator[str]:
-    """`named` are the signers that were asked for, and `kept` counts the checkpoints that were given."""
-    yield f"OK: {counted(report.count, 'receipt')} in {counted(len(report.sections), 'chain')}."
-    for signer in report.signers:
-        own = [section for section in report.sections if section.checkpoint.signer == signer]
-        period = f"{iso(min(s.since for s in own))} to {iso(max(s.checkpoint.at for s in own))}"
-        yield f"Signed by {signer}: {counted(sum(s.count for s in own), 'receipt')}, {period}"
-    yield f"Exported at {iso(report.manifest.at)} by {' and '.join(map(str, report.exporters))}"
-    yield from (f"{signer} names {other.key} as another key of its DID." for signer, other in report.links)
-    yield f"{counted(report.proofs[True], 'signature')} inside the receipts verified."
-    if kept:
-        yield f"{counted(kept - len(report.pruned), 'kept checkpoint')} matched."
-    yield from (f"Note: {note}" for note in notes(report, named))
-
-
-def notes(report: Report, named: Sequence[str]) -> Iterator[str]:
-    """What a verdict does not show."""
-    if gone := sum(section.first - 1 for section in report.sections):
-        yield f"these chains had {counted(gone, 'older receipt')}, no longer in the store at export."
-    if report.pruned:
-        yield f"retention has pruned the receipts of {counted(len(report.pruned), 'kept checkpoint')}."
-    if report.proofs[False]:
-        yield f"{counted(report.proofs[False], 'signature')} of other parties' did:web keys went unchecked."
-    for signer in report.signers:
-        if signer not in report.exporters:
-            yield f"{signer} did not sign the manifest, so only the exporter says that its chains are whole."
-    yield from key_notes(report.signers + report.exporters, named)
-
-
-def key_notes(signers: Iterable[Signer], named: Sequence[str]) -> Iterator[str]:
-    for signer in dict.fromkeys(signers):
-        if signer.did.startswith("did:web:") and not signer.is_among(set(named) - {signer.did}):
-            yield (
-                f"the key of {signer.did} is as the export states it. "
-                f"Compare it with the DID document, and pass --signer '{signer}'."
-            )
 
 
 def counted(number: int, noun: str) -> str:

@@ -2,23 +2,31 @@
 
 import re
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from typing import Any
 
 from a2a_proxy.receipts.lines import MAX_NUMBER
-from a2a_proxy.receipts.model import ACCEPTED, ANSWERED, CALLER_LEFT, CHANGED, UNDELIVERED
+from a2a_proxy.receipts.model import ACCEPTED, ANSWERED, CALLER_LEFT, CHANGED, FAILED_STATES, UNDELIVERED
 from a2a_proxy.store import keys
 from a2a_proxy.wire import caller_names
+from a2a_proxy.wire.outcome import TERMINAL, WAITING
 from a2a_proxy.wire.refusal import Reason, quoted
 from a2a_proxy.wire.text import is_unicode
 
 REFUSED = "REFUSED"  # stands for every reason
+LATE, AGENT_ERROR, WOULD_REFUSE = "LATE", "AGENT_ERROR", "WOULD_REFUSE"
+ANONYMOUS = "anonymous"
 
 _REASONS = tuple(str(reason) for reason in Reason)
-_OUTCOMES = (ANSWERED, CALLER_LEFT, ACCEPTED, UNDELIVERED, CHANGED, REFUSED, *_REASONS)
+_STATES = {s.upper().replace("-", "_"): s for s in (*TERMINAL, *WAITING, "submitted", "working", "unknown")}
+_OUTCOMES = (
+    *(ANSWERED, CALLER_LEFT, ACCEPTED, UNDELIVERED, CHANGED, REFUSED, *_REASONS),
+    *(*_STATES, LATE, AGENT_ERROR, WOULD_REFUSE),
+)
+_PARTIES = ("caller", "callee", "peer")
 _UNITS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 _AGO = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?) *(ms|s|m|h|d)")
 
@@ -36,11 +44,14 @@ class Filter:
     since: int = 0
     until: int = MAX_NUMBER
     txn: str = ""
+    request: str = ""
+    party: str = ""  # This is a part of the name of a caller, a callee or a peer, in lower case.
+    aliases: frozenset[str] = frozenset()  # These parties have such a name in the registry or the config.
 
     @classmethod
     def parse(cls, params: Mapping[str, str]) -> "Filter":
         """Raises ValueError with the cause. An empty value, as a form sends it, is left out."""
-        names = [field.name for field in fields(cls)]
+        names = [field.name for field in fields(cls) if field.name != "aliases"]
         for name, value in params.items():
             if name not in names:
                 raise ValueError(f"unknown filter {quoted(name)}; the filters are {', '.join(names)}")
@@ -57,10 +68,24 @@ class Filter:
             _time("since", typed["since"]) if typed["since"] else 0,
             _time("until", typed["until"]) if typed["until"] else MAX_NUMBER,
             typed["txn"],
+            typed["request"],
+            typed["party"].casefold(),
         )
         if parsed.since > parsed.until:
             raise ValueError("`since` is later than `until`")
         return parsed
+
+    def with_names(self, named: Iterable[tuple[str, str]]) -> "Filter":
+        """Lets `party` also find these DIDs, by the name beside each."""
+        found = (did for did, name in named if self.party in name.casefold())
+        return replace(self, aliases=self.aliases.union(found)) if self.party else self
+
+    @property
+    def trimmed(self) -> "Filter":
+        """An id was often copied with a space, so this is searched for if no receipt has it as it is."""
+        return replace(
+            self, task=self.task.strip() or self.task, context=self.context.strip() or self.context
+        )
 
     @property
     def label(self) -> str | None:
@@ -70,17 +95,43 @@ class Filter:
         return keys.label("context", self.context) if self.context else None
 
     def matches(self, receipt: Mapping[str, Any]) -> bool:
-        outcomes = _REASONS if self.outcome == REFUSED else (self.outcome,)
         return (
             (not self.task or receipt.get("task") == self.task)
             and (not self.context or receipt.get("context") == self.context)
             and (not self.caller or receipt.get("caller") == self.caller)
-            and (not self.agent or receipt.get("agent") == self.agent)
+            and (not self.agent or str(receipt.get("agent") or "").casefold() == self.agent.casefold())
             and (not self.user or _user(str(receipt.get("user"))) == self.user)
             and (not self.txn or receipt.get("txn") == self.txn)
-            and (not self.outcome or receipt.get("outcome") in outcomes)
+            and (not self.request or receipt.get("request_id") == self.request)
+            and (not self.party or self._has_party(receipt))
+            and (not self.outcome or _has_outcome(receipt, self.outcome))
             and self.since <= receipt["at"] <= self.until
         )
+
+    def _has_party(self, receipt: Mapping[str, Any]) -> bool:
+        names = [name for role in _PARTIES if isinstance(name := receipt.get(role), str)]
+        if any(name in self.aliases or self.party in name.casefold() for name in names):
+            return True
+        if receipt.get("outcome") == CHANGED:  # Its agent only signs it.
+            return False
+        is_anonymous = self.party == ANONYMOUS and not receipt.get("caller")
+        return is_anonymous or self.party in str(receipt.get("agent") or "").casefold()
+
+
+def _has_outcome(receipt: Mapping[str, Any], wanted: str) -> bool:
+    outcome = receipt.get("outcome")
+    if wanted.startswith(WOULD_REFUSE):
+        waived = receipt.get("would_refuse")
+        return bool(waived) and wanted in (WOULD_REFUSE, f"{WOULD_REFUSE}_{waived}")
+    if wanted == AGENT_ERROR:
+        return "error" in receipt or (outcome == ANSWERED and receipt.get("state") in FAILED_STATES)
+    if wanted.startswith(AGENT_ERROR):
+        return "error" in receipt and wanted == _word(f"{AGENT_ERROR} {receipt['error']}")
+    if wanted in _STATES:
+        return receipt.get("state") == _STATES[wanted]
+    if wanted == LATE:
+        return bool(receipt.get("late"))
+    return outcome in _REASONS if wanted == REFUSED else outcome == wanted
 
 
 def _user(name: str) -> str:
@@ -89,11 +140,18 @@ def _user(name: str) -> str:
 
 
 def _outcome(text: str) -> str:
-    if text.upper() in _OUTCOMES:
-        return text.upper()
-    hint = "".join(f"; did you mean {near}?" for near in get_close_matches(text.upper(), _OUTCOMES, 1))
-    choices = f"{ANSWERED}, {CALLER_LEFT}, {CHANGED}, {REFUSED} or a refusal's reason"
-    raise ValueError(f"`outcome` must be {choices}, not {quoted(text)}{hint}")
+    word = _word(text).replace("CANCELLED", "CANCELED")
+    if word in _OUTCOMES or word.removeprefix(f"{WOULD_REFUSE}_") in _REASONS or word.startswith(AGENT_ERROR):
+        return word
+    hint = "".join(f"; did you mean {near}?" for near in get_close_matches(word, _OUTCOMES, 1))
+    words = ", ".join((ANSWERED, CALLER_LEFT, CHANGED, REFUSED, AGENT_ERROR, WOULD_REFUSE, LATE))
+    raise ValueError(
+        f"`outcome` must be {words}, a task's state or a refusal's reason, not {quoted(text)}{hint}"
+    )
+
+
+def _word(text: str) -> str:
+    return re.sub(r"[\s:_-]+", "_", text).upper()
 
 
 def _time(name: str, text: str) -> int:

@@ -10,6 +10,8 @@ ACCEPTED = "ACCEPTED"
 UNDELIVERED = "UNDELIVERED"
 CHANGED = "CHANGED"  # This is the outcome of a block, a revocation, or the end of either.
 
+FAILED_STATES = ("failed", "rejected")  # An answer with a task in one of these counts as the agent's error.
+
 # A stream has one `open` and a `seal` for each turn, or only `seal`s. A WebSocket has `open` and `close`.
 Part = Literal["answer", "open", "seal", "close", "push"]
 

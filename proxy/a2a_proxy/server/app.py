@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -26,7 +27,7 @@ from a2a_proxy.server.push import PushWorker
 from a2a_proxy.server.registry_reader import RegistryReader
 from a2a_proxy.server.replica_monitor import ReplicaMonitor
 from a2a_proxy.server.retention import Pruner
-from a2a_proxy.server.state import ServerState
+from a2a_proxy.server.state import FailedReload, ServerState
 from a2a_proxy.server.turns import Turns, free_in_turns, in_turns
 from a2a_proxy.server.upstream.network import Networks
 from a2a_proxy.store import keyring
@@ -34,6 +35,7 @@ from a2a_proxy.store.connect import open_store
 from a2a_proxy.store.failures import StoreFull
 from a2a_proxy.telemetry import logs
 from a2a_proxy.telemetry.metrics import Metrics
+from a2a_proxy.telemetry.refusals import RefusalLog
 from a2a_proxy.telemetry.stats import Stats
 from a2a_proxy.wire.refusal import Refusal
 
@@ -49,7 +51,15 @@ class Server:
         self._registry = RegistryReader()
         file = self._registry.read(config.registry.file, Turns())
         store = open_store(config.store, config.store_prefix)
-        self._services = Services(store, Recorder(store), Metrics(), Stats(store), BlockList(store))
+        self._services = Services(
+            store,
+            Recorder(store),
+            Metrics(),
+            Stats(store),
+            BlockList(store),
+            RefusalLog(store),
+            loaded.document,
+        )
         self._networks = Networks()
         self.state = ServerState(self._runtime(config, file))
         self._listeners = Listeners(self.state)
@@ -57,7 +67,6 @@ class Server:
         self._archiving = _archiving(self.state)
         self._tasks: list[asyncio.Task[None]] = []
         self._reloading = asyncio.Lock()
-        self._failure = ""  # of the last reload
         self._warned: set[str] = set()
 
     async def start(self) -> None:
@@ -74,11 +83,12 @@ class Server:
         metrics.websockets.set_function(self._services.websockets.count)
         store = periodic.StoreMonitor(state)
         await store.check()
-        if store.failure and config.store.startswith("sqlite") and not isinstance(store.failure, StoreFull):
-            raise StartError(f"store: {store.failure.advice}")
+        failure = state.store_failure
+        if failure and config.store.startswith("sqlite") and not isinstance(failure, StoreFull):
+            raise StartError(f"store: {failure.advice}")
         blocks, reviewer = self._services.blocks, StreamReviewer()
         metrics.blocks.set_function(blocks.count)
-        if not store.failure:
+        if not failure:
             await self._keep_secrets(config)
             with suppress(Refusal):
                 await blocks.renew()
@@ -87,6 +97,7 @@ class Server:
         for seconds, job in (
             (periodic.CHECK_SECONDS, store.check),
             (periodic.STATS_SECONDS, self._services.stats.flush),
+            (periodic.STATS_SECONDS, self._services.refusals.flush),
             (periodic.RELEASE_SECONDS, periodic.release_memory),
             (keyring.KEEP_SECONDS, lambda: self._keep_secrets(state.runtime.config)),
             (block_list.POLL_SECONDS, blocks.renew),
@@ -116,13 +127,15 @@ class Server:
                 replaced = list(self.state.runtime.registry.file.records)
                 self.state.runtime = self._runtime(loaded.config, file)
             except (ConfigError, OSError) as error:
-                if not retrying or str(error) != self._failure:
+                failed = self.state.failed_reload or FailedReload("", int(time.time() * 1000))
+                if not retrying or str(error) != failed.detail:
                     metrics.reloads.labels("failed").inc()
                     metrics.config_ok.set(0)
                     logs.log(logging.ERROR, "reload failed", detail=f"{error} (the old config stays)")
-                self._failure = str(error)
+                self.state.failed_reload = failed._replace(detail=str(error))
                 return
-            self._loaded, self._failure = loaded, ""
+            self._loaded, self.state.failed_reload = loaded, None
+            self._services.document = loaded.document
             self._push.follow_config()
         metrics.reloads.labels("ok").inc()
         metrics.config_ok.set(1)
@@ -156,6 +169,7 @@ class Server:
             await self._archiving.finish()
         with suppress(Refusal):
             await self._services.stats.flush()
+            await self._services.refusals.flush()
         await self._services.store.close()
         if tracer := self._services.tracer:
             await asyncio.to_thread(tracer.close)
@@ -186,7 +200,7 @@ class Server:
 
     async def _retry_reload(self) -> None:
         """A file that only the new config names is not watched, and may arrive after it."""
-        if self._failure:
+        if self.state.failed_reload:
             await self.reload(retrying=True)
 
     def _read(self, turns: Turns) -> tuple[Loaded, FileRegistry]:

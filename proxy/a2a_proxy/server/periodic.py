@@ -35,15 +35,14 @@ class StoreMonitor:
     """Logs when the store goes and comes, what is unsafe in its settings, and when a clock steps."""
 
     def __init__(self, state: ServerState) -> None:
-        self._services = state.runtime.services
-        self.failure: Refusal | None = None
+        self._state, self._services = state, state.runtime.services
         self._was_up = False
         self._clock = clock.of(self._services.store)
         self._step = 0.0
         self._forgotten = self._clock.forgotten
 
     async def check(self) -> None:
-        store, known = self._services.store, self.failure
+        store, known = self._services.store, self._state.store_failure
         try:
             with suppress(Refusal):  # The ping says better what is wrong.
                 await self._clock.load(store)
@@ -53,11 +52,11 @@ class StoreMonitor:
                 for warning in await store.warnings():
                     logs.log(logging.WARNING, "store setting", detail=warning)
         except Refusal as refusal:
-            self.failure, self._was_up = refusal, False
+            self._state.store_failure, self._was_up = refusal.again(), False
             if not known:
                 logs.log(logging.ERROR, "store down", detail=refusal.advice)
         else:
-            self.failure, self._was_up = None, True
+            self._state.store_failure, self._was_up = None, True
             if known:
                 logs.log(logging.INFO, "store up")
         self._services.metrics.store_up.set(self._was_up)

@@ -1,5 +1,8 @@
 """What the listeners permit: the running config, and the limits on work under way."""
 
+from secrets import token_hex
+from typing import NamedTuple
+
 from a2a_proxy.pipeline.context import Remote
 from a2a_proxy.pipeline.limits.calls import CallLimit
 from a2a_proxy.pipeline.limits.memory import Budget
@@ -13,6 +16,11 @@ from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.traffic import Request
 
 
+class FailedReload(NamedTuple):
+    detail: str
+    since: int  # Unix milliseconds
+
+
 class ServerState:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -21,6 +29,9 @@ class ServerState:
         self.grpc_arrivals = Arrivals(self._budget)
         self.health = Health(runtime.store)
         self.draining = False
+        self.instance = token_hex(2)  # This tells the processes of one host apart.
+        self.failed_reload: FailedReload | None = None
+        self.store_failure: Refusal | None = None
         self._clients = Clients()
 
     @property

@@ -156,6 +156,15 @@ def stats(minute: int) -> Key:
     return _key("stats", str(minute))
 
 
+def stats_part(minute: int, *names: str) -> Key:
+    """It shares the shard of its minute's `stats`, so that the two change together."""
+    return _key("stats", str(minute), *names, beside=str(minute))
+
+
+def refusals(reason: str, kind: str) -> Key:
+    return _key("refusals", reason, kind, beside="refusals")
+
+
 BLOCKS = _key("blocks", beside="blocks")
 BLOCKS_VERSION = _key("blocks", "version", beside="blocks")  # It changes whenever the blocks do.
 REVOCATIONS = _key("revocations")  # This lists them. Each also has the key that calls are checked against.

@@ -109,6 +109,7 @@ class Refusal(Exception):
     address = ""  # that was tried. It may be internal, so only the log and a local agent see it
     for_log = ""  # The log has this in place of an advice that holds a link to the consent page.
     rule = ""  # This names the entry of `rules` that refused the call.
+    setting: tuple[str, ...] = ()  # These are the keys, under the agent, of the setting that refused it.
     outage: Outage | None = None  # This is set where that is why an agent's card could not be read.
 
     def __init__(
@@ -126,7 +127,7 @@ class Refusal(Exception):
         copy = Refusal(
             self.reason, self.advice, status=self.status, code=self.code, retry_after=self.retry_after
         )
-        copy.outage = self.outage
+        copy.outage, copy.setting = self.outage, self.setting
         return copy.at(self.address)
 
     def at(self, address: object) -> Self:
@@ -135,6 +136,10 @@ class Refusal(Exception):
 
     def by(self, rule: str) -> Self:
         self.rule = rule
+        return self
+
+    def under(self, *keys: str) -> Self:
+        self.setting = keys
         return self
 
 

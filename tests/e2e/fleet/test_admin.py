@@ -13,9 +13,10 @@ from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 TOKEN = "0123456789abcdef" * 2
+PAGE = (("GET", "/"), ("GET", "/console.js"))
 OPEN = ("/healthz", "/readyz", "/metrics")
 GUARDED = (
-    *(("GET", path) for path in ("/", "/console.js", "/api/stats", "/api/receipts", "/api/agents")),
+    *(("GET", f"/api/{name}") for name in ("stats", "receipts", "agents", "refusals", "status", "approvals")),
     ("DELETE", "/api/cache"),
     ("POST", "/api/revocations"),
 )
@@ -46,11 +47,12 @@ def basic(text):
     return {"Authorization": f"Basic {b64encode(text.encode()).decode()}"}
 
 
-async def test_the_token_guards_all_but_health_and_metrics(admin, token_file):
+async def test_the_token_guards_all_but_health_metrics_and_the_empty_page(admin, token_file):
     proxy = await admin(token_file=str(token_file))
 
     assert {(await proxy.admin(path)).status for path in OPEN} == {200}
-    assert (await proxy.admin("/")).headers["WWW-Authenticate"].startswith("Basic ")
+    assert await verdicts(proxy, {}, PAGE) == {None}
+    assert (await proxy.admin("/api/stats")).headers["WWW-Authenticate"].startswith("Basic ")
     for good in ({"Authorization": f"Bearer {TOKEN}"}, {"Trust-Token": TOKEN}, basic(f"anyone:{TOKEN}")):
         assert await verdicts(proxy, good) == {None}
     for bad in ("", "Bearer", f"Bearer {TOKEN[:-1]}", f"Bearer {TOKEN}0", "Bearer é", "Basic é", "Basic =a"):
@@ -74,7 +76,8 @@ async def test_off_loopback_it_needs_a_token(admin):
     await admin(listen=f"0.0.0.0:{port}")
 
     assert {(await fetch(url + path)).status for path in OPEN} == {200}
-    assert {(await fetch(url + path, method)).refusal for method, path in GUARDED} == {"CALLER_DENIED"}
+    closed = (*GUARDED, *PAGE, ("POST", "/api/session"))
+    assert {(await fetch(url + path, method)).refusal for method, path in closed} == {"CALLER_DENIED"}
 
 
 async def test_other_origins_and_hosts_are_refused(admin):
@@ -89,7 +92,7 @@ async def test_other_origins_and_hosts_are_refused(admin):
         {"Origin": "http://127.0.0.1:1"},
         {"Sec-Fetch-Site": "cross-site"},
     ):
-        assert await verdicts(proxy, headers, GUARDED[1:]) == {"CALLER_DENIED"}, headers
+        assert await verdicts(proxy, headers, (*GUARDED, PAGE[1])) == {"CALLER_DENIED"}, headers
         assert (await proxy.admin("/", headers=headers)).status == 200  # any site may link to the empty page
     for headers in ({"Host": "other.example", "Origin": "http://other.example"}, {"Host": "["}):
         assert await verdicts(proxy, headers) == {"CALLER_DENIED"}, headers
@@ -129,6 +132,11 @@ async def test_bad_questions_get_clear_answers(admin):
         ("/api/stats?minutes=0", 400, "`minutes` must be 1 to"),
         ("/api/stats?minutes=%C2%B2", 400, "`minutes` must be 1 to"),
         ("/api/agents?limit=-1", 400, "`limit` must be 1 to"),
+        ("/api/agents?" + "did=x&" * 101, 400, "at most 100"),
+        ("/api/refusals?waived=perhaps", 400, "`waived` must be true or false"),
+        ("/api/refusals?outcome=would+refuse+nothing", 400, "`outcome` must be"),
+        ("/api/receipts?order=random", 400, "`order` must be newest or oldest"),
+        ("/api/receipts?aliases=x", 400, "unknown filter"),
         ("/api/receipts?cursor=x", 400, "`cursor`"),
         ("/api/receipts?colour=red", 400, "unknown filter"),
         ("/api/receipts?since=0001-01-01T00:00%2B23:59&until=soon", 400, "`until` must be a time"),

@@ -13,6 +13,7 @@ import pytest
 from aiohttp import web
 
 from a2a_proxy.crypto import delegation, envelope
+from a2a_proxy.telemetry import refusals
 from tests.e2e.wire.sockets import answer_to, connection, head
 from tests.support.caller import ENVELOPE, UNSIGNED
 from tests.support.stub import MESSAGE, stream
@@ -85,7 +86,7 @@ async def test_slow_senders_hold_no_more_than_limits_buffered(target):
         assert target.process.memory_info().rss - before < 100 * MIB  # of 160 that were sent
 
 
-async def test_a_flood_that_fails_authentication_stores_nothing_but_counters(target):
+async def test_a_flood_that_fails_authentication_stores_nothing_but_counters_and_short_lists(target):
     def forged(n):
         claimed = target.caller(f"stranger {n}").did
         stale, elsewhere = target.caller(f"stranger {n}"), target.caller(f"stranger {n}")
@@ -105,7 +106,8 @@ async def test_a_flood_that_fails_authentication_stores_nothing_but_counters(tar
 
     assert (await target.inbound.admin("/api/stats")).json["refused"] == 500
     kinds, receipts = stored()
-    assert (kinds - {"probe", "clock"}, receipts, target.agent.seen) == ({"stats"}, 0, [])
+    assert (kinds - {"probe", "clock", "refusals"}, receipts, target.agent.seen) == ({"stats"}, 0, [])
+    assert (await target.inbound.admin("/api/refusals")).json["total"] == 4 * refusals.ROOM
 
 
 async def test_bytes_that_are_not_http_get_a_400_and_no_error_in_the_log(target):

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 
 Caller = Annotated[str, typer.Option(metavar="DID", help="Only this caller's, as in Trust-Caller.")]
+Party = Annotated[
+    str, typer.Option(metavar="TEXT", help="Only those with this in a party's DID or name, or `anonymous`.")
+]
+RequestId = Annotated[str, typer.Option(metavar="ID", help="Only those with this X-Request-Id.")]
 Agent = Annotated[str, typer.Option(metavar="NAME", help="Only this local agent's.")]
 User = Annotated[
     str, typer.Option("--user", metavar="USER", help="Only calls made for this user, as in Trust-User.")
@@ -23,7 +27,12 @@ User = Annotated[
 Txn = Annotated[str, typer.Option("--txn", metavar="TXN", help="Only the calls of this request.")]
 Task = Annotated[str, typer.Option(metavar="ID", help="Only this task's.")]
 Context = Annotated[str, typer.Option(metavar="ID", help="Only this context's.")]
-Outcome = Annotated[str, typer.Option(metavar="NAME", help="ANSWERED, CALLER_LEFT, REFUSED or one reason.")]
+Outcome = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME", help="ANSWERED, REFUSED, a reason, a state, `agent error` or `would refuse`."
+    ),
+]
 Since = Annotated[str, typer.Option(metavar="TIME", help="From this ISO 8601 time, or an age such as 1h.")]
 Until = Annotated[str, typer.Option(metavar="TIME", help="Up to this time or age.")]
 Limit = Annotated[int, typer.Option("-n", "--limit", min=0, metavar="N", help="How many of the newest.")]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, loaded
+from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, fail, loaded
 from a2a_proxy.cli.receipts.common import (
     Agent,
     AsJson,
@@ -15,6 +15,8 @@ from a2a_proxy.cli.receipts.common import (
     Limit,
     NoArchive,
     Outcome,
+    Party,
+    RequestId,
     Since,
     Task,
     Txn,
@@ -27,6 +29,9 @@ from a2a_proxy.cli.storage import archive_of, with_store
 from a2a_proxy.wire.refusal import Refusal
 
 if TYPE_CHECKING:
+    from a2a_proxy.archive.bucket import Bucket
+    from a2a_proxy.config.models import Config
+    from a2a_proxy.receipts.filter import Filter
     from a2a_proxy.store.base import Store
 
 
@@ -36,11 +41,13 @@ POLL_SECONDS = 0.25
 def list_(
     config: ConfigOption = DEFAULT_CONFIG,
     caller: Caller = "",
+    party: Party = "",
     agent: Agent = "",
     user: User = "",
     txn: Txn = "",
     task: Task = "",
     context: Context = "",
+    request: RequestId = "",
     outcome: Outcome = "",
     since: Since = "",
     until: Until = "",
@@ -49,23 +56,24 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """Print receipts, newest first."""
-    from a2a_proxy.archive.query import newest
-
     wanted = parse_filter(
         caller=caller,
+        party=party,
         agent=agent,
         user=user,
         txn=txn,
         task=task,
         context=context,
+        request=request,
         outcome=outcome,
         since=since,
         until=until,
     )
 
     settings = loaded(config).config
+    wanted = _with_names(wanted, settings)
     found = with_store(
-        settings, lambda store: newest(store, archive_of(settings, no_archive), wanted, limit + 1)
+        settings, lambda store: _newest(store, archive_of(settings, no_archive), wanted, limit + 1)
     )
     _printer(as_json)(found[:limit])
     if not found:
@@ -77,11 +85,13 @@ def list_(
 def tail(
     config: ConfigOption = DEFAULT_CONFIG,
     caller: Caller = "",
+    party: Party = "",
     agent: Agent = "",
     user: User = "",
     txn: Txn = "",
     task: Task = "",
     context: Context = "",
+    request: RequestId = "",
     outcome: Outcome = "",
     since: Since = "",
     limit: Limit = 10,
@@ -92,27 +102,29 @@ def tail(
     """Print the newest receipts, then each new one until Ctrl-C."""
     import asyncio
 
-    from a2a_proxy.archive.query import newest
-    from a2a_proxy.receipts.query import MAX_LIMIT
+    from a2a_proxy.receipts.query import MAX_LIMIT, as_meant
     from a2a_proxy.receipts.tail import Tail
 
     wanted = parse_filter(
         caller=caller,
+        party=party,
         agent=agent,
         user=user,
         txn=txn,
         task=task,
         context=context,
+        request=request,
         outcome=outcome,
         since=since,
     )
     show, settings = _printer(as_json), loaded(config).config
+    wanted = _with_names(wanted, settings)
 
     async def watch(store: "Store") -> None:
-        following = Tail(store, wanted)
+        following = Tail(store, await as_meant(store, wanted))
         if follow:
             await following.skip_stored()
-        found = (await newest(store, archive_of(settings, no_archive), wanted, limit))[::-1]
+        found = (await _newest(store, archive_of(settings, no_archive), wanted, limit))[::-1]
         show(found)
         following.skip(found)
         failing = False
@@ -127,6 +139,28 @@ def tail(
             await asyncio.sleep(0 if len(found) == MAX_LIMIT else POLL_SECONDS)
 
     with_store(settings, watch)
+
+
+def _with_names(wanted: "Filter", config: "Config") -> "Filter":
+    """Lets --party find the names in the config and the registry file."""
+    from a2a_proxy.config.errors import ConfigError
+    from a2a_proxy.config.registry_file import load_registry
+
+    try:
+        records = load_registry(config.registry.file) if wanted.party and config.registry.file else ()
+    except ConfigError as error:
+        fail(str(error), 2)
+    wanted = wanted.with_names((agent.did, agent.name) for agent in config.agents.values())
+    return wanted.with_names((record.did, record.name) for record in records)
+
+
+async def _newest(
+    store: "Store", bucket: "Bucket | None", wanted: "Filter", limit: int
+) -> list[dict[str, Any]]:
+    from a2a_proxy.archive.query import newest
+
+    found = await newest(store, bucket, wanted, limit)
+    return found if found or wanted.trimmed == wanted else await newest(store, bucket, wanted.trimmed, limit)
 
 
 def _printer(as_json: bool) -> Callable[[list[dict[str, Any]]], None]:

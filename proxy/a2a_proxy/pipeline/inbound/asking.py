@@ -96,7 +96,7 @@ def _confirmation(ctx: Context, agent: Agent, request: PendingRequest) -> Refusa
 
 
 def _linked(ctx: Context, agent: Agent, flow: FlowRequest, request: PendingRequest) -> FlowRequest:
-    url = f"{ctx.runtime.consent_url}requests/{agent.name}/{request.token}"
+    url = request.url(ctx.runtime.consent_url, agent)
     steps = f"Open {url} to approve or decline, and then try again."
     if request.ask.has_approvers:
         steps = f"An approver must open {url} first. Try again once they have approved."

@@ -78,9 +78,10 @@ def _count_call(ctx: Context, agent: Agent, caller: str) -> None:
     """Raises OVERLOADED for a caller that has more calls in flight than its part, or `callers.max_calls`."""
     count, most = ctx.permit.assign_caller(caller), agent.callers.max_calls
     if most and count > most:
+        cause = f"this caller has callers.max_calls in flight, {most}"
         if agent.mode != "audit":
-            raise overloaded(f"this caller has callers.max_calls in flight, {most}")
-        ctx.record.would_refuse = Reason.OVERLOADED.value
+            raise overloaded(cause)
+        ctx.record.waived(overloaded(cause))
 
 
 def _repeats(ctx: Context, agent: Agent, identity: CallerIdentity, route: Route) -> Repeats | None:

@@ -20,6 +20,7 @@ from a2a_proxy.pipeline.push import destination, receiver, standing, subscriptio
 from a2a_proxy.pipeline.push.queue import Progress, PushQueue, Queued
 from a2a_proxy.pipeline.push.relay import PushRelay
 from a2a_proxy.pipeline.push.subscription import Subscription
+from a2a_proxy.pipeline.record import shortened
 from a2a_proxy.pipeline.runtime import Runtime
 from a2a_proxy.receipts.model import UNDELIVERED
 from a2a_proxy.store import keys
@@ -165,7 +166,7 @@ class Delivery:
 
     async def _give_up(self, queued: Queued, cause: str, attempts: int) -> float:
         receipt = queued.receipt.copy()
-        receipt["outcome"] = UNDELIVERED
+        receipt["outcome"], receipt["detail"] = UNDELIVERED, shortened(cause)
         await self._runtime.services.recorder.record(self._relay.agent.identity, "admitted", receipt)
         self._report(logging.ERROR, UNDELIVERED, queued, cause, attempts=attempts)
         return 0

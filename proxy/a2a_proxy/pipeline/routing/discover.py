@@ -16,7 +16,7 @@ from a2a_proxy.pipeline.routing.peer_route import Entrance
 from a2a_proxy.pipeline.runtime import Runtime
 from a2a_proxy.policy import targets as rules
 from a2a_proxy.wire import bases
-from a2a_proxy.wire.refusal import Refusal, malformed, quoted
+from a2a_proxy.wire.refusal import malformed, quoted
 from a2a_proxy.wire.registry import Record
 from a2a_proxy.wire.traffic import Reply, json_reply
 
@@ -55,18 +55,9 @@ async def reply(ctx: Context, entrance: Entrance) -> Reply:
     return json_reply(json.dumps(body).encode())
 
 
-async def most_trusted(runtime: Runtime, count: int) -> tuple[list[tuple[Record, bool]], int, str | None]:
-    """Returns that many agents with their liveness, the number of all, and why the HTTP registry failed."""
-    try:
-        found, failure = await runtime.registry.find(""), None
-    except Refusal as refusal:
-        found, failure = Found(runtime.registry.file.having("")), str(refusal)
-    return await _listed(runtime, None, found, lambda _: True, False, 0, count), found.total(), failure
-
-
 async def _listed(
     runtime: Runtime,
-    targets: Targets | None,
+    targets: Targets,
     found: Found,
     allowed: Callable[[Record], bool],
     only_live: bool,

@@ -7,32 +7,35 @@ from urllib.parse import unquote
 from aiohttp import web
 
 from a2a_proxy.crypto import delegation, money
-from a2a_proxy.directory import client
 from a2a_proxy.incidents import blocks, revocations
-from a2a_proxy.pipeline.routing import discover
 from a2a_proxy.pipeline.runtime import Runtime
-from a2a_proxy.receipts import query
-from a2a_proxy.server.admin import incidents
+from a2a_proxy.server.admin import agents, approvals, calls, incidents, parameters, status
+from a2a_proxy.server.state import ServerState
 from a2a_proxy.store import keys
 from a2a_proxy.telemetry.stats import MAX_MINUTES
-from a2a_proxy.wire import bases, strict_json
+from a2a_proxy.wire import bases
 from a2a_proxy.wire.refusal import Reason, Refusal, malformed, quoted
 from a2a_proxy.wire.traffic import Reply, json_reply
 
-MAX_BODY = 16 * 1024
-MAX_AGENTS = 1000
 
-
-async def answer(runtime: Runtime, incoming: web.BaseRequest, path: str) -> Reply:
-    asked = dict(incoming.query)
+async def answer(state: ServerState, incoming: web.BaseRequest, path: str) -> Reply:
+    runtime, asked = state.runtime, dict(incoming.query)
     try:
         match incoming.method, path.strip("/").split("/"):
+            case "GET", ["api", "status"]:
+                value = await status.of_replica(state)
             case "GET", ["api", "stats"]:
-                value = await runtime.services.stats.summary(_whole(asked, "minutes", 60, MAX_MINUTES))
+                minutes = parameters.whole(asked, "minutes", 60, MAX_MINUTES)
+                local = {agent.name: agent.did for agent in runtime.config.agents.values()}
+                value = await runtime.services.stats.summary(minutes, local)
             case "GET", ["api", "receipts"]:
-                value = await _receipts(runtime, asked)
+                value = await calls.receipts(runtime, asked)
+            case "GET", ["api", "refusals"]:
+                value = await calls.refusals(runtime, asked)
+            case "GET", ["api", "approvals"]:
+                value = await approvals.waiting(runtime)
             case "GET", ["api", "agents"]:
-                value = await _agents(runtime, _whole(asked, "limit", 100, MAX_AGENTS))
+                value = await agents.listed(runtime, asked, incoming.query.getall("did", []))
             case "GET", ["api", "replicas"]:
                 value = {"items": [runtime.services.replicas.of(a).to_json() for a in runtime.replicated]}
             case "GET", ["api", "grants", user, nonce]:
@@ -41,13 +44,15 @@ async def answer(runtime: Runtime, incoming: web.BaseRequest, path: str) -> Repl
             case "GET", ["api", "revocations"]:
                 value = {"items": await revocations.listed(runtime.store)}
             case "POST" | "DELETE", ["api", "revocations"]:
-                value = await incidents.revoke(runtime, await _body(incoming), incoming.method == "POST")
+                value = await incidents.revoke(
+                    runtime, await parameters.body(incoming), incoming.method == "POST"
+                )
             case "GET", ["api", "blocks"]:
                 value = {"items": [each.to_json() for each in await blocks.listed(runtime.store)]}
             case "POST", ["api", "blocks"]:
-                value = await incidents.block(runtime, await _body(incoming))
+                value = await incidents.block(runtime, await parameters.body(incoming))
             case "DELETE", ["api", "blocks"]:
-                value = await incidents.unblock(runtime, await _body(incoming))
+                value = await incidents.unblock(runtime, await parameters.body(incoming))
             case "DELETE", ["api", "cache", *named] if len(named) < 2:
                 did = bases.split(f"/did/{named[0]}")[0].name if named else None
                 runtime.directory.forget(did)
@@ -63,28 +68,6 @@ async def answer(runtime: Runtime, incoming: web.BaseRequest, path: str) -> Repl
     return json_reply(json.dumps(value).encode())
 
 
-async def _receipts(runtime: Runtime, asked: dict[str, str]) -> dict[str, Any]:
-    limit, cursor = _whole(asked, "limit", 50, query.MAX_LIMIT), asked.pop("cursor", None)
-    return (await query.page(runtime.store, query.Filter.parse(asked), limit, cursor))._asdict()
-
-
-async def _agents(runtime: Runtime, limit: int) -> dict[str, Any]:
-    """Lists the agents of this config, and the registry's by trust."""
-    local = [
-        {
-            "name": a.name,
-            "did": a.did,
-            "url": runtime.public_urls.get(a.name),
-            "mode": a.mode,
-            "gateway": a.gateway,
-        }
-        for a in runtime.config.agents.values()
-    ]
-    listed, total, failure = await discover.most_trusted(runtime, limit)
-    items = [record.to_json(live) for record, live in listed]
-    return {"local": local, "items": items, "total": total, "registryError": failure}
-
-
 async def _grant(runtime: Runtime, user: str, nonce: str) -> dict[str, Any]:
     consents = (
         skill.delegation for agent in runtime.config.agents.values() for skill in agent.skills.values()
@@ -97,16 +80,3 @@ async def _grant(runtime: Runtime, user: str, nonce: str) -> dict[str, Any]:
         for currency, units in zip(currencies, found[2:], strict=True)
     }
     return {"user": user, "nonce": nonce, "revoked": any(found[:2]), "spent": spent}
-
-
-async def _body(incoming: web.BaseRequest) -> Any:
-    if (body := await client.read(incoming.content, MAX_BODY)) is None:
-        raise Refusal(Reason.TOO_LARGE, f"the body is larger than {MAX_BODY} bytes")
-    return strict_json.parse(body, 8, 100)
-
-
-def _whole(asked: dict[str, str], name: str, default: int, most: int) -> int:
-    text = asked.pop(name, "") or str(default)
-    if not (text.isascii() and text.isdigit() and len(text) < 9 and 1 <= int(text) <= most):
-        raise ValueError(f"`{name}` must be 1 to {most}")
-    return int(text)

@@ -1,9 +1,6 @@
-"""The admin listener: health, metrics, the console, and the guard on its API."""
+"""The admin listener: health, metrics, the console, and its API."""
 
-import hmac
 import logging
-from base64 import b64decode
-from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from os.path import splitext
@@ -13,15 +10,14 @@ import orjson
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from a2a_proxy.pipeline import origin
-from a2a_proxy.server.admin import api
+from a2a_proxy.server.admin import access, api
 from a2a_proxy.server.state import ServerState
 from a2a_proxy.server.turns import in_turns
 from a2a_proxy.telemetry import logs
 from a2a_proxy.wire import errors
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.operations import V10
-from a2a_proxy.wire.refusal import Reason, Refusal
+from a2a_proxy.wire.refusal import Refusal
 from a2a_proxy.wire.traffic import Binding, Headers, Reply, Request, json_reply
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -42,7 +38,7 @@ async def handle(state: ServerState, incoming: web.BaseRequest) -> web.StreamRes
         request = Request(incoming.method, path, "", Headers(), {}, b"")
         reply = errors.reply(Call(request, Binding.REST, V10), refusal)
         if refusal.status == 401:
-            reply.headers["WWW-Authenticate"] = 'Basic realm="a2a-proxy: any name, and the admin token"'
+            reply.headers["WWW-Authenticate"] = access.challenge(incoming)
     level = (
         logging.DEBUG
         if incoming.method in ("GET", "HEAD") and reply.status not in (401, 403)
@@ -68,34 +64,15 @@ async def _route(state: ServerState, incoming: web.BaseRequest, path: str) -> Re
     if path == "/metrics":
         text = await in_turns(lambda turns: runtime.services.metrics.exposition(turns.paced))
         return Reply(200, Headers({"Content-Type": CONTENT_TYPE_LATEST}), text)
-    _guard(state, incoming, path)
+    settings = runtime.config.admin
+    assert settings
+    access.check_origin(settings, incoming, path)
     if incoming.method in ("GET", "HEAD") and (body := _console().get(name := path[1:] or "index.html")):
         return Reply(200, Headers({"Content-Type": f"{_TYPES[splitext(name)[1]]}; charset=utf-8"}), body)
-    return await api.answer(runtime, incoming, path)
-
-
-def _guard(state: ServerState, incoming: web.BaseRequest, path: str) -> None:
-    settings = state.runtime.config.admin
-    assert settings
-    headers = Headers() if path == "/" else Headers(incoming.headers)  # any site may link to the empty page
-    origin.check(incoming.headers.get("Host", ""), headers, settings.listen, settings.public_url)
-    if settings.token_file:
-        if not hmac.compare_digest(_token(incoming), settings.token_file.text.encode()):
-            raise Refusal(Reason.CREDENTIAL_INVALID, "send the content of admin.token_file as a bearer token")
-    elif not settings.listen.loopback:
-        raise Refusal(
-            Reason.CALLER_DENIED, "off loopback this serves only health and metrics; set admin.token_file"
-        )
-
-
-def _token(incoming: web.BaseRequest) -> bytes:
-    """A browser sends it as the password of Basic authentication."""
-    scheme, _, value = incoming.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() == "basic":
-        with suppress(ValueError):
-            return b64decode(value).partition(b":")[2]
-    given = value.strip() if scheme.lower() == "bearer" else incoming.headers.get("Trust-Token", "")
-    return given.encode(errors="replace")
+    if path == "/api/session" and incoming.method in ("GET", "POST", "DELETE"):
+        return await access.session(settings, incoming)
+    access.check_token(settings, incoming)
+    return await api.answer(state, incoming, path)
 
 
 @cache

@@ -28,7 +28,7 @@ class ApiKeyAuthenticator(Authenticator):
         names = [name for name, known in settings.keys.items() if hmac.compare_digest(hashed, known)]
         if len(given) > 1 or not names:
             advice = f"{settings.name} must hold one key that this agent knows; ask its operator for one"
-            raise Refusal(Reason.CREDENTIAL_INVALID, advice)
+            raise Refusal(Reason.CREDENTIAL_INVALID, advice).under("callers", "api_key")
         return VerifiedCredential(Caller(caller_names.of_key(names[0]), self.method))
 
     def challenge(self, ctx: Context, agent: Agent) -> str | None:

@@ -88,7 +88,8 @@ def scopes(claims: Claims) -> tuple[str, ...]:
 
 
 def invalid(cause: str) -> Refusal:
-    return Refusal(Reason.CREDENTIAL_INVALID, f"the bearer token is refused: {cause}; get a new one")
+    advice = f"the bearer token is refused: {cause}; get a new one"
+    return Refusal(Reason.CREDENTIAL_INVALID, advice).under("callers", "jwt")
 
 
 def _values(claims: Claims, name: str) -> list[object]:
