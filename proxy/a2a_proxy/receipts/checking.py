@@ -52,9 +52,8 @@ class Tally:
 class ProofChecker(Generic[W]):
     """Tells `on_fault` of each false receipt in the order of `add`, some time later."""
 
-    def __init__(self, keys: KnownKeys, on_fault: Callable[[W, str], None]) -> None:
-        self.tally = Tally(keys)
-        self._keys, self._on_fault = keys, on_fault
+    def __init__(self, tally: Tally, on_fault: Callable[[W, str], None]) -> None:
+        self.tally, self._keys, self._on_fault = tally, tally.keys, on_fault
         self._places: list[W] = []
         self._batch: _Batch = []
         self._size = self._batches = 0

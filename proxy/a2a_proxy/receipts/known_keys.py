@@ -41,6 +41,13 @@ class KnownKeys:
             self._spent += monotonic() - started
             del new[:AT_ONCE]
 
+    def with_stated(self, signers: Iterable[Signer]) -> dict[str, frozenset[bytes]]:
+        """Returns the keys by DID, with those that signers of receipts state as their own."""
+        keys = dict(self.by_did)
+        for signer in signers:
+            keys[signer.did] = keys.get(signer.did, frozenset()) | {signer.public}
+        return keys
+
     def confirms(self, signer: Signer, named: Sequence[str], links: Sequence[Link]) -> bool:
         """Tells whether a signer's key is named, is known as its DID's, or is linked from one that is."""
         known = [each for each in (signer, *(link[0] for link in links)) if self._has(each)]

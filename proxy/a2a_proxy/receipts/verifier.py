@@ -75,13 +75,13 @@ def verify(
     signers: Sequence[str] = (),
     kept: Sequence[Checkpoint] = (),
     visit: Visitor = lambda line, signer: True,
-    keys: KnownKeys | None = None,
+    tally: Tally | None = None,
 ) -> Report:
     """Raises `Broken`, with every place that is. `visit` says whether to check a receipt's proofs.
 
     What `visit` saw is authentic only if this returns.
     """
-    walk = _Walk(signers, kept, visit, keys or KnownKeys())
+    walk = _Walk(signers, kept, visit, tally or Tally(KnownKeys()))
     with walk.proofs, walk.going_on():
         report = walk.through(file)
     if walk.problems:
@@ -94,7 +94,7 @@ class _Walk:
     """One pass over an export. After a broken place it takes up the chain again, to find the next."""
 
     def __init__(
-        self, signers: Sequence[str], kept: Sequence[Checkpoint], visit: Visitor, keys: KnownKeys
+        self, signers: Sequence[str], kept: Sequence[Checkpoint], visit: Visitor, tally: Tally
     ) -> None:
         self.problems: list[Broken] = []
         self._signers, self._kept, self._visit = signers, kept, visit
@@ -104,7 +104,7 @@ class _Walk:
         self._sections: dict[str, ChainSection] = {}
         self._section: ChainSection | None = None
         self._skipped: object = _NO_CHAIN  # This chain's receipts have no checkpoint, which was reported.
-        self.proofs = ProofChecker[int](keys, lambda line, cause: self.note(Broken(line, cause)))
+        self.proofs = ProofChecker[int](tally, lambda line, cause: self.note(Broken(line, cause)))
         self._has_begun = False
 
     def note(self, broken: Broken) -> None:

@@ -1,4 +1,4 @@
-"""The options by which a command learns the keys of did:webs: `--key`, `--resolve` and pinned `--signer`s."""
+"""The options of the commands that verify: what to read, and the keys of did:webs."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from a2a_proxy.cli.common import DEFAULT_CONFIG, loaded
 from a2a_proxy.cli.options import blame
 from a2a_proxy.wire.refusal import Refusal, quoted
 
@@ -27,9 +28,21 @@ Keys = Annotated[
     ),
 ]
 Resolve = Annotated[bool, typer.Option("--resolve", help="Fetch the DID documents of did:webs that signed.")]
+Files = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[FILE]...",
+        help="Exports, segments, or archives' folders or URLs, to read in place of the store.",
+    ),
+]
 OptionalConfig = Annotated[
     Path | None, typer.Option("-c", "--config", metavar="FILE", help="The config file.")
 ]
+
+
+def config_for(files: Sequence[str] | None, path: Path | None) -> "Config | None":
+    """Returns the config that -c names. The default one is read only if there is no FILE."""
+    return loaded(path or DEFAULT_CONFIG).config if path or not files else None
 
 
 def known_keys(

@@ -6,19 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, fail, loaded
+from a2a_proxy.cli.common import DEFAULT_CONFIG, fail, loaded
 from a2a_proxy.cli.receipts.common import (
     AsJson,
     Context,
-    Exports,
     NoArchive,
     Signers,
     Task,
     parse_filter,
     parse_signers,
     print_lines,
-    reading_export,
 )
+from a2a_proxy.cli.receipts.keys import Files, OptionalConfig, config_for
 from a2a_proxy.cli.storage import archive_of, with_store
 from a2a_proxy.wire.refusal import quoted
 
@@ -28,8 +27,8 @@ if TYPE_CHECKING:
 
 
 def replay(
-    files: Exports = None,
-    config: ConfigOption = DEFAULT_CONFIG,
+    files: Files = None,
+    config: OptionalConfig = None,
     task: Task = "",
     context: Context = "",
     request: Annotated[
@@ -43,7 +42,7 @@ def replay(
     from a2a_proxy.receipts import display, lines
     from a2a_proxy.receipts.timeline import WebSockets, of_request, timeline
 
-    if not (task or context or files or config.exists()):
+    if not (task or context or files or (config or DEFAULT_CONFIG).exists()):
         fail("Say what to replay, with --task ID or --context ID, or name exports for their WebSockets.", 2)
     if request and (task or context):
         fail("--request names a WebSocket, which has no task or context.", 2)
@@ -51,7 +50,9 @@ def replay(
         fail("--signer checks exports, and none is named.", 2)
     wanted = parse_filter(task=task, context=context) if task or context else WebSockets()
     steps = timeline(
-        _exported(files, wanted, parse_signers(signer)) if files else _stored(config, wanted, no_archive)
+        _verified(files, config, wanted, parse_signers(signer))
+        if files
+        else _stored(config or DEFAULT_CONFIG, wanted, no_archive)
     )
     if request:
         steps = of_request(steps, request)
@@ -79,19 +80,24 @@ def _stored(config: Path, wanted: "Filter", no_archive: bool) -> list[dict[str, 
     return with_store(settings, find)
 
 
-def _exported(files: list[Path], wanted: "Filter", signers: list[str]) -> list[dict[str, Any]]:
-    from a2a_proxy.receipts.verifier import verify
+def _verified(
+    files: list[str], config: Path | None, wanted: "Filter", signers: list[str]
+) -> list[dict[str, Any]]:
+    from a2a_proxy.cli.receipts.sources import Sources
+    from a2a_proxy.receipts import evidence
 
-    found = []
-
-    def visit(line: Any, signer: object) -> bool:
-        if matches := wanted.matches(line.record):
-            found.append(line.record)
-        return matches
-
-    for path in files:
-        with reading_export(path) as source:
-            report = verify(source, signers, visit=visit)
+    with Sources(files, config_for(files, config), signers) as sources:
+        found = sources.matching(wanted)
+    for each in found:
+        try:
+            evidence.signatures(each.receipt, each.signer, {})
+        except ValueError as error:
+            fail(f"FAILED: {each.where}: the receipt is as it was signed, but {error}")
+    for path, report in sources.exports.items():
         names = " and ".join(map(str, report.signers or report.exporters))
         typer.echo(f"{path} verifies, signed by {names}", err=True)
-    return found
+    if names := " and ".join(map(str, sources.policy.seen)):
+        typer.echo(f"The archived receipts verify, signed by {names}", err=True)
+    for note in sources.policy.notes():
+        typer.echo(f"Note: {note}", err=True)
+    return [each.receipt for each in found]

@@ -1,18 +1,12 @@
 """`a2a-proxy receipts trace`"""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
-
 import typer
 
-from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, fail, loaded
+from a2a_proxy.cli.common import fail
 from a2a_proxy.cli.receipts.common import (
     AsJson,
     Caller,
-    Exports,
+    NoArchive,
     Signers,
     Since,
     Txn,
@@ -21,47 +15,40 @@ from a2a_proxy.cli.receipts.common import (
     parse_filter,
     parse_signers,
     print_lines,
-    reading_export,
 )
-
-if TYPE_CHECKING:
-    pass
+from a2a_proxy.cli.receipts.keys import Files, Keys, OptionalConfig, Resolve, config_for, known_keys
 
 
 def trace(
-    files: Exports = None,
-    config: ConfigOption = DEFAULT_CONFIG,
+    files: Files = None,
+    config: OptionalConfig = None,
     user: User = "",
     caller: Caller = "",
     txn: Txn = "",
     since: Since = "",
     until: Until = "",
     signer: Signers = None,
+    key: Keys = None,
+    resolve: Resolve = False,
+    no_archive: NoArchive = False,
     as_json: AsJson = False,
 ) -> None:
     """Print who called whom for whom, as a tree for each request, and verify it."""
-    from a2a_proxy.receipts import display, lines, verdict
-    from a2a_proxy.receipts.known_keys import KnownKeys
-    from a2a_proxy.receipts.trace import report, search, sources, tree
+    from a2a_proxy.cli.receipts.sources import Sources
+    from a2a_proxy.receipts import display, lines
+    from a2a_proxy.receipts.trace import report, search, tree
 
-    if signer and not files:
-        fail("--signer checks exports, and none is named.", 2)
-    wanted, signers = (
-        parse_filter(user=user, caller=caller, txn=txn, since=since, until=until),
-        parse_signers(signer),
-    )
+    wanted = parse_filter(user=user, caller=caller, txn=txn, since=since, until=until)
+    signers, settings = parse_signers(signer), config_for(files, config)
+    keys, finder = known_keys(key, signers, resolve, settings), search.TreeSearch(wanted)
     try:
-        with ExitStack() as stack:
-            if files:
-                exports = [sources.Export(_rereading(path, stack, as_json), signers) for path in files]
-            else:
-                exports = [stack.enter_context(sources.of_store(loaded(config).config))]
-            found = search.search(exports, wanted)
+        with Sources(files or (), settings, signers, no_archive=no_archive, as_json=as_json) as sources:
+            for near in finder.passes():
+                sources.read(near, lambda found: finder.offer(found.signer, found.receipt, found.line))
     except search.TooMany as error:
         fail(f"{error}. Narrow it with --txn, --user, --caller, --since or --until.", 2)
-    except sources.BrokenStore as error:
-        fail(f"FAILED: {error}")
-    trees = tree.trees(found.receipts, found.keys, wanted)
+    sources.check_signers(keys)
+    trees = tree.trees(finder.receipts, [*sources.signers, *sources.policy.own], keys, wanted)
     if not trees:
         whole = (
             " --user and --caller take whole names, as in the legend under a tree." if user or caller else ""
@@ -71,21 +58,7 @@ def trace(
         print_lines(lines.dumps(report.as_json(each)).decode() for each in trees)
     else:
         print_lines(report.as_text(trees))
-    for note in verdict.key_notes(found.signers if files else (), signers, KnownKeys()):
+    for note in sources.notes(keys):
         typer.echo(f"Note: {note}", err=True)
     if false := sum(bool(hop.faults) for each in trees for _, hop in each.rows):
         fail(f"FAILED: the receipts of {display.counted(false, 'call')} are false.")
-
-
-def _rereading(path: Path, stack: ExitStack, as_json: bool) -> Callable[[], AbstractContextManager[BinaryIO]]:
-    """Returns a way to read a file more than once. What comes through a pipe is copied to disk first."""
-    import shutil
-    import tempfile
-
-    if str(path) != "-" and path.is_file():
-        return partial(reading_export, path, as_json)
-    copy = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
-    with reading_export(path) as source:
-        shutil.copyfileobj(source, copy)
-        copy.flush()
-    return partial(reading_export, Path(copy.name), as_json, name=path)

@@ -24,6 +24,7 @@ def verify(
 ) -> None:
     """Check an export, and print who signed it. Needs no config, store or network."""
     from a2a_proxy.receipts import lines, reading, verdict, verifier
+    from a2a_proxy.receipts.checking import Tally
 
     signers, kept = parse_signers(signer), []
     keys = known_keys(key, signers, resolve, loaded(config).config if config else None)
@@ -31,7 +32,7 @@ def verify(
         with reading_export(path, as_json) as source:
             kept += reading.checkpoints(source)
     with reading_export(file, as_json) as source:
-        report = verifier.verify(source, signers, kept, keys=keys)
+        report = verifier.verify(source, signers, kept, tally=Tally(keys))
     if as_json:
         print_lines([lines.dumps(verdict.summary(report, signers)).decode()])
     else:

@@ -41,6 +41,10 @@ class Testimony:
         return value if isinstance(value := self.receipt.get(name), str) else ""
 
     @property
+    def unchecked(self) -> list[str]:
+        return [each.signer for each in self.signatures if not each.is_checked]
+
+    @property
     def is_chain_checked(self) -> bool:
         """Every link verified, and the call's proof names this chain."""
         links = (each.is_checked for each in self.signatures if each.field == "user_chain")

@@ -1,12 +1,12 @@
 """Trees of calls as text and as JSON. Whatever a party wrote is escaped."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from a2a_proxy.receipts.display import Table, counted, outcome_of, printable, shortened
 from a2a_proxy.receipts.lines import iso
-from a2a_proxy.receipts.trace.hop import Hop, first_text
+from a2a_proxy.receipts.trace.hop import Hop, Testimony, first_text
 from a2a_proxy.receipts.trace.tree import Tree
 
 COLUMNS = ("CALL", "FOR", "OPERATION", "OUTCOME", "RECORDED", "EVIDENCE")
@@ -20,8 +20,7 @@ _PLAIN_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 class Names:
     """Gives each party a short name of its own. An agent chose its name itself, so a legend has the DIDs."""
 
-    def __init__(self, trees: Sequence[Tree]) -> None:
-        heard = (each for tree in trees for _, hop in tree.rows for each in hop.testimony)
+    def __init__(self, heard: Iterable[Testimony]) -> None:
         self._chosen = {e.recorder: e.text("agent") for e in heard if _PLAIN_NAME.fullmatch(e.text("agent"))}
         self._given: dict[str, str] = {}
         self._uses: dict[str, int] = {}
@@ -44,7 +43,7 @@ class Names:
 
 
 def as_text(trees: Sequence[Tree]) -> Iterator[str]:
-    names = Names(trees)
+    names = Names(each for tree in trees for _, hop in tree.rows for each in hop.testimony)
     for tree in trees:
         yield from map(printable, _lines(tree, names))
         yield ""
@@ -164,8 +163,8 @@ def _notes(hop: Hop) -> Iterator[str]:
         how = "carried a chain for" if hop.chain else "was made, and passed on no chain, for"
         did = "refused it" if hop.receives[0].is_turned_away else f"took it as for {taken or 'no user'}"
         yield f"it {how} {sent}, and {hop.callee} {did}"
-    for signer in hop.unchecked:
-        yield f"a signature of {signer} went unchecked, since no export or --signer has the key that made it"
+    for signer in [] if hop.faults else hop.unchecked:
+        yield f"a signature of {signer} went unchecked, since no export, --key or --resolve gave its key"
     yield from hop.doubts
     if hop.replays:
         yield f"{hop.callee} refused {counted(hop.replays, 'replay')} of it"

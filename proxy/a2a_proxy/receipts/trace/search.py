@@ -4,82 +4,83 @@ A first pass finds those that match. Each further pass finds those that share a 
 Anybody can reuse a `txn`, so `tree` decides which of these belong together.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
-import orjson
-
-from a2a_proxy.receipts.evidence import StatedKeys
+from a2a_proxy.receipts import evidence
 from a2a_proxy.receipts.filter import Filter
 from a2a_proxy.receipts.lines import Signer
-from a2a_proxy.receipts.reading import Line
-from a2a_proxy.receipts.trace.sources import Export
-from a2a_proxy.receipts.verifier import verify
 
 MAX_RECEIPTS = 20_000
 MAX_BYTES = 64 << 20
 MAX_PASSES = 3  # for the matches, the rest of their trees, and the other sides of those that kept no `txn`
+NEARBY = 60_000  # The two sides of a call that has no id are sought within this many milliseconds.
 
 
 class TooMany(Exception):
     """The search found more than a trace holds."""
 
 
-class Findings(NamedTuple):
-    receipts: list[tuple[Signer, dict[str, Any]]]  # Each was signed as it is. Its proofs are unchecked.
-    signers: list[Signer]  # of all the exports
-    keys: StatedKeys
-
-
-def search(exports: Sequence[Export], wanted: Filter) -> Findings:
-    """Verifies the hash chains and the manifest of each export on the way."""
-    finder = _Finder(wanted)
-    for _ in range(MAX_PASSES):
-        known = len(finder.ids)
-        for export in exports:
-            finder.read(export)
-        if len(finder.ids) == known or not (wanted.user or wanted.caller or wanted.txn):
-            break
-    pinned = {name for export in exports for name in export.signers if "#" in name}
-    keys: dict[str, set[bytes]] = {}
-    for signer in (*finder.signers, *(Signer(*name.split("#", 1)) for name in pinned)):
-        with suppress(ValueError):  # A mistyped --signer verifies nothing.
-            keys.setdefault(signer.did, set()).add(signer.public)
-    return Findings(list(finder.receipts.values()), list(finder.signers), keys)
-
-
-class _Finder:
+class TreeSearch:
     def __init__(self, wanted: Filter) -> None:
         self._wanted = wanted
         self._size = 0
-        self.ids: set[tuple[str, str]] = set()
-        self.signers: dict[Signer, None] = {}
-        self.receipts: dict[tuple[Signer, bytes], tuple[Signer, dict[str, Any]]] = {}
+        self._ids: set[tuple[str, str]] = set()
+        self._leads: set[Filter] = set()
+        self._kept: dict[tuple[Signer, bytes], tuple[Signer, dict[str, Any]]] = {}
 
-    def read(self, export: Export) -> None:
-        with export.open() as file:
-            report = verify(file, export.signers, visit=self._visit)
-        self.signers |= dict.fromkeys(report.signers)
+    @property
+    def receipts(self) -> list[tuple[Signer, dict[str, Any]]]:
+        """Each was signed as it is. Its proofs are unchecked."""
+        return list(self._kept.values())
 
-    def _visit(self, line: Line, signer: Signer) -> bool:
-        """Returns False, since a false proof is shown in its tree and does not end the search."""
-        receipt = line.record
-        if receipt.get("action") == "trust_change":
-            return False
+    def passes(self) -> Iterator[Sequence[Filter]]:
+        """Yields what an index should be asked for. Whatever is read for that goes to `offer`."""
+        wanted, asked = self._wanted, set[Filter]()
+        self._leads.add(wanted)
+        for _ in range(MAX_PASSES):
+            known, new = len(self._ids), self._leads - asked
+            asked |= new
+            yield list(new)
+            if len(self._ids) == known or not (wanted.user or wanted.caller or wanted.txn):
+                return
+
+    def offer(self, signer: Signer, receipt: dict[str, Any], line: bytes) -> bool:
+        """Tells whether it keeps the receipt. Raises TooMany."""
         wanted = self._wanted
+        if receipt.get("action") == "trust_change" or not wanted.since <= receipt["at"] <= wanted.until:
+            return False
         ids = {(name, value) for name in ("txn", "call") if isinstance(value := receipt.get(name), str)}
-        if wanted.since <= receipt["at"] <= wanted.until and (ids & self.ids or wanted.matches(receipt)):
-            self.ids |= ids
-            self._keep(receipt, signer)
-        return False
-
-    def _keep(self, receipt: dict[str, Any], signer: Signer) -> None:
-        line = orjson.dumps(receipt)
-        if (name := (signer, sha256(line).digest())) in self.receipts:
-            return
-        self.receipts[name] = signer, receipt
-        self._size += len(line)
-        if len(self.receipts) > MAX_RECEIPTS or self._size > MAX_BYTES:
+        if self._ids.isdisjoint(ids) and not wanted.matches(receipt):
+            return False
+        if (name := (signer, sha256(line).digest())) not in self._kept:
+            self._kept[name] = signer, receipt
+            self._ids |= ids
+            self._leads.update(_leads(receipt, Filter(since=wanted.since, until=wanted.until)))
+            self._size += len(line)
+        if len(self._kept) > MAX_RECEIPTS or self._size > MAX_BYTES:
             raise TooMany(f"A trace holds at most {MAX_RECEIPTS:,} receipts and {MAX_BYTES >> 20} MiB")
+        return True
+
+
+def _leads(receipt: dict[str, Any], period: Filter) -> Iterator[Filter]:
+    """Yields filters for the rest of a receipt's tree, and for the other side of its call.
+
+    No index has `call`. The other side has the same `txn` if the proof carried it, and else the same ids.
+    """
+    txn, task, context, caller = (
+        value if isinstance(value := receipt.get(name), str) else ""
+        for name in ("txn", "task", "context", "caller")
+    )
+    if txn:
+        yield replace(period, txn=txn)
+    with suppress(ValueError):
+        if "call" not in receipt or "txn" in evidence.call_claims(receipt):
+            return
+    if task or context:
+        yield replace(period, task=task) if task else replace(period, context=context)
+    elif caller:
+        yield Filter(caller=caller, since=receipt["at"] - NEARBY, until=receipt["at"] + NEARBY)

@@ -5,12 +5,12 @@ in a chain. A `txn` or a request id joins nothing by itself, since anybody can r
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from a2a_proxy.crypto.chain import UserChain
-from a2a_proxy.receipts.evidence import StatedKeys
 from a2a_proxy.receipts.filter import Filter
+from a2a_proxy.receipts.known_keys import KnownKeys
 from a2a_proxy.receipts.lines import Signer
 from a2a_proxy.receipts.trace.hop import Hop, Testimony, first_text
 
@@ -21,13 +21,16 @@ class Tree(NamedTuple):
     namesakes: int = 0  # other trees with this `txn`
 
 
-def trees(receipts: Iterable[tuple[Signer, dict[str, Any]]], keys: StatedKeys, wanted: Filter) -> list[Tree]:
-    """Returns the trees that have a wanted receipt, oldest first."""
+def trees(
+    receipts: Iterable[tuple[Signer, dict[str, Any]]],
+    signers: Sequence[Signer],
+    keys: KnownKeys,
+    wanted: Filter,
+) -> list[Tree]:
+    """Returns the trees that have a wanted receipt, oldest first. `signers` state their own keys."""
+    of_calls = [each for each in receipts if each[1].get("part") != "push"]  # A notification is no call.
     calls: dict[Hashable, list[Testimony]] = {}
-    for signer, receipt in receipts:
-        if receipt.get("part") == "push":  # A notification is no call.
-            continue
-        testimony = Testimony(signer, receipt, keys)
+    for testimony in _heard(of_calls, signers, keys):
         calls.setdefault(testimony.hop_name, []).append(testimony)
     found = [_tree(root) for root in _Joiner(map(Hop.of, calls.values())).roots()]
     found.sort(key=lambda tree: min(hop.at for _, hop in tree.rows))
@@ -37,6 +40,22 @@ def trees(receipts: Iterable[tuple[Signer, dict[str, Any]]], keys: StatedKeys, w
         for tree in found
         if any(wanted.matches(each.receipt) for _, hop in tree.rows for each in hop.testimony)
     ]
+
+
+def _heard(
+    receipts: Sequence[tuple[Signer, dict[str, Any]]], signers: Sequence[Signer], keys: KnownKeys
+) -> Iterator[Testimony]:
+    """A receipt is read again if a key for one of its signatures has been looked up since."""
+    stated = keys.with_stated(signers)
+    heard = [Testimony(*each, stated) for each in receipts]
+    keys.look_up(did for each in heard for did in each.unchecked)
+    stated = keys.with_stated(signers)
+    for each, testimony in zip(receipts, heard, strict=True):
+        if any(did in keys.by_did for did in testimony.unchecked):
+            testimony = Testimony(*each, stated)
+        if did := next((did for did in testimony.unchecked if did in keys.by_did), None):
+            testimony.fault = f"a signature of {did} matches {keys.mismatch(did)}"
+        yield testimony
 
 
 def _tree(root: Hop) -> Tree:

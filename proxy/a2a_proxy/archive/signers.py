@@ -1,0 +1,65 @@
+"""Whose signatures a reader of the store or an archive accepts."""
+
+from collections.abc import Iterable, Sequence
+
+from a2a_proxy.crypto.keys import Identity
+from a2a_proxy.receipts.known_keys import Link, verified_link, with_linked
+from a2a_proxy.receipts.lines import Signer
+
+
+class SignerPolicy:
+    """Its methods raise ValueError with the cause.
+
+    A signer is known if `--signer` names it, or if it is the config's or linked from a key that is. With
+    `--signer` no other is accepted. Without, a stranger's receipts are accepted as that stranger's.
+    """
+
+    def __init__(self, named: Sequence[str] = (), own: Iterable[Identity] = ()) -> None:
+        self.named = named
+        self.own = {Signer(each.did, key.multibase) for each in own for key in each.keys}
+        self.seen: dict[Signer, None] = {}  # These signed what was admitted.
+        self._links: dict[str, Link] = {}
+
+    @property
+    def links(self) -> list[Link]:
+        return list(self._links.values())
+
+    @property
+    def strangers(self) -> list[Signer]:
+        """Returns, if there is a config, those who signed and are not known."""
+        return [signer for signer in self.seen if self.own and not self.knows(signer)]
+
+    def add_links(self, tokens: Iterable[str]) -> None:
+        if new := {token: verified_link(token) for token in tokens if token not in self._links}:
+            self._links |= new
+            self.own = with_linked(self.own, self.links)
+
+    def knows(self, signer: Signer) -> bool:
+        return signer in self.own or signer.is_among(self.named)
+
+    def admit(self, chain: str, signer: Signer, witnesses: Sequence[Signer] = ()) -> None:
+        """Anybody can put a true checkpoint beside false receipts, so a witness must be known or linked."""
+        if self.named and not self.knows(signer):
+            raise ValueError(f"chain {chain} was signed by {signer}, which no --signer names")
+        if witnesses and not self.vouches(witnesses, signer):
+            raise ValueError(
+                f"it is only the word of {_listed(witnesses)} that {signer} signed these receipts of chain "
+                f"{chain}. If you trust that, name both with --signer"
+            )
+        self.seen[signer] = None
+
+    def admit_segment(self, signers: Sequence[Signer]) -> None:
+        if self.named and not any(map(self.knows, signers)):
+            raise ValueError(f"the segment was signed by {_listed(signers)}, which no --signer names")
+        self.seen |= dict.fromkeys(signers)
+
+    def vouches(self, signers: Sequence[Signer], *of_chains: Signer) -> bool:
+        """Tells whether one of the signers is known, or is a key of one who signed the chains."""
+        return any(map(self.knows, signers)) or not with_linked(of_chains, self.links).isdisjoint(signers)
+
+    def notes(self) -> Iterable[str]:
+        return (f"{signer} signed, and is none of the config's keys." for signer in self.strangers)
+
+
+def _listed(signers: Iterable[Signer]) -> str:
+    return " and ".join(map(str, signers))
