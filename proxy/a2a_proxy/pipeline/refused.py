@@ -50,7 +50,8 @@ def is_known(ctx: Context, name: str) -> bool:
 
 def _add(ctx: Context, reason: str, cause: RefusalDetail, is_waived: bool) -> None:
     record, agent, is_inbound = ctx.record, ctx.record.agent, ctx.record.side == "inbound"
-    proved = (record.caller and record.caller.name) if is_inbound else (agent and agent.did)
+    own, peer = agent.did if agent else None, record.peer.did if record.peer else None
+    proved = (record.caller and record.caller.name) if is_inbound else own
     caller = proved or (_claimed(ctx) if is_inbound else "")
     keys = _setting(agent, cause) if is_waived or record.refusal else ()
     refused: RefusedCall = {
@@ -63,9 +64,8 @@ def _add(ctx: Context, reason: str, cause: RefusalDetail, is_waived: bool) -> No
         "detail": shortened(cause.advice),
         "caller": caller[:MAX_NAME] or None,
         "verified": bool(proved),
-        "callee": (agent.did if agent else None)
-        if is_inbound
-        else (record.peer.did if record.peer else None),
+        "callee": own if is_inbound else peer,
+        "peer": peer if is_inbound else None,
         "operation": record.operation or record.document or None,
         "rule": cause.rule or None,
         "setting": ".".join(key for key in keys if isinstance(key, str)) or None,

@@ -36,6 +36,7 @@ class RefusedCall(TypedDict):
     caller: str | None
     verified: bool  # Without this, `caller` is only what the call claimed.
     callee: str | None
+    peer: str | None  # the agent behind a gateway
     operation: str | None
     rule: str | None
     setting: str | None

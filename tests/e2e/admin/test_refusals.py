@@ -42,6 +42,7 @@ async def test_an_unsigned_call_is_listed_with_its_cause_and_the_rules_line(stag
         "caller": None,
         "verified": False,
         "callee": did("hotels"),
+        "peer": None,
         "operation": "SendMessage",
         "rule": None,
         "setting": "callers.accept",

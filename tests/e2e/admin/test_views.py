@@ -1,13 +1,18 @@
 """What the admin API tells the console of status, counts, receipts, agents and approvals."""
 
 import asyncio
+import json
 from urllib.parse import urlencode
 
 import pytest
 
 from a2a_proxy.directory import http_registry
+from a2a_proxy.server.admin import trees
 from a2a_proxy.telemetry import stats
 from tests.e2e.consent.hotel import hotel
+from tests.e2e.policy.issuer import Issuer
+from tests.e2e.trust.audit import receipts
+from tests.e2e.trust.test_trace import line_of_three
 from tests.support.caller import UNSIGNED, Caller
 from tests.support.names import did
 from tests.support.proxy import Proxy
@@ -151,6 +156,39 @@ async def test_agents_are_found_whatever_their_rank(run_proxy):
     assert [each["did"] for each in named["items"]] == [did("alice"), "key:ops"]
     assert (await got(proxy, "agents", q=" pLAN"))["items"] == [alice]
     assert (await got(proxy, "agents", q="agent 25", limit=2))["total"] == 7
+
+
+@pytest.mark.slow
+async def test_a_tree_is_that_of_the_command_and_its_search_is_bounded(
+    start, tmp_path, redis_url, monkeypatch
+):
+    issuer = await start(Issuer())
+    (travel, *_), _ = await line_of_three(
+        start, tmp_path, issuer, store=redis_url, store_prefix=tmp_path.name
+    )
+    ann = Caller(
+        "ann", travel.url("travel"), sign=UNSIGNED, headers={"Authorization": f"Bearer {issuer.token()}"}
+    )
+    for _ in range(3):
+        await ann.send()
+    middle = (await travel.receipts(agent="travel", outcome="answered", party=issuer.url))[1]
+    asked = {"txn": middle["txn"], "at": middle["at"]}
+
+    found = await got(travel, "trees", **asked)
+    printed = await receipts("trace", "-c", travel.path, "--txn", middle["txn"], "--json")
+    [expected], [given] = map(json.loads, printed.splitlines()), found["items"]
+    for call in (*expected["calls"], *given["calls"]):
+        call["receipts"].sort(key=lambda each: (each["chain"], each["seq"]))
+    assert given == expected and found["complete"]
+    assert [(call["depth"], call["verdict"]) for call in given["calls"]] == [
+        (0, "word"),
+        (1, "proved"),
+        (2, "proved"),
+    ]
+
+    monkeypatch.setattr(trees, "MAX_SCANNED", 1)
+    assert await got(travel, "trees", txn=middle["txn"], at=1) == {"items": [], "complete": False}
+    assert (await travel.admin("/api/trees")).status == 400
 
 
 async def test_approvals_are_listed_while_they_wait_and_without_their_text(start, tmp_path):

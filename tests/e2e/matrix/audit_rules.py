@@ -3,17 +3,21 @@
 import asyncio
 from contextlib import aclosing, suppress
 from functools import partial
+from pathlib import Path
+from unittest.mock import patch
 
 from a2a.utils.errors import InternalError
 from aiohttp import web
 
-from tests.e2e.matrix.table import Gap, row
+from tests.e2e.matrix.table import BY_CAPABILITY, NO_TARGETS, OUTBOUND, Gap, row
 from tests.e2e.matrix.websocket_rules import ONLY_HTTP
 from tests.support.names import did
 from tests.support.stub import stream
 from tests.support.waiting import eventually
 
 SECRET = "what the agent said"
+BY_DID_ONLY = Gap("a capability passes over a peer that is denied", BY_CAPABILITY)
+SIGNED_HERE = Gap("an outbound proxy signs each call itself", OUTBOUND)
 DROPS_CONNECTION = Gap("the SDK drops the connection, and sends no error", bindings=("HTTP+JSON 0.3",))
 
 
@@ -100,3 +104,41 @@ async def refusal_detail(cell):
     await cell.admits()
     waived = (await cell.guard.receipts())[0]
     assert waived["would_refuse"] == "CALLER_DENIED" and "callers.deny" in waived["detail"]
+
+
+@row("Refusals: each is listed, with the setting that refused and its line")
+async def recent_refusals(cell):
+    await cell.open({"callers": {"min_trust": 50}}, {"min_trust": 10})
+    reply = await cell.refuses("TRUST_SCORE_BELOW_THRESHOLD", name="bob")
+
+    for proxy in cell.proxies:
+        [refused] = (await proxy.admin("/api/refusals")).json["items"]
+        assert (refused["outcome"], refused["caller"], refused["verified"]) == (
+            reply.refusal,
+            did("bob"),
+            True,
+        )
+        assert refused["setting"] == ("callers.min_trust" if proxy is cell.guard else None)
+        assert bool(refused["line"]) == (proxy is cell.guard) and "callers.min_trust" in refused["detail"]
+        assert refused["has_receipt"] and await proxy.receipts(request=refused["request_id"])
+
+
+@row("Refusals: so is that of a peer by `targets`", NO_TARGETS, BY_DID_ONLY)
+async def refused_target(cell):
+    await cell.open(targets={"deny": [did("hotels")]})
+    await cell.refuses("TARGET_DENIED")
+
+    [refused] = (await cell.front.admin("/api/refusals")).json["items"]
+    path, _, line = refused["line"].rpartition(":")
+    assert (refused["setting"], refused["peer"] or refused["callee"]) == ("targets.deny", did("hotels"))
+    assert Path(path).read_text().splitlines()[int(line) - 1].strip().startswith("deny:")
+
+
+@row("Refusals: a call that fails to prove its caller has the name that it claimed", SIGNED_HERE)
+async def claimed_caller(cell):
+    await cell.open()
+    with patch("a2a_proxy.crypto.proof.FRESH_SECONDS", -1000):
+        await cell.refuses("SIGNATURE_EXPIRED")
+
+    [refused] = (await cell.guard.admin("/api/refusals")).json["items"]
+    assert (refused["caller"], refused["verified"], refused["has_receipt"]) == (did("alice"), False, False)

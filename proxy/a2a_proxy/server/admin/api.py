@@ -9,7 +9,7 @@ from aiohttp import web
 from a2a_proxy.crypto import delegation, money
 from a2a_proxy.incidents import blocks, revocations
 from a2a_proxy.pipeline.runtime import Runtime
-from a2a_proxy.server.admin import agents, approvals, calls, incidents, parameters, status
+from a2a_proxy.server.admin import agents, approvals, calls, incidents, parameters, status, trees
 from a2a_proxy.server.state import ServerState
 from a2a_proxy.store import keys
 from a2a_proxy.telemetry.stats import MAX_MINUTES
@@ -32,6 +32,8 @@ async def answer(state: ServerState, incoming: web.BaseRequest, path: str) -> Re
                 value = await calls.receipts(runtime, asked)
             case "GET", ["api", "refusals"]:
                 value = await calls.refusals(runtime, asked)
+            case "GET", ["api", "trees"]:
+                value = await trees.of_txn(runtime, asked)
             case "GET", ["api", "approvals"]:
                 value = await approvals.waiting(runtime)
             case "GET", ["api", "agents"]:
