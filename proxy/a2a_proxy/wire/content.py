@@ -131,8 +131,17 @@ def _part(form: _PartForm, part: dict[str, Any]) -> Part:
 
 def data_of(call: Call, part: dict[str, Any]) -> Any:
     """Returns the value of a data part in the answer to a call."""
+    return _data(_form_of_answer(call), part)
+
+
+def part_of(call: Call, part: dict[str, Any]) -> Part:
+    """Reads one part of the answer to a call. Raises Unreadable."""
+    return _part(_form_of_answer(call), part)
+
+
+def _form_of_answer(call: Call) -> _PartForm:
     is_json = call.binding is Binding.JSONRPC
-    return _data(_OF_V10 if call.version == V10 else _OF_V03 if is_json else _OF_V03_PROTOBUF, part)
+    return _OF_V10 if call.version == V10 else _OF_V03 if is_json else _OF_V03_PROTOBUF
 
 
 def _data(form: _PartForm, part: dict[str, Any]) -> Any:

@@ -59,6 +59,18 @@ def write_status(code: int, message: str, details: list[dict[str, Any]]) -> byte
     return bytes(status.SerializeToString())
 
 
+def read_status(body: bytes) -> str | None:
+    """Returns the message of a `google.rpc.Status`, or None if the body is none."""
+    from google.protobuf.message import DecodeError
+    from google.rpc import status_pb2
+
+    try:
+        status = status_pb2.Status.FromString(body)
+    except DecodeError:
+        return None
+    return str(status.message) if status.code else None
+
+
 def edit_request(method: str, body: bytes, patch: Patch) -> bytes:
     """Keeps every field that the patch does not name, unknown ones too."""
     message = types()[method][0].FromString(body)

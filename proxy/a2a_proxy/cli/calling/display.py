@@ -6,9 +6,9 @@ from typing import Any
 import typer
 
 from a2a_proxy.cli.calling.reading import Turn
+from a2a_proxy.wire.text import escaped
 
 QUOTE = "> "
-_JOINERS = "\u200c\u200d\u00a0\t"  # not printable to Python, and part of ordinary writing
 
 _PEER = {True: "verified: it showed the key of its DID", False: "not verified: it showed no key"}
 _ANSWER = {
@@ -64,10 +64,6 @@ class AsJson:
 
     def end(self, turn: Turn) -> None:
         typer.echo(json.dumps(turn.to_json()))
-
-
-def escaped(text: str) -> str:
-    return "".join(each if each.isprintable() or each in _JOINERS else ascii(each)[1:-1] for each in text)
 
 
 def _agent(trust: dict[str, Any]) -> str:

@@ -1,0 +1,71 @@
+"""Gathers what `show` shows: from task files, from other FILEs, and from the config's store and archive."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from a2a_proxy.archive.body_reader import BodyReader
+from a2a_proxy.archive.conversation import Gathering
+from a2a_proxy.cli.receipts.common import reading_export
+from a2a_proxy.cli.receipts.sources import Sources
+from a2a_proxy.config.models import Config
+from a2a_proxy.receipts.conversation import display, task_file
+from a2a_proxy.receipts.conversation.model import KeptReceipt
+from a2a_proxy.receipts.filter import Filter
+from a2a_proxy.receipts.known_keys import KnownKeys
+from a2a_proxy.receipts.lines import Signer
+
+
+class Gathered(NamedTuple):
+    receipts: list[KeptReceipt]
+    own: list[KeptReceipt]  # These are the config's, for which its agents may vouch.
+    strangers: list[Signer]  # They signed something in the config's store or archive, and are not known.
+    notes: list[str]
+
+
+def gather(
+    tasks: Sequence[str],
+    others: Sequence[str],
+    config: Config | None,
+    wanted: Filter,
+    signers: Sequence[str],
+    keys: KnownKeys,
+) -> Gathered:
+    """Ends the command if a source does not verify. Raises TooLong."""
+    gathering, gathered = Gathering(), Gathered([], [], [], [])
+    theirs = replace(wanted, agent="") if config else wanted  # The other side has its own names.
+    for name in tasks:
+        with reading_export(Path(name)) as source:
+            read = task_file.read(source, signers, keys, gathering.holding)
+        gathered.receipts.extend(each for each in read.receipts if theirs.matches(each.receipt))
+        gathered.notes.extend(display.of_file(name, read, signers, keys))
+    with ExitStack() as stack:
+        own = stack.enter_context(Sources((), config, signers))
+        own.read([wanted], gathering.keeper(wanted))
+        at_home = set(map(id, gathering.found))
+        named = stack.enter_context(Sources(others, config, signers)) if others else None
+        if named:
+            named.policy.own = own.policy.own  # Only the store has the links to the config's earlier keys.
+            named.read([theirs], gathering.keeper(theirs))
+        decryption = config.archive.decryption_keys if config and config.archive else []
+        readers = [
+            BodyReader(bucket, decryption) for bucket in own.archives + (named.archives if named else [])
+        ]
+
+        async def add_bodies() -> None:
+            for each in gathering.found:
+                is_at_home = id(each) in at_home
+                policy = named.policy if named and not is_at_home else own.policy
+                kept = await gathering.with_bodies(each, readers, policy)
+                is_own = policy.knows(each.signer) if is_at_home else each.signer in policy.own
+                gathered.receipts.append(kept._replace(is_stranger=is_at_home and not is_own))
+                gathered.own.extend([kept] * is_own)
+
+        own.run(add_bodies())
+        gathered.strangers.extend(own.policy.strangers)
+        for sources in filter(None, (own, named)):
+            sources.check_signers(keys)
+            gathered.notes.extend(f"Note: {note}" for note in sources.notes(keys))
+    return gathered

@@ -1,0 +1,111 @@
+"""Says what a body rests on: whose signatures cover its hash, or else whose word."""
+
+from collections.abc import Sequence
+
+from a2a_proxy.receipts.conversation.model import Basis, KeptReceipt, malformed
+from a2a_proxy.receipts.evidence import StatedKeys
+from a2a_proxy.receipts.trace.hop import Testimony
+
+CALL_PROOFS = ("call_proof", "redacted_proof")
+ENVELOPE = "envelope_text"
+ALL_PROOFS = (*CALL_PROOFS, ENVELOPE, "answer_proof", "seal_proof", "push_proof")
+
+_WITNESS = "the file's signer"
+
+
+class CheckedReceipt(Testimony):
+    """A receipt with its bodies. One that has a `fault` supports nothing."""
+
+    def __init__(self, kept: KeptReceipt, keys: StatedKeys) -> None:
+        super().__init__(kept.signer, kept.receipt, keys)
+        self.kept = kept
+        if not self.fault and (cause := malformed(kept.receipt)):
+            self.fault = f"a receipt that {self.recorder} signed is malformed: {cause}"
+        self.is_own_key_known = (
+            not self.recorder.startswith("did:web:")
+            or kept.is_key_known
+            or kept.signer.public in keys.get(self.recorder, ())
+        )
+
+    @property
+    def unchecked(self) -> list[str]:
+        return [each.signer for each in self.signatures if not each.is_checked]
+
+    def bodies(self, kind: str) -> list[bytes]:
+        return [body.data for body in self.kept.bodies if body.kind == kind]
+
+    def signers(self, fields: Sequence[str]) -> dict[str, bool]:
+        """Tells of each signer whether it was checked. A key that only its own file states checks nothing."""
+        return {
+            each.signer: each.is_checked and (self.is_own_key_known or each.signer != self.recorder)
+            for each in self.signatures
+            if each.field in fields
+        }
+
+
+def of_request(receipts: Sequence[CheckedReceipt], are_parts_checked: bool) -> Basis:
+    """`receipts` are those of one call that have this request's hash."""
+    for fields in (CALL_PROOFS, (ENVELOPE,)) if are_parts_checked else (CALL_PROOFS,):
+        if not (signers := _signers(receipts, fields)):
+            continue
+        if not (signed_by := _checked(signers)):
+            return _unchecked("caller", receipts)
+        # The agent's answer names the hash of the caller's signature, so it shows that the agent got this.
+        answered = [each for each in receipts if each.text("call") and each.signers(fields)]
+        countersigned = _checked(_signers(answered, ("answer_proof",)))
+        verdict, phrase = (
+            ("signed", "signed") if fields is CALL_PROOFS else ("envelope", "its parts are signed")
+        )
+        phrase += " by the caller" + (", countersigned by the agent" if countersigned else "")
+        return Basis(verdict, phrase, (*signed_by, *countersigned), _recorders(receipts))
+    return word(receipts)
+
+
+def of_answer(receipts: Sequence[CheckedReceipt], field: str) -> Basis:
+    """`receipts` are those of one call that have this body's hash, which the proof in `field` covers."""
+    tied = [each for each in receipts if each.text("callee") and (each.text("call") or field == "push_proof")]
+    if not (signers := _signers(tied, (field,))):
+        return word(receipts)
+    if not (signed_by := _checked(signers)):
+        return _unchecked("agent", receipts)
+    return Basis("signed", "signed by the agent", signed_by, _recorders(receipts))
+
+
+def quoted(basis: Basis) -> Basis:
+    """Returns the basis of a caller's message that is known only from an answer with this basis."""
+    verdict = "word" if basis.verdict == "word" else "quoted"
+    return basis._replace(verdict=verdict, phrase=f"only as the agent quotes it, which is {basis.phrase}")
+
+
+def word(receipts: Sequence[CheckedReceipt]) -> Basis:
+    whose = {_whose(each) for each in receipts}
+    names = "both proxies" if len(whose - {_WITNESS}) == 2 else " and ".join(sorted(whose))
+    return Basis("word", f"only the word of {names}", (), _recorders(receipts))
+
+
+def false(receipts: Sequence[CheckedReceipt]) -> Basis:
+    return Basis("false", "a check failed", (), _recorders(receipts))
+
+
+def _whose(receipt: CheckedReceipt) -> str:
+    if receipt.kept.witnesses:
+        return _WITNESS
+    return "the caller's proxy" if receipt.is_send else "the agent's proxy"
+
+
+def _unchecked(role: str, receipts: Sequence[CheckedReceipt]) -> Basis:
+    said = word(receipts)
+    return said._replace(verdict="unchecked", phrase=f"the {role}'s did:web key is unknown, so {said.phrase}")
+
+
+def _signers(receipts: Sequence[CheckedReceipt], fields: Sequence[str]) -> list[tuple[str, bool]]:
+    return [signer for each in receipts for signer in each.signers(fields).items()]
+
+
+def _checked(signers: Sequence[tuple[str, bool]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(did for did, is_checked in signers if is_checked))
+
+
+def _recorders(receipts: Sequence[CheckedReceipt]) -> tuple[str, ...]:
+    signers = (signer for each in receipts for signer in each.kept.witnesses or [each.kept.signer])
+    return tuple(dict.fromkeys(signer.did for signer in signers))
