@@ -28,7 +28,6 @@ from tests.receipts.talk import (
     told,
 )
 
-
 JUNK = [None, True, -1, 2**62, 1.5, "", "é\n", [], [[]], [{}], {}, {"hash": 1}, {"caller": {}}, {"text": 1}]
 
 
