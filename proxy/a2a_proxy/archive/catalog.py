@@ -6,6 +6,7 @@ They are made from the segments alone, so a segment that has none is read instea
 
 import asyncio
 import re
+from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
@@ -22,6 +23,8 @@ AT_ONCE = 16  # This many indexes are searched together.
 TRIES = 3
 
 _NAME = re.compile(rf"{FOLDER}/([0-9]{{10}})-([0-9]{{10}})\.idx")
+
+_Sought = dict[bytes, list[Filter]]  # Filters are under their label, which is empty if they have none.
 
 
 class IndexFile(NamedTuple):
@@ -40,16 +43,18 @@ class _Merged(ArchiveError):
     """An index that was listed is gone, as it is once it has been merged."""
 
 
-async def find(bucket: Bucket, wanted: Filter) -> list[Times]:
-    """Returns the segments that may hold a match, in order. Those before the first that is left are gone."""
-    named = (index.label(field, value) for field in index.FIELDS if (value := getattr(wanted, field, "")))
-    label = next(named, None)
+async def find(bucket: Bucket, *wanted: Filter) -> list[Times]:
+    """Returns the segments that may hold a match of any filter, in order, from the first that is left."""
+    sought: _Sought = {}
+    for each in wanted:
+        named = (index.label(field, value) for field in index.FIELDS if (value := getattr(each, field, "")))
+        sought.setdefault(next(named, b""), []).append(each)
     for _ in range(TRIES - 1):
         try:
-            return await _find(bucket, wanted, label)
+            return await _find(bucket, sought)
         except _Merged:
             continue
-    return await _find(bucket, wanted, label)
+    return await _find(bucket, sought)
 
 
 async def add(bucket: Bucket, number: int, segment: bytes) -> None:
@@ -91,23 +96,20 @@ async def _cover(bucket: Bucket, files: Sequence[IndexFile], done: int = 0) -> A
             done = file.last
 
 
-async def _find(bucket: Bucket, wanted: Filter, label: bytes | None) -> list[Times]:
-    if (oldest := await anext(segments.numbers(bucket), None)) is None:
+async def _find(bucket: Bucket, sought: _Sought) -> list[Times]:
+    if not sought or (oldest := await anext(segments.numbers(bucket), None)) is None:
         return []
     files = [file async for file in _cover(bucket, await stored(bucket)) if file.last >= oldest]
     found: list[Times] = []
     for start in range(0, len(files), AT_ONCE):
-        searches = (_search(bucket, file, label) for file in files[start : start + AT_ONCE])
+        searches = (_search(bucket, file, sought) for file in files[start : start + AT_ONCE])
         found += (
-            each
-            for of_file in await asyncio.gather(*searches)
-            for each in of_file
-            if each.number >= oldest and each.since <= wanted.until and each.until >= wanted.since
+            each for of_file in await asyncio.gather(*searches) for each in of_file if each.number >= oldest
         )
     return found
 
 
-async def _search(bucket: Bucket, file: IndexFile, label: bytes | None) -> list[Times]:
+async def _search(bucket: Bucket, file: IndexFile, sought: _Sought) -> list[Times]:
     made = b"" if file.size else await _whole(bucket, file)
 
     async def read(part: slice) -> bytes:
@@ -117,11 +119,20 @@ async def _search(bucket: Bucket, file: IndexFile, label: bytes | None) -> list[
         parts = index.parts(await read(slice(0, index.TABLE_SIZE)), file.size or len(made))
     except ValueError as error:
         raise _damaged(file.name, error) from None
-    numbers = set(index.having(label, await read(parts[label[0]]))) if label else None
-    if numbers is not None and not numbers:
+    labels: defaultdict[int, list[bytes]] = defaultdict(list)  # by segment
+    for first_byte in {label[0] for label in sought if label}:
+        for label, number in index.having(sought, await read(parts[first_byte])):
+            labels[number].append(label)
+    if not labels and b"" not in sought:
         return []
     return [
-        each for each in index.times(await read(parts[index.TIMES])) if not numbers or each.number in numbers
+        each
+        for each in index.times(await read(parts[index.TIMES]))
+        if any(
+            each.since <= wanted.until and each.until >= wanted.since
+            for label in (b"", *labels.get(each.number, ()))
+            for wanted in sought.get(label, ())
+        )
     ]
 
 

@@ -5,7 +5,7 @@ bin, so a search reads the table and one bin, and indexes are merged by joining 
 """
 
 import struct
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -63,10 +63,14 @@ def parts(table: bytes, size: int) -> list[slice]:
     return [slice(start, end) for start, end in pairwise(offsets)]
 
 
-def having(wanted: bytes, entries: bytes) -> Iterator[int]:
-    """Yields the numbers of the segments that a bin lists under a label."""
+def having(wanted: Container[bytes], entries: bytes) -> Iterator[tuple[bytes, int]]:
+    """Yields each wanted label in a bin, with the number of a segment that has it."""
     whole = entries[: len(entries) - len(entries) % _ENTRY.size]
-    return (number for each, number in _ENTRY.iter_unpack(whole) if each == wanted)
+    return (entry for entry in _ENTRY.iter_unpack(whole) if entry[0] in wanted)
+
+
+def entry_size(part: int) -> int:
+    return (_TIMES if part == TIMES else _ENTRY).size
 
 
 def times(part: bytes) -> Iterator[Times]:

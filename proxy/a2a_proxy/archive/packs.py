@@ -13,6 +13,7 @@ from nacl.secret import Aead
 
 from a2a_proxy.archive import bucket as buckets
 from a2a_proxy.archive.bucket import Bucket
+from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.crypto.keys import Key
 from a2a_proxy.receipts.bodies import Kind
 
@@ -47,6 +48,7 @@ class PackHeader(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True)
     v: int
     at: int  # when its last body was added
     key: str = ""  # This names the key that its bodies are encrypted with, by its public half.
+    sum: str = ""  # It is the hash of the pack as it would be without this field.
 
 
 class Item(NamedTuple):
@@ -75,10 +77,18 @@ def numbers(bucket: Bucket, writer: str, after: int = 0) -> AsyncIterator[int]:
 
 
 def written(header: PackHeader, items: Iterable[Item]) -> bytes:
-    pieces = [msgspec.json.encode(header), b"\n"]
+    pieces: list[bytes] = []
     for call, kind, data in items:
         pieces += b'{"call":%d,"kind":"%b","size":%d}\n' % (call, kind.encode(), len(data)), data, b"\n"
-    return b"".join(pieces)
+    return _with_sum(header, b"".join(pieces))
+
+
+def is_intact(data: bytes) -> bool:
+    """Anybody can write a sum, so this shows only damage. It needs no key and no receipt."""
+    try:
+        return data == _with_sum(header(data), data.partition(b"\n")[2])
+    except ValueError:
+        return False
 
 
 def header(data: bytes) -> PackHeader:
@@ -120,6 +130,13 @@ def decrypted(key: Key, item: Item) -> bytes:
         return _cipher(key).decrypt(item.data)
     except (CryptoError, ValueError):
         raise ValueError(f"its {item.kind} was changed: it does not decrypt") from None
+
+
+def _with_sum(said: PackHeader, rest: bytes) -> bytes:
+    def joined(stated: str) -> bytes:
+        return b"%b\n%b" % (msgspec.json.encode(msgspec.structs.replace(said, sum=stated)), rest)
+
+    return joined(digest(joined("")))
 
 
 def _cipher(key: Key) -> Aead:

@@ -2,19 +2,20 @@
 
 import codecs
 import io
+import re
 from typing import Any, BinaryIO
 
 from a2a_proxy.archive import segments
 from a2a_proxy.receipts.reading import Broken
 
-_START = b'{"type":"segment"'
+_START = re.compile(rb'\s*\{"type":"([a-z]+)"')
 
 
-def recognized(file: BinaryIO) -> tuple[bool, BinaryIO]:
-    """Tells whether a file is a segment, and returns it from its start, even if it is a pipe."""
+def recognized(file: BinaryIO) -> tuple[str, BinaryIO]:
+    """Returns the `type` of a file's first line, and the file from its start, even if it is a pipe."""
     start = file.read(1024)
-    is_segment = start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(_START)
-    return is_segment, io.BufferedReader(_Rewound(start, file), 1 << 16)
+    found = _START.match(start.removeprefix(codecs.BOM_UTF8))
+    return found[1].decode() if found else "", io.BufferedReader(_Rewound(start, file), 1 << 16)
 
 
 def read(file: BinaryIO) -> bytes:

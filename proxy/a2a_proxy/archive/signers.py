@@ -38,19 +38,23 @@ class SignerPolicy:
         return signer in self.own or signer.is_among(self.named)
 
     def admit(self, chain: str, signer: Signer, witnesses: Sequence[Signer] = ()) -> None:
-        """Anybody can put a true checkpoint beside false receipts, so a witness must be known or linked."""
         if self.named and not self.knows(signer):
             raise ValueError(f"chain {chain} was signed by {signer}, which no --signer names")
-        if witnesses and not self.vouches(witnesses, signer):
+        if witnesses:
+            self.admit_witnesses(chain, signer, witnesses)
+        self.seen[signer] = None
+
+    def admit_witnesses(self, chain: str, signer: Signer, witnesses: Sequence[Signer]) -> None:
+        """Anybody can put a true checkpoint beside false receipts, so a witness must be known or linked."""
+        if not self.vouches(witnesses, signer):
             raise ValueError(
-                f"it is only the word of {_listed(witnesses)} that {signer} signed these receipts of chain "
+                f"it is only the word of {listed(witnesses)} that {signer} signed these receipts of chain "
                 f"{chain}. If you trust that, name both with --signer"
             )
-        self.seen[signer] = None
 
     def admit_segment(self, signers: Sequence[Signer]) -> None:
         if self.named and not any(map(self.knows, signers)):
-            raise ValueError(f"the segment was signed by {_listed(signers)}, which no --signer names")
+            raise ValueError(f"the segment was signed by {listed(signers)}, which no --signer names")
         self.seen |= dict.fromkeys(signers)
 
     def vouches(self, signers: Sequence[Signer], *of_chains: Signer) -> bool:
@@ -61,5 +65,5 @@ class SignerPolicy:
         return (f"{signer} signed, and is none of the config's keys." for signer in self.strangers)
 
 
-def _listed(signers: Iterable[Signer]) -> str:
+def listed(signers: Iterable[Signer]) -> str:
     return " and ".join(map(str, signers))

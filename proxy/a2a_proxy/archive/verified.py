@@ -16,7 +16,7 @@ from a2a_proxy.archive.signers import SignerPolicy
 from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.receipts import query
 from a2a_proxy.receipts.filter import Filter
-from a2a_proxy.receipts.lines import MAX_NUMBER, START, Checkpoint, Signer
+from a2a_proxy.receipts.lines import MAX_NUMBER, Checkpoint, Signer
 from a2a_proxy.receipts.merge import Span, one_by_one
 from a2a_proxy.receipts.reading import Broken
 from a2a_proxy.store.base import Chain, Place, Store
@@ -55,7 +55,7 @@ async def read_own(
     done = await progress.load(store, archive[1]) if archive else Progress()
     if not all(wanted.label for wanted in near):  # The store has no index for these.
         since = min(wanted.since for wanted in near)
-        await _read_store(store, lambda chain: done.chains.get(chain, START).seq + 1, since, keep, policy)
+        await _read_store(store, lambda chain: done.through(chain).seq + 1, since, keep, policy)
         if archive:
             await read_archive(archive[0], near, keep, policy)
         return
@@ -77,7 +77,7 @@ async def read_own(
 
 async def read_archive(bucket: Bucket, near: Sequence[Filter], keep: Keep, policy: SignerPolicy) -> None:
     """Reads the segments that the index gives for one of `near`."""
-    numbers = sorted({each.number for wanted in near for each in await catalog.find(bucket, wanted)})
+    numbers = [each.number for each in await catalog.find(bucket, *near)]
     async with aclosing(loading(bucket, numbers)) as loads:
         async for number, load in loads:
             read_segment(await load, segments.name(number), keep, policy, number)

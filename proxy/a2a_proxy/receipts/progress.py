@@ -23,6 +23,14 @@ def writing(total: int) -> Iterator[Callable[[int], None]]:
 
 
 @contextmanager
+def counting(description: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function to call with how much is done, and out of how much."""
+    with _progress(sys.stderr.isatty()) as progress:
+        task = progress.add_task(description)
+        yield lambda done, total: progress.update(task, completed=done, total=total)
+
+
+@contextmanager
 def reading(file: BinaryIO) -> Iterator[BinaryIO]:
     size = os.fstat(file.fileno()).st_size if sys.stderr.isatty() else 0  # a pipe has none
     with _progress(size > 0) as progress:

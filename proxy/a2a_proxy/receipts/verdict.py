@@ -86,12 +86,12 @@ def proof_notes(tally: Tally) -> Iterator[str]:
 
 
 def key_notes(
-    signers: Iterable[Signer], named: Sequence[str], keys: KnownKeys, links: Sequence[Link] = ()
+    signers: Iterable[Signer], named: Sequence[str], keys: KnownKeys, links: Sequence[Link], source: str
 ) -> Iterator[str]:
     for signer in dict.fromkeys(signers):
         if signer.did.startswith("did:web:") and not keys.confirms(signer, named, links):
             yield (
-                f"the key of {signer.did} is as the export states it. "
+                f"the key of {signer.did} is as {source} states it. "
                 f"Compare it with the DID document, and pass --signer '{signer}'."
             )
 
@@ -106,4 +106,6 @@ def _notes(report: Report, named: Sequence[str]) -> Iterator[str]:
     for signer in report.signers:
         if signer not in report.exporters:
             yield f"{signer} did not sign the manifest, so only the exporter says that its chains are whole."
-    yield from key_notes(report.signers + report.exporters, named, report.tally.keys, report.links)
+    yield from key_notes(
+        report.signers + report.exporters, named, report.tally.keys, report.links, "the export"
+    )

@@ -108,7 +108,13 @@ class Sources:
     def notes(self, keys: KnownKeys) -> Iterator[str]:
         """Yields what a reader should know about who signed."""
         yield from self.policy.notes()
-        yield from verdict.key_notes(self._foreign(), self.policy.named, keys, self.links)
+        yield from verdict.key_notes(
+            self._foreign(),
+            self.policy.named,
+            keys,
+            self.links,
+            "the export" if self.exports else "its chain",
+        )
 
     def _foreign(self) -> list[Signer]:
         return [signer for signer in self.signers if signer not in self.policy.own]
@@ -127,7 +133,7 @@ class Sources:
         if bucket := archive_at(file, self._config):
             self.archives.append(bucket)
             if not self.run(verified.has_segments(bucket)):
-                fail(f"{file} is no archive: it has no segments.", 2)
+                fail(f"{file} cannot be read as an archive: it has no segments.", 2)
             return lambda near, keep: self.run(verified.read_archive(bucket, near, keep, self.policy))
         if file != "-" and Path(file).is_file():
             return partial(self._read_file, Path(file), file)
@@ -143,8 +149,8 @@ class Sources:
             return False
 
         with reading_export(path, self._as_json, Path(name)) as opened:
-            is_segment, source = segment_file.recognized(opened)
-            if is_segment:
+            kind, source = segment_file.recognized(opened)
+            if kind == "segment":
                 verified.read_segment(segment_file.read(source), name, keep, self.policy)
             else:
                 self.exports[name] = verifier.verify(source, self.policy.named, visit=visit)

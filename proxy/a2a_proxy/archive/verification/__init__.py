@@ -1,0 +1,1 @@
+"""Verifies a whole archive, or one segment of it. docs/receipts.md lists the checks."""

@@ -1,0 +1,136 @@
+"""Runs `receipts verify` on each kind of thing that it takes, and prints the verdict."""
+
+import asyncio
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, NoReturn
+
+from a2a_proxy.archive import progress, segment_file, verified
+from a2a_proxy.archive.bucket import Bucket
+from a2a_proxy.archive.progress import Progress
+from a2a_proxy.archive.verification import verdict as archive_verdict
+from a2a_proxy.archive.verification.audit import ArchiveAudit
+from a2a_proxy.archive.verification.bodies import KeptBodies
+from a2a_proxy.archive.verification.problems import Problem
+from a2a_proxy.archive.verification.whole import ArchiveWalk, join_store
+from a2a_proxy.cli.common import fail
+from a2a_proxy.cli.options import blame
+from a2a_proxy.cli.receipts.common import print_lines, reading_export
+from a2a_proxy.cli.receipts.sources import archive_at, learn_links, policy_of
+from a2a_proxy.cli.storage import archive_of, with_store
+from a2a_proxy.config.files import read_secret
+from a2a_proxy.config.models import Config
+from a2a_proxy.crypto.keys import Key
+from a2a_proxy.receipts import lines, verdict, verifier
+from a2a_proxy.receipts.checking import Tally
+from a2a_proxy.receipts.display import printable
+from a2a_proxy.receipts.known_keys import KnownKeys
+from a2a_proxy.receipts.lines import Checkpoint
+from a2a_proxy.receipts.progress import counting
+from a2a_proxy.receipts.reading import Broken
+from a2a_proxy.store.base import Store
+
+
+@dataclass(slots=True)
+class Verification:
+    config: Config | None
+    signers: list[str]
+    keys: KnownKeys
+    kept: Sequence[Checkpoint]
+    key_files: Sequence[Path]
+    start: int
+    as_json: bool
+
+    def run(self, file: str | None) -> None:
+        """With no FILE, it takes the config's archive and store."""
+        if file is None and (config := self.config):
+            with self._audit(config.archive.url if config.archive else verified.STORE) as audit:
+                with_store(config, lambda store: self._of_config(config, store, audit))
+                self._conclude(audit)
+        elif bucket := archive_at(name := str(file), self.config):
+            with self._audit(name) as audit:
+                asyncio.run(self._of_archive(bucket, audit))
+                self._conclude(audit)
+        elif self.start > 1:
+            fail(f"--from is for an archive, and {name} is no folder or URL.", 2)
+        else:
+            with reading_export(Path(name), self.as_json) as opened:
+                kind, source = segment_file.recognized(opened)
+                (self._of_segment if kind == "segment" else self._of_export)(name, source)
+
+    def _of_export(self, name: str, source: BinaryIO) -> None:
+        tally = Tally(self.keys)
+        try:
+            report = verifier.verify(source, self.signers, self.kept, tally=tally)
+        except Broken as broken:
+            problems = [Problem("", each.line, each.cause) for each in (broken, *broken.further)]
+            self._fail(name, problems, len(problems), tally)
+        self._print(verdict.summary(report, self.signers), verdict.text(report, self.signers, len(self.kept)))
+
+    def _of_segment(self, name: str, source: BinaryIO) -> None:
+        with self._audit(name) as audit:
+            for _ in audit.segment(name, data := segment_file.read(source)):
+                pass
+            if audit.ledger.unsettled:
+                audit.again(data)
+            self._conclude(audit)
+
+    async def _of_archive(self, bucket: Bucket, audit: ArchiveAudit) -> None:
+        walk = await self._walk(bucket, Progress(), audit)
+        if not (audit.counts["segments"] or audit.problem_count):
+            fail(f"{audit.name} cannot be read as an archive: it has no segments.", 2)
+        await walk.settle()
+
+    async def _of_config(self, config: Config, store: Store, audit: ArchiveAudit) -> None:
+        await learn_links(store, audit.policy)
+        walk = None
+        if config.archive and (bucket := archive_of(config)):
+            walk = await self._walk(bucket, await progress.load(store, config.archive.url), audit)
+        await join_store(store, walk, audit)
+        if walk:
+            await walk.settle()
+
+    async def _walk(self, bucket: Bucket, done: Progress, audit: ArchiveAudit) -> ArchiveWalk:
+        settings = self.config.archive if self.config else None
+        with blame("--key-file"):
+            keys = [Key.parse(read_secret(path).text) for path in self.key_files]
+        keys += settings.decryption_keys if settings else ()
+        bodies = KeptBodies(bucket, keys, (settings.retention or math.inf) if settings else 0, audit)
+        walk = ArchiveWalk(bucket, self.start, done, bodies, audit)
+        with counting("Verifying") as show:
+            await walk.read(show)
+        await bodies.check_packs()
+        return walk
+
+    def _audit(self, name: str) -> ArchiveAudit:
+        return ArchiveAudit(name, policy_of(self.config, self.signers), Tally(self.keys), self.kept)
+
+    def _conclude(self, audit: ArchiveAudit) -> None:
+        audit.finish()
+        if audit.problem_count:
+            self._fail(audit.name, audit.listed_problems, audit.problem_count, audit.tally)
+        self._print(archive_verdict.summary(audit), archive_verdict.text(audit))
+
+    def _print(self, summary: dict[str, Any], text: Iterable[str]) -> None:
+        print_lines([lines.dumps(summary).decode()] if self.as_json else text)
+
+    def _fail(self, name: str, problems: Sequence[Problem], count: int, tally: Tally) -> NoReturn:
+        """The problems of an export name no file, since it is the only one."""
+        first, unlisted = problems[0]._replace(file=problems[0].file or name), count - len(problems)
+        if self.as_json:
+            listed = [{field: value for field, value in each._asdict().items() if value} for each in problems]
+            said = {
+                "ok": False,
+                **first._asdict(),
+                "problems": listed,
+                **({"unlisted": unlisted} if unlisted else {}),
+            }
+            print_lines([lines.dumps(said | (verdict.proofs_json(tally) if tally.by_did else {})).decode()])
+        text = [f"FAILED: {first}", *map(str, problems[1:])]
+        if unlisted:
+            text.append(f"There are {unlisted:,} more problems.")
+        if tally.by_did:
+            text += *verdict.proof_lines(tally), *(f"Note: {note}" for note in verdict.proof_notes(tally))
+        fail("\n".join(map(printable, text)))
