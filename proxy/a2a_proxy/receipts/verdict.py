@@ -86,7 +86,11 @@ def proof_notes(tally: Tally) -> Iterator[str]:
 
 
 def key_notes(
-    signers: Iterable[Signer], named: Sequence[str], keys: KnownKeys, links: Sequence[Link], source: str
+    signers: Iterable[Signer],
+    named: Sequence[str],
+    keys: KnownKeys,
+    links: Sequence[Link] = (),
+    source: str = "the file",
 ) -> Iterator[str]:
     for signer in dict.fromkeys(signers):
         if signer.did.startswith("did:web:") and not keys.confirms(signer, named, links):

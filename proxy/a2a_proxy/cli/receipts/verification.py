@@ -58,7 +58,15 @@ class Verification:
         else:
             with reading_export(Path(name), self.as_json) as opened:
                 kind, source = segment_file.recognized(opened)
-                (self._of_segment if kind == "segment" else self._of_export)(name, source)
+                readers = {"segment": self._of_segment, "task": self._of_task}
+                readers.get(kind, self._of_export)(name, source)
+
+    def _of_task(self, name: str, source: BinaryIO) -> None:
+        from a2a_proxy.cli.receipts import task_files
+
+        if self.kept:
+            fail(f"--checkpoint is for whole chains, and {name} holds one task.", 2)
+        task_files.verify(source, name, self.signers, self.keys, self.as_json)
 
     def _of_export(self, name: str, source: BinaryIO) -> None:
         tally = Tally(self.keys)
