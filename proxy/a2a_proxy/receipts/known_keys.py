@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from time import monotonic
 
 from a2a_proxy.crypto import key_links
+from a2a_proxy.receipts.evidence import StatedKeys
 from a2a_proxy.receipts.lines import Signer
 
 MAX_LOOKUPS = 256
@@ -41,12 +42,8 @@ class KnownKeys:
             self._spent += monotonic() - started
             del new[:AT_ONCE]
 
-    def with_stated(self, signers: Iterable[Signer]) -> dict[str, frozenset[bytes]]:
-        """Returns the keys by DID, with those that signers of receipts state as their own."""
-        keys = dict(self.by_did)
-        for signer in signers:
-            keys[signer.did] = keys.get(signer.did, frozenset()) | {signer.public}
-        return keys
+    def with_stated(self, stated: StatedKeys) -> StatedKeys:
+        return {did: {*self.by_did.get(did, ()), *stated.get(did, ())} for did in (*self.by_did, *stated)}
 
     def confirms(self, signer: Signer, named: Sequence[str], links: Sequence[Link]) -> bool:
         """Tells whether a signer's key is named, is known as its DID's, or is linked from one that is."""

@@ -75,6 +75,14 @@ class Sources:
         return list(dict.fromkeys([*of_exports, *self.policy.seen]))
 
     @property
+    def stated_keys(self) -> dict[str, set[bytes]]:
+        """Returns the keys that the config and the signers give as their own, by DID."""
+        keys: dict[str, set[bytes]] = {}
+        for signer in (*self.signers, *self.policy.own):
+            keys.setdefault(signer.did, set()).add(signer.public)
+        return keys
+
+    @property
     def links(self) -> list[Link]:
         return [*self.policy.links, *(link for report in self.exports.values() for link in report.links)]
 

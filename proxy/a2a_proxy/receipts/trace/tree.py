@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from a2a_proxy.crypto.chain import UserChain
+from a2a_proxy.receipts.evidence import StatedKeys
 from a2a_proxy.receipts.filter import Filter
 from a2a_proxy.receipts.known_keys import KnownKeys
 from a2a_proxy.receipts.lines import Signer
@@ -23,14 +24,14 @@ class Tree(NamedTuple):
 
 def trees(
     receipts: Iterable[tuple[Signer, dict[str, Any]]],
-    signers: Sequence[Signer],
-    keys: KnownKeys,
+    stated: StatedKeys,
     wanted: Filter,
+    keys: KnownKeys | None = None,
 ) -> list[Tree]:
-    """Returns the trees that have a wanted receipt, oldest first. `signers` state their own keys."""
+    """Returns the trees that have a wanted receipt, oldest first."""
     of_calls = [each for each in receipts if each[1].get("part") != "push"]  # A notification is no call.
     calls: dict[Hashable, list[Testimony]] = {}
-    for testimony in _heard(of_calls, signers, keys):
+    for testimony in _heard(of_calls, stated, keys or KnownKeys()):
         calls.setdefault(testimony.hop_name, []).append(testimony)
     found = [_tree(root) for root in _Joiner(map(Hop.of, calls.values())).roots()]
     found.sort(key=lambda tree: min(hop.at for _, hop in tree.rows))
@@ -43,16 +44,16 @@ def trees(
 
 
 def _heard(
-    receipts: Sequence[tuple[Signer, dict[str, Any]]], signers: Sequence[Signer], keys: KnownKeys
+    receipts: Sequence[tuple[Signer, dict[str, Any]]], stated: StatedKeys, keys: KnownKeys
 ) -> Iterator[Testimony]:
     """A receipt is read again if a key for one of its signatures has been looked up since."""
-    stated = keys.with_stated(signers)
-    heard = [Testimony(*each, stated) for each in receipts]
+    at_hand = keys.with_stated(stated)
+    heard = [Testimony(*each, at_hand) for each in receipts]
     keys.look_up(did for each in heard for did in each.unchecked)
-    stated = keys.with_stated(signers)
+    at_hand = keys.with_stated(stated)
     for each, testimony in zip(receipts, heard, strict=True):
         if any(did in keys.by_did for did in testimony.unchecked):
-            testimony = Testimony(*each, stated)
+            testimony = Testimony(*each, at_hand)
         if did := next((did for did in testimony.unchecked if did in keys.by_did), None):
             testimony.fault = f"a signature of {did} matches {keys.mismatch(did)}"
         yield testimony
