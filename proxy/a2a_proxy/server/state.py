@@ -1,5 +1,6 @@
 """What the listeners permit: the running config, and the limits on work under way."""
 
+import asyncio
 from secrets import token_hex
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ class ServerState:
         self.health = Health(runtime.store)
         self.draining = False
         self.instance = token_hex(2)  # This tells the processes of one host apart.
+        self.reading_bodies = asyncio.Lock()  # A conversation is held whole, so one is read at a time.
         self.failed_reload: FailedReload | None = None
         self.store_failure: Refusal | None = None
         self._clients = Clients()

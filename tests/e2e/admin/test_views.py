@@ -191,6 +191,18 @@ async def test_a_tree_is_that_of_the_command_and_its_search_is_bounded(
     assert (await travel.admin("/api/trees")).status == 400
 
 
+async def test_a_peers_link_to_its_consent_page_stays_out_of_the_records(start, tmp_path, run_proxy):
+    asks = {"name": "all", "when": "true", "then": "approve", "approvers": ["jwt:*"]}
+    guarded = await hotel(start, tmp_path, {"rules": [asks], "callers": {"isolate_tasks": False}})
+    registry = [{"did": did("hotels"), "url": guarded.proxy.url("hotels")}]
+    sender = await run_proxy({"agents": {"alice": {"targets": {}}}}, registry=registry)
+    link = link_in(await local(sender, "alice").call("cancel", "task"))
+
+    [receipt] = await sender.receipts()
+    assert "must open [link] first" in receipt["detail"]
+    assert link.rpartition("/")[2] not in str([receipt, sender.logs, await got(sender, "refusals")])
+
+
 async def test_approvals_are_listed_while_they_wait_and_without_their_text(start, tmp_path):
     guarded = await hotel(start, tmp_path)
     asked = await guarded.caller().send(parts=[{"text": "pay it back"}, {"data": {"amount": 600}}])

@@ -17,6 +17,8 @@ PAGE = (("GET", "/"), ("GET", "/console.js"))
 OPEN = ("/healthz", "/readyz", "/metrics")
 GUARDED = (
     *(("GET", f"/api/{name}") for name in ("stats", "receipts", "agents", "refusals", "status", "approvals")),
+    ("GET", "/api/conversation?task=t"),
+    ("GET", "/api/trees?txn=t"),
     ("DELETE", "/api/cache"),
     ("POST", "/api/revocations"),
 )
@@ -136,6 +138,8 @@ async def test_bad_questions_get_clear_answers(admin):
         ("/api/refusals?waived=perhaps", 400, "`waived` must be true or false"),
         ("/api/refusals?outcome=would+refuse+nothing", 400, "`outcome` must be"),
         ("/api/receipts?order=random", 400, "`order` must be newest or oldest"),
+        ("/api/conversation?request=+", 400, "name a `task`"),
+        ("/api/conversation?task=t&since=1h", 400, "name a `task`"),
         ("/api/receipts?aliases=x", 400, "unknown filter"),
         ("/api/receipts?cursor=x", 400, "`cursor`"),
         ("/api/receipts?colour=red", 400, "unknown filter"),

@@ -9,7 +9,16 @@ from aiohttp import web
 from a2a_proxy.crypto import delegation, money
 from a2a_proxy.incidents import blocks, revocations
 from a2a_proxy.pipeline.runtime import Runtime
-from a2a_proxy.server.admin import agents, approvals, calls, incidents, parameters, status, trees
+from a2a_proxy.server.admin import (
+    agents,
+    approvals,
+    calls,
+    conversation,
+    incidents,
+    parameters,
+    status,
+    trees,
+)
 from a2a_proxy.server.state import ServerState
 from a2a_proxy.store import keys
 from a2a_proxy.telemetry.stats import MAX_MINUTES
@@ -34,6 +43,8 @@ async def answer(state: ServerState, incoming: web.BaseRequest, path: str) -> Re
                 value = await calls.refusals(runtime, asked)
             case "GET", ["api", "trees"]:
                 value = await trees.of_txn(runtime, asked)
+            case "GET", ["api", "conversation"]:
+                value = await conversation.read(state, asked, incoming.remote)
             case "GET", ["api", "approvals"]:
                 value = await approvals.waiting(runtime)
             case "GET", ["api", "agents"]:
