@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from itertools import compress
 
 import pytest
 
@@ -53,11 +54,13 @@ async def test_a_range_is_cut_short_at_the_end_and_a_missing_object_has_none(buc
 
 
 async def test_of_many_who_create_one_name_one_wins(bucket, section):
-    rivals = [opened(section) for _ in range(6)]
-    for name in (f"a/{round}" for round in range(20)):
-        won = await asyncio.gather(*(each.create(name, b"%d" % n * 50_000) for n, each in enumerate(rivals)))
-        assert won.count(True) == 1
-        assert await bucket.get(name) == b"%d" % won.index(True) * 50_000
+    rivals = {b"%d" % number * 50_000: opened(section) for number in range(3)}
+
+    async def race(name):
+        won = await asyncio.gather(*(rival.create(name, data) for data, rival in rivals.items()))
+        assert list(compress(rivals, won)) == [await bucket.get(name)]
+
+    await asyncio.gather(*(race(f"a/{number}") for number in range(20)))
 
 
 async def test_an_object_is_replaced_and_deleted_whether_or_not_it_is_there(bucket):

@@ -130,9 +130,10 @@ class S3Server:
         return self
 
     def _is_up(self):
+        """SeaweedFS makes conditional writes wait for its first 20 seconds."""
         try:
             httpx.post(f"http://{HOST}:{self._ports['filer.port']}/buckets/{BUCKET}/", trust_env=False)
-            self.client.put("ready", b"yes")
+            self.client.put(f"ready/{time.monotonic()}", b"yes", mode="create")
         except (httpx.TransportError, BaseError, FileNotFoundError):
             return False
         return True
