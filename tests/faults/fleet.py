@@ -1,4 +1,4 @@
-"""Three replica processes under load, and what must hold whatever is done to them."""
+"""Replica processes under load, and what must hold whatever is done to them."""
 
 import asyncio
 import subprocess
@@ -24,7 +24,7 @@ class Fleet:
         self._start, self._directory = start, directory
         self._slowest_return = 0
 
-    async def launch(self, store, config=None, **load):
+    async def launch(self, store, config=None, replicas=3, **load):
         self.agent, self.registry = await self._start(Agent()), await self._start(Registry())
         self.registry.add(did("plain"), self.agent.url, trustScore=90)
         for number in range(CALLERS):
@@ -36,7 +36,7 @@ class Fleet:
             "network": {"allow": ["127.0.0.0/8"]},
         }
         first = Proxy(self._directory, merged(usual, config or {}), process=True)
-        self.replicas = [first, first.replica(), first.replica()]
+        self.replicas = [first, *(first.replica() for _ in range(replicas - 1))]
         await asyncio.gather(*map(self._start, self.replicas))
         self.load = await self._start(Load(self.replicas, **load))
         await self.serves()
@@ -103,7 +103,7 @@ class Fleet:
             }
             assert {a.request_id for a in attempts if a.outcome == ANSWERED} <= recorded
             await asyncio.to_thread(self._verify_receipts)
-        assert [each.runner.process.returncode for each in self.replicas] == [None] * 3
+        assert [each.runner.process.returncode for each in self.replicas] == [None] * len(self.replicas)
         await asyncio.gather(*(each.stop() for each in self.replicas))
 
     def cut_off_at(self):

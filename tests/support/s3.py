@@ -117,7 +117,7 @@ class S3Server:
             self.process = subprocess.Popen(
                 [WEED, "-logtostderr", "server", *(f"-{name}={value}" for name, value in options.items())],
                 cwd=self.folder,
-                env={"HOME": str(self.folder), "TMPDIR": str(self.folder)},
+                env={"HOME": str(self.folder)},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -130,10 +130,11 @@ class S3Server:
         return self
 
     def _is_up(self):
-        """SeaweedFS makes conditional writes wait for its first 20 seconds."""
+        """A new SeaweedFS takes one write at once, and then none for about 20 seconds."""
         try:
             httpx.post(f"http://{HOST}:{self._ports['filer.port']}/buckets/{BUCKET}/", trust_env=False)
-            self.client.put(f"ready/{time.monotonic()}", b"yes", mode="create")
+            for _ in range(2):
+                self.client.put("ready", b"yes")
         except (httpx.TransportError, BaseError, FileNotFoundError):
             return False
         return True
@@ -142,6 +143,10 @@ class S3Server:
         if self.process:
             self.process.kill()
             self.process.wait()
+        for part in ("master", "volume", "filer", "s3"):  # No option moves these.
+            Path(f"/tmp/seaweedfs-{part}-grpc-{self._ports[f'{part}.port.grpc']}.sock").unlink(
+                missing_ok=True
+            )
 
     def freeze(self):
         self.process.send_signal(signal.SIGSTOP)
