@@ -12,7 +12,7 @@ RUN python -m pip --python /opt/a2a-proxy install --no-deps .
 
 FROM ${BASE}
 COPY --from=build /opt/a2a-proxy /opt/a2a-proxy
-RUN install -d -o 65532 -g 65532 /var/lib/a2a-proxy
+RUN install -d -o 65532 -g 65532 /var/lib/a2a-proxy /var/lib/a2a-archive
 ENV PATH=/opt/a2a-proxy/bin:$PATH
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 65532:65532

@@ -19,12 +19,13 @@ x-proxy: &proxy
   volumes:
     - ./config:/etc/a2a-proxy:ro
     - keys:/var/lib/a2a-proxy:ro
+    - archive:/var/lib/a2a-archive
     - tmp:/tmp  # Large answers wait here for slow readers, in files that have no name.
   healthcheck:
     test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9090/readyz')"]
     interval: 5s
     start_period: 30s
-  stop_grace_period: 35s  # above limits.unready + limits.drain
+  stop_grace_period: 45s  # above limits.unready + limits.drain, and 10s for an archive
 
 # An agent shares its proxy's network and listens on loopback, so only that proxy reaches it.
 x-agent: &agent
@@ -85,6 +86,7 @@ services:
       hotels-proxy: {condition: service_healthy, restart: true}
 
 volumes:
+  archive:
   keys:
   redis:
   tmp:

@@ -11,6 +11,7 @@ store: redis://:${REDIS_PASSWORD}@redis:6379
 store_prefix: hotels
 retention:
   max_bytes: 512MiB
+# archive: {url: "file:///var/lib/a2a-archive/hotels"}
 registry:
   file: /var/lib/a2a-proxy/registry.yaml
 

@@ -26,6 +26,10 @@ redis:            # a bundled server. For an existing one, set proxy.config.stor
     requests: {cpu: 100m, memory: 1Gi}
     limits: {memory: 2560Mi}   # rewriting the append-only file can take twice maxMemory
 
+serviceAccount:   # for the proxy's pods alone, as for a cloud role that may write the archive
+  create: false
+  annotations: {}
+
 service:
   type: ClusterIP
   annotations: {}

@@ -32,6 +32,7 @@ CALLING = {
 TLS = {"cert_file": "tls.crt", "key_file": "tls.key"}
 EVERYTHING = {
     "autoscaling": {"enabled": True},
+    "serviceAccount": {"create": True, "annotations": {"example.com/role": "archive"}},
     "service": {"type": "LoadBalancer", "annotations": {"example.com/internal": "true"}},
     "ingress": {"className": "traefik", "annotations": {"example.com/timeout": "3600"}},
     "httpRoute": {"enabled": True, "parentRefs": [{"name": "public", "namespace": "gateways"}]},
@@ -51,7 +52,9 @@ EVERYTHING = {
         "serviceAccountTokens": {"kubernetes.token": "", "peer.token": "agents"},
         "volumeMounts": [{"name": "extra", "mountPath": "/mnt/extra"}],
         "storage": {"className": "fast"},
+        "archiveClaim": "archive",
         "config": {
+            "archive": {"url": "file:///var/lib/a2a-archive"},
             "inbound": {"grpc_listen": "0.0.0.0:8443", "grpc_public_address": "example.com:443", "tls": TLS},
             "outbound": CALLING["config"]["outbound"],
             "admin": {"listen": "0.0.0.0:9443", "tls": TLS},

@@ -9,6 +9,7 @@ import pytest
 from tests.deploy.dockerfile import ENTRYPOINT, IMAGE
 from tests.deploy.tools import ROOT, Failed, run
 from tests.support.exchange import fetch
+from tests.support.waiting import eventually
 
 
 def services(**environment):
@@ -17,7 +18,7 @@ def services(**environment):
 
 
 def process(machine, name, service, command=None):
-    """What `Machine.start` takes."""
+    """What `Machine.start` takes, with the archive turned on as the manual says."""
     network = service.get("network_mode", name).removeprefix("service:")
     mounts = service.get("volumes", [])
     paths = {mount["target"]: machine.folder / name / Path(mount["source"]).name for mount in mounts}
@@ -27,7 +28,8 @@ def process(machine, name, service, command=None):
     for mount in mounts:
         paths[mount["target"]].mkdir(parents=True, exist_ok=True)
         for file in Path(mount["source"]).iterdir() if mount["type"] == "bind" else ():
-            (paths[mount["target"]] / file.name).write_text(machine.local(file.read_text(), network, paths))
+            text = file.read_text().replace("# archive:", "archive:")
+            (paths[mount["target"]] / file.name).write_text(machine.local(text, network, paths))
     ours = service["image"] == "a2a-trust-proxy"
     command = command or (service.get("entrypoint") or ENTRYPOINT * ours) + (service.get("command") or [])
     workdir = service.get("working_dir", IMAGE["WORKDIR"] if ours else "/data")
@@ -57,6 +59,7 @@ async def test_each_agent_calls_the_other_through_both_proxies(machine):
     receipts = machine.url("hotels-proxy", 9090) + "/api/receipts"
     assert (await fetch(receipts)).status == 401
     assert len((await fetch(receipts, headers={"Authorization": f"Bearer {token}"})).json["items"]) == 2
+    await eventually(lambda: list(machine.folder.glob("archive/hotels/segments/*/*.jsonl")))
 
 
 def test_a_second_start_keeps_the_keys(machine):

@@ -66,7 +66,7 @@ def test_it_runs_the_demo_and_writes_nothing_to_its_root(image):
     assert sorted(image.rglob("*")) == before
 
 
-def test_it_holds_the_lock_with_both_extras_and_no_installer(image):
+def test_it_holds_the_lock_with_the_extras_and_no_installer(image):
     listing = (
         "from importlib.metadata import *; [print(d.name, d.version, sep='==') for d in distributions()]"
     )
@@ -74,6 +74,7 @@ def test_it_holds_the_lock_with_both_extras_and_no_installer(image):
     locked = set(re.findall(r"^\S+==\S+", (ROOT / "requirements/runtime.lock").read_text(), re.MULTILINE))
     assert [name.partition("==")[0] for name in held - locked] == ["a2a-trust-proxy"]
     in_image(image, "python", "-c", "import a2a_proxy.server.listeners.grpc, a2a_proxy.telemetry.traces")
+    in_image(image, "python", "-c", "import a2a_proxy.archive.s3")
 
 
 def test_it_holds_every_file_of_the_package(image):
@@ -86,4 +87,4 @@ def test_it_holds_every_file_of_the_package(image):
 def test_its_user_is_a_number_above_root_and_owns_the_data_folder():
     user, group = map(int, IMAGE["USER"].split(":"))
     assert user and group
-    assert f"-o {user} -g {group} /var/lib/a2a-proxy" in IMAGE["RUN"]
+    assert f"-o {user} -g {group} /var/lib/a2a-proxy /var/lib/a2a-archive" in IMAGE["RUN"]

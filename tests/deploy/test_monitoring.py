@@ -104,11 +104,16 @@ HEALTHY = [
     series("a2a_proxy_process_cpu_seconds_total", "0+30x20"),
     series("a2a_proxy_log_lines_dropped", "7x20"),
     series("a2a_proxy_prune_failures_total", "0x14 3x5"),
+    series("a2a_proxy_archive_failing", "0x16 1x3"),
+    series("a2a_proxy_archive_lag_seconds", "5x16 65+60x3"),
+    series("a2a_proxy_archive_receipts_lost_total", "7x20"),
+    series("a2a_proxy_archive_bodies_dropped_total", "7x9 0x10"),
     calls("ANSWERED", "0+6000x20"),
     calls("SIGNATURE_REQUIRED", "0+6000x20"),
     calls("AGENT_TIMEOUT", "0+60x20"),
     calls("INTERNAL_ERROR", "1x20"),
 ]
+BEHIND = series("a2a_proxy_archive_lag_seconds", "0+60x20")
 DOWN = [series("up", "1x9 0x10"), series("a2a_proxy_build_info", "1x9 stale")]
 TROUBLE = [
     ([], []),
@@ -117,6 +122,10 @@ TROUBLE = [
     ([series("a2a_proxy_store_up", "1x9 0x10")], ["StoreDown"]),
     ([series("a2a_proxy_prune_failures_total", "0+30x20")], ["PruningFails"]),
     ([series("a2a_proxy_agent_replicas", "0x9 1x10", agent="hotels", state="down")], ["AgentReplicaDown"]),
+    ([series("a2a_proxy_archive_failing", "0 1x19"), BEHIND], ["ArchiveFails"]),
+    ([series("a2a_proxy_archive_failing", "0x20"), BEHIND], ["ArchiveBehind"]),
+    ([series("a2a_proxy_archive_receipts_lost_total", "0x4 1x15")], ["ReceiptsLost"]),
+    ([series("a2a_proxy_archive_bodies_dropped_total", "0x4 1x15")], ["BodiesDropped"]),
     ([series("a2a_proxy_config_ok", "1x9 0x10")], ["ConfigRejected"]),
     ([calls("AGENT_UNREACHABLE", "0+1000x20")], ["CallsFailing"]),
     ([calls("OVERLOADED", "0+1x20")], ["Overloaded"]),

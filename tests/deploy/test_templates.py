@@ -11,6 +11,7 @@ from a2a_proxy.config import parse
 from a2a_proxy.config.models import Limits
 from tests.deploy.charts import CALLING, EVERYTHING, ON_SQLITE, OWN_REDIS
 from tests.deploy.tools import ROOT, Failed
+from tests.support.proxy import merged
 
 SHAPES = ("ingress", "sidecar")
 
@@ -57,6 +58,11 @@ REFUSED_BY_BOTH = [
         for url in ("http://me:hunter2@egress:3128", "me@corp:hunter/2@egress:3128")
     ),
     (setting("proxy.serviceAccountTokens", {"hotels.key": ""}), "comes from proxy.serviceAccountTokens"),
+    (setting("proxy.config.archive.url", "file://archive"), "archive.url would be in a read-only folder"),
+    (setting("proxy.config.archive.url", "FILE:///mnt/archive"), "archive.url is on no volume"),
+    (setting("proxy.config.archive.region", "eu-west-1"), "url"),
+    (setting("proxy.archiveClaim", "archive"), "archiveClaim needs a file:/// URL"),
+    (setting("proxy.config.archive", {"url": "s3://audit", "access_key_id_file": "x"}), "id_file names a"),
 ]
 REFUSED = [
     *((shape, *case) for shape in SHAPES for case in REFUSED_BY_BOTH),
@@ -88,6 +94,13 @@ REFUSED = [
     ("ingress", setting("networkPolicy.from.inbound", [{"podSelecter": {}}]), "podSelecter"),
     ("ingress", {"autoscaling": {"enabled": True, "maxReplicas": 2}}, "replicas is the minimum"),
     ("ingress", setting("pod.spec.containers", []), "containers"),
+    ("ingress", setting("proxy.config.archive.url", "file:///var/lib/a2a-proxy/a"), "is on no volume"),
+    ("ingress", setting("serviceAccount.annotations", {"a": "b"}), "needs serviceAccount.create"),
+    (
+        "ingress",
+        setting("serviceAccount.create", True) | setting("pod.spec.serviceAccountName", "a"),
+        "either",
+    ),
     ("ingress", {"replicaCount": 2}, "replicaCount"),
 ]
 
@@ -110,6 +123,11 @@ def test_bad_values_fail_at_template_time(charts, shape, values, message):
         hotels(callers={"jwt": [{"issuer": "x", "claims": {"log_file": "a"}}]}),
         setting("proxy.config.network.proxy", "http://me@egress:3128"),
         {"replicas": 0},
+        {"serviceAccount": None},
+        ON_SQLITE | setting("proxy.config.archive.url", "file:///var/lib/a2a-proxy/archive"),
+        merged(
+            EVERYTHING, {"proxy": {"archiveClaim": "", "config": {"archive": {"url": "file:///mnt/extra/a"}}}}
+        ),
     ],
 )
 def test_unusual_values_pass(charts, values):

@@ -35,6 +35,38 @@ groups:
           summary: "{{ $labels.job }} cannot prune its receipts."
           description: The log line `pruning failed` has the cause. The store grows until it is full, and calls are then refused.
 
+      - alert: A2AProxyArchiveFails
+        expr: max by (namespace, job) (a2a_proxy_archive_failing) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} cannot write to its archive."
+          description: The log line `archive down` has the cause. Receipts wait in the store and bodies in memory, until either is full.
+
+      - alert: A2AProxyArchiveBehind
+        expr: |
+          max by (namespace, job) (a2a_proxy_archive_lag_seconds) > 900
+            unless max by (namespace, job) (a2a_proxy_archive_failing) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The archive of {{ $labels.job }} is over 15 minutes behind."
+          description: No write has failed, so the archive is slow or has a backlog. The store keeps what waits, past its retention.
+
+      - alert: A2AProxyReceiptsLost
+        expr: sum by (namespace, job) (increase(a2a_proxy_archive_receipts_lost_total[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} pruned receipts that were not archived."
+          description: The audit trail has a gap, which `receipts verify` names. Repair the archive, and raise retention.max_bytes or give the store more room.
+
+      - alert: A2AProxyBodiesDropped
+        expr: sum by (namespace, job) (increase(a2a_proxy_archive_bodies_dropped_total[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} did not keep the bodies of some calls."
+          description: Their receipts are not affected. Repair the archive, or raise archive.buffer and the memory limit.
+
       - alert: A2AProxyAgentReplicaDown
         expr: max by (namespace, job, agent) (a2a_proxy_agent_replicas{state="down"}) > 0
         for: 5m

@@ -17,8 +17,15 @@ spec:
     metadata:
       labels: {{- include "ingress.podLabels" $proxy | nindent 8 }}
       annotations: {{- merge (include "a2a-proxy.annotations" $context | fromYaml) .Values.pod.annotations | toYaml | nindent 8 }}
+        {{- /* A pod is given its cloud role only when it is made. */}}
+        {{- with (.Values.serviceAccount).annotations }}
+        checksum/service-account: {{ toJson . | sha256sum | quote }}
+        {{- end }}
     spec:
       terminationGracePeriodSeconds: {{ include "a2a-proxy.gracePeriod" $context }}
+      {{- if (.Values.serviceAccount).create }}
+      serviceAccountName: {{ include "a2a-proxy.name" . }}
+      {{- end }}
       containers: {{- include "a2a-proxy.container" $context | nindent 8 }}
       volumes: {{- include "a2a-proxy.volumes" $context | nindent 8 }}
         {{- with .Values.pod.spec.volumes }}

@@ -9,7 +9,8 @@ env: []           # for the config's ${VARIABLES}
 volumeMounts: []
 resources:
   requests: {cpu: 100m, memory: 192Mi}
-  limits: {memory: 1Gi}   # above config.limits.buffered
+  limits: {memory: 1Gi}   # above config.limits.buffered and config.archive.buffer together
 storage:          # the claim for SQLite, or for the ingress's bundled Redis
   size: 8Gi
   className: ""
+archiveClaim: ""  # a claim that exists, mounted at the folder of config.archive.url

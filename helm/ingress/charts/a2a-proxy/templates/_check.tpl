@@ -21,6 +21,7 @@
     {{- fail (printf "proxy.config.%s would put a password in a ConfigMap: write ${VARIABLE}, and set that from a Secret in proxy.env" $key) -}}
   {{- end -}}
 {{- end -}}
+{{- include "a2a-proxy.checkArchive" .context -}}
 
 {{- if and $ports.inbound (not $config.inbound.public_url) -}}
   {{- fail "proxy.config.inbound.public_url is needed: cards send callers to it" -}}
@@ -48,6 +49,24 @@
   {{- end -}}
 {{- end -}}
 {{- include "a2a-proxy.checkReferences" (dict "proxy" $proxy "at" "proxy.config" "value" $config) -}}
+{{- end }}
+
+{{/* An archive's folder must be on a volume that the values give. Takes a chart's root context. */}}
+{{- define "a2a-proxy.checkArchive" -}}
+{{- $proxy := .Values.proxy -}}
+{{- with include "a2a-proxy.archiveFolder" . -}}
+  {{- $folder := print . "/" -}}
+  {{- if or (not (isAbs .)) (eq . "/") (hasPrefix "/etc/a2a-proxy/" $folder) -}}
+    {{- fail "proxy.config.archive.url would be in a read-only folder: write file:///var/lib/a2a-archive" -}}
+  {{- end -}}
+  {{- $isMounted := or $proxy.archiveClaim (and (include "a2a-proxy.sqlite" $) (hasPrefix "/var/lib/a2a-proxy/" $folder)) -}}
+  {{- range $proxy.volumeMounts -}}
+    {{- $isMounted = or $isMounted (and (not .readOnly) (hasPrefix (print (clean .mountPath) "/") $folder)) -}}
+  {{- end -}}
+  {{- if not $isMounted }}{{ fail "proxy.config.archive.url is on no volume: name a claim in proxy.archiveClaim" }}{{ end -}}
+{{- else -}}
+  {{- if $proxy.archiveClaim }}{{ fail "proxy.archiveClaim needs a file:/// URL as proxy.config.archive.url" }}{{ end -}}
+{{- end -}}
 {{- end }}
 
 {{/* Every variable and relative file that `value` names, at any depth, must be given. */}}

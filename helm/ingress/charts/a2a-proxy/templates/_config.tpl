@@ -69,6 +69,13 @@ Helm can drop such keys from a chart's own values.yaml, and a bare `allow:` woul
 {{- if hasPrefix "sqlite:" (lower $store) }}{{ $store }}{{ end -}}
 {{- end }}
 
+{{/* The archive's folder if it is one, else nothing. */}}
+{{- define "a2a-proxy.archiveFolder" -}}
+{{- $url := (.Values.proxy.config.archive).url | default "" | toString -}}
+{{- range .Values.proxy.env }}{{ $url = replace (printf "${%s}" .name) (.value | default "" | toString) $url }}{{ end -}}
+{{- if hasPrefix "file://" (lower $url) }}{{ substr 7 -1 $url | clean }}{{ end -}}
+{{- end }}
+
 {{/* As JSON: the ports that other pods can reach, by name. */}}
 {{- define "a2a-proxy.ports" -}}
 {{- $config := include "a2a-proxy.config" . | fromJson -}}
@@ -88,7 +95,8 @@ Helm can drop such keys from a chart's own values.yaml, and a bare `allow:` woul
 {{- define "a2a-proxy.gracePeriod" -}}
 {{- $limits := .Values.proxy.config.limits | default dict -}}
 {{- $units := dict "ms" 0.001 "s" 1 "m" 60 "h" 3600 "d" 86400 -}}
-{{- $seconds := 5 -}}
+{{- /* With an archive, it writes what is left for up to 10 seconds. */ -}}
+{{- $seconds := empty .Values.proxy.config.archive | ternary 5 15 -}}
 {{- range $key, $default := dict "unready" "2s" "drain" "25s" -}}
   {{- $text := dig $key $default $limits | toString | lower | nospace -}}
   {{- if not (regexMatch `^(0|[0-9]+(\.[0-9]+)?(ms|s|m|h|d))$` $text) -}}
@@ -108,6 +116,9 @@ Helm can drop such keys from a chart's own values.yaml, and a bare `allow:` woul
 {{- end -}}
 {{- if and ($config.inbound).grpc_listen (($config.inbound).tls).client_ca_file -}}
   {{- $_ := set $fixed "asksGrpcClientsForCertificates" true -}}
+{{- end -}}
+{{- with $config.archive -}}
+  {{- $_ := set $fixed "archive" (pick . "url" "endpoint" "region" "access_key_id_file" "secret_access_key_file") -}}
 {{- end -}}
 checksum/a2a-proxy: {{ toJson $fixed | sha256sum | quote }}
 {{- end }}

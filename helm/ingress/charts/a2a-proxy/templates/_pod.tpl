@@ -44,6 +44,9 @@
     {{- if include "a2a-proxy.sqlite" . }}
     - {name: a2a-proxy-data, mountPath: /var/lib/a2a-proxy}
     {{- end }}
+    {{- if .Values.proxy.archiveClaim }}
+    - {name: a2a-proxy-archive, mountPath: {{ include "a2a-proxy.archiveFolder" . | quote }}}
+    {{- end }}
     {{- if not (include "a2a-proxy.hasOwnTmp" .) }}
     - {name: a2a-proxy-tmp, mountPath: /tmp}
     {{- end }}
@@ -82,6 +85,10 @@ seccompProfile: {type: RuntimeDefault}
 {{- if include "a2a-proxy.sqlite" . }}
 - name: a2a-proxy-data
   persistentVolumeClaim: {claimName: {{ include "a2a-proxy.name" . }}}
+{{- end }}
+{{- with .Values.proxy.archiveClaim }}
+- name: a2a-proxy-archive
+  persistentVolumeClaim: {claimName: {{ quote . }}}
 {{- end }}
 {{- if not (include "a2a-proxy.hasOwnTmp" .) }}
 {{- /* Large answers wait here for slow readers. In memory they would count against the container's limit. */}}
