@@ -63,7 +63,7 @@ class Load(Service):
                 return
             here, there = (self.ready[(turn + step) % len(self.ready)] for step in (0, 1))
             operation, message = "stream" if turn % 5 == 0 else "send", f"{name}-{turn}"
-            if turn % 2:
+            if turn % 4 > 1:  # Each of two or three replicas gets calls on both sides.
                 caller = Caller(name, here.via("hotels", f"/did/{did('plain')}/"), sign=UNSIGNED)
                 await self._send(caller.request(operation, messageId=message), message, "outbound", here)
             else:

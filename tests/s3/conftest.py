@@ -5,6 +5,8 @@ import pytest
 
 from tests.support.s3 import S3Server
 
+pytest.register_assert_rewrite("tests.faults.fleet")
+
 
 @pytest.fixture(autouse=True)
 def _no_aws_variables(monkeypatch):
