@@ -56,12 +56,13 @@ async def cpu_per_call(contenders, options):
             contender.samples.append((await contender.send(options.calls))[0])
 
 
-def ratio_table(title, pairs, most):
+def ratio_table(title, pairs, most=None):
     """Each pair is a plain contender, and one that should take at most `most` times its CPU."""
     rows = []
     for plain, other in pairs:
         interval = "{:.2f} to {:.2f}".format(*other.times_interval(plain))
-        rows.append([other.name, plain.spread, other.spread, bar(other.times(plain), most), interval])
+        ratio = bar(other.times(plain), most) if most else f"{other.times(plain):.2f}"
+        rows.append([other.name, plain.spread, other.spread, ratio, interval])
     table(title, ["Call", "Without, µs", "With, µs", "Ratio", "95% interval"], rows)
 
 
