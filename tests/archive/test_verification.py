@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 from a2a_proxy.archive import catalog, index, packs
 from a2a_proxy.archive.body_reader import ERASURE
 from a2a_proxy.archive.packs import Item
+from a2a_proxy.archive.signers import SignerPolicy
 from a2a_proxy.archive.verification import problems, whole
+from a2a_proxy.crypto import key_links
 from a2a_proxy.receipts import lines
 from a2a_proxy.receipts.export import chain_line
 from tests.archive.site import Site, Written, append
@@ -268,6 +270,8 @@ def test_a_cut_stretch_is_its_signers_once_a_checkpoint_joins_it(tmp_path):
 
     (note,) = verdict(tmp_path, "--signer", HOTELS.did, "--signer", TRAVEL.did)["notes"]
     assert note.endswith(f"at receipt 5, so its newest receipts are the word of {TRAVEL.did}.")
+    replayed = run("replay", tmp_path, "--task", "task 2", "--signer", HOTELS.did, "--signer", TRAVEL.did)
+    assert f"Note: it is the word of {TRAVEL.did} that {HOTELS.did} signed" in replayed.stderr
     append(tmp_path, true.stretch(6, 9), signer=TRAVEL)
     assert verdict(tmp_path)["notes"] == []
 
@@ -346,3 +350,13 @@ def test_the_whole_verifies_though_receipts_are_archived_and_pruned_meanwhile(th
 def test_bad_usage(args, cause, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert cause in run("verify", *args, code=2).stderr
+
+
+def test_a_key_that_the_configs_key_names_is_no_stranger_but_one_that_names_it_is():
+    now, old, impostor = (identity(number, "did:web:hotels.example") for number in (2, 4, 5))
+    policy = SignerPolicy(own=[now])
+    policy.add_links([key_links.sign(now, old.key), key_links.sign(impostor, now.key)])
+    for each in now, old, impostor:
+        policy.admit("aa", lines.Signer.of(each))
+
+    assert policy.strangers == [lines.Signer.of(impostor)]

@@ -7,7 +7,8 @@ import json
 import pytest
 
 from a2a_proxy.crypto.did import document
-from a2a_proxy.receipts import known_keys
+from a2a_proxy.receipts import checking, known_keys, workers
+from a2a_proxy.receipts.verifier import verify
 from tests.cli.test_receipts import Side, records, run
 from tests.directory.test_did_web import Host
 from tests.receipts.trees import ALICE, World
@@ -147,3 +148,20 @@ def test_lookups_are_bounded_in_number_and_time(monkeypatch):
     monkeypatch.setattr(known_keys, "monotonic", iter([0, known_keys.SECONDS]).__next__)
     known_keys.KnownKeys(lookup=lookup).look_up(dids)
     assert asked == dids[: known_keys.AT_ONCE]
+
+
+def test_a_did_is_resolved_once_though_workers_hold_batches_without_its_key(export, monkeypatch):
+    asked = []
+    keys = known_keys.KnownKeys(
+        lookup=lambda dids: asked.extend(dids) or {TRAVEL: [identity("travel").key.public]}
+    )
+    for module, name, value in (
+        (checking, "BATCH_BYTES", 1),
+        (checking, "ALONE", 0),
+        (workers, "cores", lambda: 2),
+    ):
+        monkeypatch.setattr(module, name, value)
+
+    with export.open("rb") as file:
+        assert verify(file, tally=checking.Tally(keys)).proofs == {True: 6}
+    assert asked == [TRAVEL]

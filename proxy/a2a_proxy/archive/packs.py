@@ -5,6 +5,7 @@ Packs are not signed, since the receipts have the hash of each body.
 
 import re
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from hashlib import sha256
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -13,7 +14,7 @@ from nacl.secret import Aead
 
 from a2a_proxy.archive import bucket as buckets
 from a2a_proxy.archive.bucket import Bucket
-from a2a_proxy.crypto.encoding import digest
+from a2a_proxy.crypto.encoding import b64
 from a2a_proxy.crypto.keys import Key
 from a2a_proxy.receipts.bodies import Kind
 
@@ -80,13 +81,13 @@ def written(header: PackHeader, items: Iterable[Item]) -> bytes:
     pieces: list[bytes] = []
     for call, kind, data in items:
         pieces += b'{"call":%d,"kind":"%b","size":%d}\n' % (call, kind.encode(), len(data)), data, b"\n"
-    return _with_sum(header, b"".join(pieces))
+    return b"".join([_first_line(header, pieces), *pieces])
 
 
 def is_intact(data: bytes) -> bool:
     """Anybody can write a sum, so this shows only damage. It needs no key and no receipt."""
     try:
-        return data == _with_sum(header(data), data.partition(b"\n")[2])
+        return data.startswith(_first_line(header(data), [memoryview(data)[data.find(b"\n") + 1 :]]))
     except ValueError:
         return False
 
@@ -132,11 +133,14 @@ def decrypted(key: Key, item: Item) -> bytes:
         raise ValueError(f"its {item.kind} was changed: it does not decrypt") from None
 
 
-def _with_sum(said: PackHeader, rest: bytes) -> bytes:
-    def joined(stated: str) -> bytes:
-        return b"%b\n%b" % (msgspec.json.encode(msgspec.structs.replace(said, sum=stated)), rest)
+def _first_line(said: PackHeader, rest: Iterable[bytes | memoryview]) -> bytes:
+    def stating(total: str) -> bytes:
+        return msgspec.json.encode(msgspec.structs.replace(said, sum=total)) + b"\n"
 
-    return joined(digest(joined("")))
+    hashed = sha256(stating(""))
+    for piece in rest:
+        hashed.update(piece)
+    return stating(b64(hashed.digest()))
 
 
 def _cipher(key: Key) -> Aead:

@@ -1,6 +1,6 @@
 """Whose signatures a reader of the store or an archive accepts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from a2a_proxy.crypto.keys import Identity
 from a2a_proxy.receipts.known_keys import Link, verified_link, with_linked
@@ -18,6 +18,7 @@ class SignerPolicy:
         self.named = named
         self.own = {Signer(each.did, key.multibase) for each in own for key in each.keys}
         self.seen: dict[Signer, None] = {}  # These signed what was admitted.
+        self._witnessed: dict[Signer, Sequence[Signer]] = {}
         self._links: dict[str, Link] = {}
 
     @property
@@ -42,6 +43,8 @@ class SignerPolicy:
             raise ValueError(f"chain {chain} was signed by {signer}, which no --signer names")
         if witnesses:
             self.admit_witnesses(chain, signer, witnesses)
+            if with_linked([signer], self.links).isdisjoint(witnesses):
+                self._witnessed[signer] = witnesses
         self.seen[signer] = None
 
     def admit_witnesses(self, chain: str, signer: Signer, witnesses: Sequence[Signer]) -> None:
@@ -61,8 +64,10 @@ class SignerPolicy:
         """Tells whether one of the signers is known, or is a key of one who signed the chains."""
         return any(map(self.knows, signers)) or not with_linked(of_chains, self.links).isdisjoint(signers)
 
-    def notes(self) -> Iterable[str]:
-        return (f"{signer} signed, and is none of the config's keys." for signer in self.strangers)
+    def notes(self) -> Iterator[str]:
+        yield from (f"{signer} signed, and is none of the config's keys." for signer in self.strangers)
+        for signer, witnesses in self._witnessed.items():
+            yield f"it is the word of {listed(witnesses)} that {signer} signed some of these receipts."
 
 
 def listed(signers: Iterable[Signer]) -> str:

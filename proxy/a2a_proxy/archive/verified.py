@@ -22,7 +22,7 @@ from a2a_proxy.receipts.reading import Broken
 from a2a_proxy.store.base import Chain, Place, Store
 
 STORE = "the store"
-AHEAD = 3  # This many segments are loaded while one is read.
+AHEAD = 2  # This many segments are loaded while one is read.
 
 
 class Verified(NamedTuple):

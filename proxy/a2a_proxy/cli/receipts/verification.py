@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, NoReturn
+from typing import Any, BinaryIO, NamedTuple
 
 from a2a_proxy.archive import progress, segment_file, verified
 from a2a_proxy.archive.bucket import Bucket
@@ -33,6 +33,13 @@ from a2a_proxy.receipts.reading import Broken
 from a2a_proxy.store.base import Store
 
 
+class _Said(NamedTuple):
+    """A verdict, in both of its forms."""
+
+    summary: dict[str, Any]
+    text: Iterable[str]
+
+
 @dataclass(slots=True)
 class Verification:
     config: Config | None
@@ -48,18 +55,25 @@ class Verification:
         if file is None and (config := self.config):
             with self._audit(config.archive.url if config.archive else verified.STORE) as audit:
                 with_store(config, lambda store: self._of_config(config, store, audit))
-                self._conclude(audit)
+                said = _of_audit(audit)
         elif bucket := archive_at(name := str(file), self.config):
             with self._audit(name) as audit:
                 asyncio.run(self._of_archive(bucket, audit))
-                self._conclude(audit)
+                said = _of_audit(audit)
         elif self.start > 1:
             fail(f"--from is for an archive, and {name} is no folder or URL.", 2)
         else:
             with reading_export(Path(name), self.as_json) as opened:
                 kind, source = segment_file.recognized(opened)
-                readers = {"segment": self._of_segment, "task": self._of_task}
-                readers.get(kind, self._of_export)(name, source)
+                if kind == "task":
+                    self._of_task(name, source)
+                    return
+                said = (self._of_segment if kind == "segment" else self._of_export)(name, source)
+        if self.as_json:
+            print_lines([lines.dumps(said.summary).decode()])
+        if not said.summary["ok"]:
+            fail("\n".join(said.text))
+        print_lines(() if self.as_json else said.text)
 
     def _of_task(self, name: str, source: BinaryIO) -> None:
         from a2a_proxy.cli.receipts import task_files
@@ -68,22 +82,24 @@ class Verification:
             fail(f"--checkpoint is for whole chains, and {name} holds one task.", 2)
         task_files.verify(source, name, self.signers, self.keys, self.as_json)
 
-    def _of_export(self, name: str, source: BinaryIO) -> None:
+    def _of_export(self, name: str, source: BinaryIO) -> _Said:
         tally = Tally(self.keys)
         try:
             report = verifier.verify(source, self.signers, self.kept, tally=tally)
         except Broken as broken:
             problems = [Problem("", each.line, each.cause) for each in (broken, *broken.further)]
-            self._fail(name, problems, len(problems), tally)
-        self._print(verdict.summary(report, self.signers), verdict.text(report, self.signers, len(self.kept)))
+            return _failure(name, problems, len(problems), tally)
+        return _Said(
+            verdict.summary(report, self.signers), verdict.text(report, self.signers, len(self.kept))
+        )
 
-    def _of_segment(self, name: str, source: BinaryIO) -> None:
+    def _of_segment(self, name: str, source: BinaryIO) -> _Said:
         with self._audit(name) as audit:
             for _ in audit.segment(name, data := segment_file.read(source)):
                 pass
             if audit.ledger.unsettled:
                 audit.again(data)
-            self._conclude(audit)
+            return _of_audit(audit)
 
     async def _of_archive(self, bucket: Bucket, audit: ArchiveAudit) -> None:
         walk = await self._walk(bucket, Progress(), audit)
@@ -115,30 +131,24 @@ class Verification:
     def _audit(self, name: str) -> ArchiveAudit:
         return ArchiveAudit(name, policy_of(self.config, self.signers), Tally(self.keys), self.kept)
 
-    def _conclude(self, audit: ArchiveAudit) -> None:
-        audit.finish()
-        if audit.problem_count:
-            self._fail(audit.name, audit.listed_problems, audit.problem_count, audit.tally)
-        self._print(archive_verdict.summary(audit), archive_verdict.text(audit))
 
-    def _print(self, summary: dict[str, Any], text: Iterable[str]) -> None:
-        print_lines([lines.dumps(summary).decode()] if self.as_json else text)
+def _of_audit(audit: ArchiveAudit) -> _Said:
+    audit.finish()
+    if audit.problem_count:
+        return _failure(audit.name, audit.listed_problems, audit.problem_count, audit.tally)
+    return _Said(archive_verdict.summary(audit), archive_verdict.text(audit))
 
-    def _fail(self, name: str, problems: Sequence[Problem], count: int, tally: Tally) -> NoReturn:
-        """The problems of an export name no file, since it is the only one."""
-        first, unlisted = problems[0]._replace(file=problems[0].file or name), count - len(problems)
-        if self.as_json:
-            listed = [{field: value for field, value in each._asdict().items() if value} for each in problems]
-            said = {
-                "ok": False,
-                **first._asdict(),
-                "problems": listed,
-                **({"unlisted": unlisted} if unlisted else {}),
-            }
-            print_lines([lines.dumps(said | (verdict.proofs_json(tally) if tally.by_did else {})).decode()])
-        text = [f"FAILED: {first}", *map(str, problems[1:])]
-        if unlisted:
-            text.append(f"There are {unlisted:,} more problems.")
-        if tally.by_did:
-            text += *verdict.proof_lines(tally), *(f"Note: {note}" for note in verdict.proof_notes(tally))
-        fail("\n".join(map(printable, text)))
+
+def _failure(name: str, problems: Sequence[Problem], count: int, tally: Tally) -> _Said:
+    """The problems of an export name no file, since it is the only one."""
+    first = problems[0]._replace(file=problems[0].file or name)
+    listed = [{field: value for field, value in each._asdict().items() if value} for each in problems]
+    summary = {"ok": False, **first._asdict(), "problems": listed}
+    text = [f"FAILED: {first}", *map(str, problems[1:])]
+    if unlisted := count - len(problems):
+        summary["unlisted"] = unlisted
+        text.append(f"Problems that are not listed: {unlisted:,}.")
+    if tally.by_did:
+        summary |= verdict.proofs_json(tally)
+        text += *verdict.proof_lines(tally), *(f"Note: {note}" for note in verdict.proof_notes(tally))
+    return _Said(summary, map(printable, text))

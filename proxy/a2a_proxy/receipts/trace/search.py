@@ -4,6 +4,7 @@ A first pass finds those that match. Each further pass finds those that share a 
 Anybody can reuse a `txn`, so `tree` decides which of these belong together.
 """
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -57,13 +58,18 @@ class TreeSearch:
         if self._ids.isdisjoint(ids) and not wanted.matches(receipt):
             return False
         if (name := (signer, sha256(line).digest())) not in self._kept:
-            self._kept[name] = signer, receipt
+            self._kept[name] = signer, {field: _shared(value) for field, value in receipt.items()}
             self._ids |= ids
             self._leads.update(_leads(receipt, Filter(since=wanted.since, until=wanted.until)))
             self._size += len(line)
         if len(self._kept) > MAX_RECEIPTS or self._size > MAX_BYTES:
             raise TooMany(f"A trace holds at most {MAX_RECEIPTS:,} receipts and {MAX_BYTES >> 20} MiB")
         return True
+
+
+def _shared(value: Any) -> Any:
+    """Most names and words recur in many receipts, and the two sides of a call have the same proofs."""
+    return sys.intern(value) if isinstance(value, str) else value
 
 
 def _leads(receipt: dict[str, Any], period: Filter) -> Iterator[Filter]:
