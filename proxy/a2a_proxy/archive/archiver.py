@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Sequence
 from a2a_proxy.archive import backlog, catalog, progress, segments
 from a2a_proxy.archive.backlog import Cut
 from a2a_proxy.archive.bucket import ArchiveError, Bucket
-from a2a_proxy.archive.progress import COMPLETE, FAILURE, SEGMENT, Progress
+from a2a_proxy.archive.progress import COMPLETE, FAILURE, SEGMENT, ArchiveProgress
 from a2a_proxy.archive.segments import HEADER, SegmentHeader, Stretch
 from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.crypto.keys import Identity
@@ -64,7 +64,9 @@ class Archiver:
             self._store, self._url, dict.fromkeys([*pruned, FAILURE]) | {COMPLETE: str(started)}
         )
 
-    async def _catch_up(self, done: Progress, chains: Collection[str], is_behind: bool = False) -> None:
+    async def _catch_up(
+        self, done: ArchiveProgress, chains: Collection[str], is_behind: bool = False
+    ) -> None:
         """Takes note of the segments that are newer than the store knows."""
         start = done.number or await catalog.newest_indexed(self._bucket)
         listed = segments.numbers(self._bucket, max(0, start - 1))
@@ -80,7 +82,7 @@ class Archiver:
                 ours = [stretch for stretch in opened.header.chains if stretch.chain in chains]
                 await self._note(done, number, opened.hash, ours)
 
-    async def _write(self, cuts: list[Cut], done: Progress, identities: Sequence[Identity]) -> bool:
+    async def _write(self, cuts: list[Cut], done: ArchiveProgress, identities: Sequence[Identity]) -> bool:
         """Returns False if another writer has taken the segment's number."""
         cuts = [cut for cut in cuts if cut.last > done.through(cut.chain.id)]
         stretches, text = await self._read(cuts)
@@ -126,7 +128,7 @@ class Archiver:
                 stretches.append(stretch)
         return stretches, text
 
-    async def _note(self, done: Progress, number: int, header: str, stretches: list[Stretch]) -> None:
+    async def _note(self, done: ArchiveProgress, number: int, header: str, stretches: list[Stretch]) -> None:
         """From here on, pruning may remove what the segment has."""
         done.number, done.hash = number, header
         for stretch in stretches:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from a2a_proxy.archive import segments
-from a2a_proxy.archive.progress import Progress
+from a2a_proxy.archive.progress import ArchiveProgress
 from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.receipts.lines import Checkpoint
 from a2a_proxy.receipts.merge import Span, after, one_by_one
@@ -31,7 +31,7 @@ class Cut:
         return Span(self.chain.id, self.first, self.last)
 
 
-async def cuts(store: Store, chains: Iterable[Chain], done: Progress) -> list[Cut]:
+async def cuts(store: Store, chains: Iterable[Chain], done: ArchiveProgress) -> list[Cut]:
     """Returns them oldest first.
 
     The store is not trusted, so each chain is followed back from its checkpoint. A segment's signature then

@@ -9,7 +9,7 @@ class ArchiveError(Exception):
     """The archive cannot be reached, or does not hold what it should. The text is for its operator."""
 
 
-class Listed(NamedTuple):
+class StoredObject(NamedTuple):
     name: str
     size: int
 
@@ -39,7 +39,7 @@ class Bucket(ABC):
         """An object that is not there is no error."""
 
     @abstractmethod
-    def objects(self, folder: str, after: str = "") -> AsyncIterator[Listed]:
+    def objects(self, folder: str, after: str = "") -> AsyncIterator[StoredObject]:
         """Yields all that is below a folder and has a name above `after`, in order, as it is asked for."""
 
     @abstractmethod

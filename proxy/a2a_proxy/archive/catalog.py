@@ -47,7 +47,7 @@ async def find(bucket: Bucket, *wanted: Filter) -> list[Times]:
     """Returns the segments that may hold a match of any filter, in order, from the first that is left."""
     sought: _Sought = {}
     for each in wanted:
-        named = (index.label(field, value) for field in index.FIELDS if (value := getattr(each, field, "")))
+        named = (index.label(field, value) for field in index.FIELDS if (value := getattr(each, field)))
         sought.setdefault(next(named, b""), []).append(each)
     for _ in range(TRIES - 1):
         try:

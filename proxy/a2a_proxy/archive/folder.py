@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from a2a_proxy.archive.bucket import ArchiveError, Bucket, Listed
+from a2a_proxy.archive.bucket import ArchiveError, Bucket, StoredObject
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ class FolderBucket(Bucket):
     async def delete(self, name: str) -> None:
         await self._run(self._delete, name)
 
-    async def objects(self, folder: str, after: str = "") -> AsyncIterator[Listed]:
+    async def objects(self, folder: str, after: str = "") -> AsyncIterator[StoredObject]:
         for each in await self._run(self._list, folder, after):
             if each.name.endswith("/"):
                 async for below in self.objects(each.name[:-1], after):
@@ -87,7 +87,7 @@ class FolderBucket(Bucket):
             for folder in Path(name).parents[:-2]:
                 (self._root / folder).rmdir()
 
-    def _list(self, folder: str, after: str) -> list[Listed]:
+    def _list(self, folder: str, after: str) -> list[StoredObject]:
         """A folder's name ends with `/` here, so that it sorts as the names in it do."""
         found = []
         with suppress(FileNotFoundError), os.scandir(self._root / folder) as entries:
@@ -95,7 +95,7 @@ class FolderBucket(Bucket):
                 name = f"{folder}/{entry.name}{'/' if entry.is_dir() else ''}"
                 if name > after or (entry.is_dir() and after.startswith(name)):
                     with suppress(FileNotFoundError):
-                        found.append(Listed(name, entry.stat().st_size))
+                        found.append(StoredObject(name, entry.stat().st_size))
         return sorted(found)
 
 

@@ -12,7 +12,7 @@ SEGMENT, COMPLETE, FAILURE = "segment", "until", "problem"
 
 
 @dataclass(slots=True)
-class Progress:
+class ArchiveProgress:
     number: int = 0  # of the newest segment that is known
     hash: str = ""  # of its header
     chains: dict[str, Position] = field(default_factory=dict)  # of each one's newest archived receipt
@@ -26,12 +26,12 @@ class Progress:
         return self.chains.get(chain, START)
 
 
-async def load(store: Store, url: str) -> Progress:
+async def load(store: Store, url: str) -> ArchiveProgress:
     fields = await store.fields(keys.archived(url))
     number, _, header = fields.pop(SEGMENT, "0").partition(" ")
     failure, complete = fields.pop(FAILURE, ""), int(fields.pop(COMPLETE, 0))
     chains = {chain: Position(*map(int, text.split())) for chain, text in fields.items()}
-    return Progress(int(number), header, chains, complete, failure)
+    return ArchiveProgress(int(number), header, chains, complete, failure)
 
 
 async def save(store: Store, url: str, fields: Mapping[str, str | None]) -> None:

@@ -9,7 +9,7 @@ from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import S3Store
 
 from a2a_proxy.archive import s3_client, s3_errors
-from a2a_proxy.archive.bucket import ArchiveError, Bucket, Listed
+from a2a_proxy.archive.bucket import ArchiveError, Bucket, StoredObject
 from a2a_proxy.config.archive import ArchiveSettings
 from a2a_proxy.config.network import Network
 
@@ -67,7 +67,7 @@ class S3Bucket(Bucket):
                 if not s3_errors.is_absent(error):
                     raise
 
-    async def objects(self, folder: str, after: str = "") -> AsyncIterator[Listed]:
+    async def objects(self, folder: str, after: str = "") -> AsyncIterator[StoredObject]:
         async with self._request() as store:
             pages = store.list(folder, offset=after or None, chunk_size=PAGE)
         while True:
@@ -75,7 +75,7 @@ class S3Bucket(Bucket):
                 if not (page := await anext(pages, None)):
                     return
             for each in page:
-                yield Listed(each["path"], each["size"])
+                yield StoredObject(each["path"], each["size"])
 
     async def folders(self, folder: str) -> list[str]:
         async with self._request() as store:

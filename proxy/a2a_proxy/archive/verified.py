@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from a2a_proxy.archive import catalog, progress, segments
 from a2a_proxy.archive.bucket import Bucket
-from a2a_proxy.archive.progress import Progress
+from a2a_proxy.archive.progress import ArchiveProgress
 from a2a_proxy.archive.signers import SignerPolicy
 from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.receipts import query
@@ -52,7 +52,7 @@ async def read_own(
 
     The store is read first, since what it prunes meanwhile is then in the archive. A receipt may come twice.
     """
-    done = await progress.load(store, archive[1]) if archive else Progress()
+    done = await progress.load(store, archive[1]) if archive else ArchiveProgress()
     if not all(wanted.label for wanted in near):  # The store has no index for these.
         since = min(wanted.since for wanted in near)
         await _read_store(store, lambda chain: done.through(chain).seq + 1, since, keep, policy)

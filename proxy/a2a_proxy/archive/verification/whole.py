@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 from a2a_proxy.archive import catalog, segments, verified
 from a2a_proxy.archive.bucket import ArchiveError, Bucket
-from a2a_proxy.archive.progress import Progress
+from a2a_proxy.archive.progress import ArchiveProgress
 from a2a_proxy.archive.verification.audit import ArchiveAudit
 from a2a_proxy.archive.verification.bodies import KeptBodies
 from a2a_proxy.archive.verification.indexes import IndexCheck
@@ -18,7 +18,7 @@ class ArchiveWalk:
     """Goes through the segments from `start` on. Its methods raise ArchiveError if the archive is down."""
 
     def __init__(
-        self, bucket: Bucket, start: int, done: Progress, bodies: KeptBodies, audit: ArchiveAudit
+        self, bucket: Bucket, start: int, done: ArchiveProgress, bodies: KeptBodies, audit: ArchiveAudit
     ) -> None:
         """`done` is what the store said before anything was listed."""
         self._bucket, self._start, self._done, self._audit = bucket, start, done, audit

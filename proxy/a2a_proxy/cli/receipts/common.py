@@ -38,9 +38,6 @@ Until = Annotated[str, typer.Option(metavar="TIME", help="Up to this time or age
 Limit = Annotated[int, typer.Option("-n", "--limit", min=0, metavar="N", help="How many of the newest.")]
 NoArchive = Annotated[bool, typer.Option("--no-archive", help="Read only the store.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
-Exports = Annotated[
-    list[Path] | None, typer.Argument(metavar="[FILE]...", help="Exports to read in place of the store.")
-]
 Signers = Annotated[
     list[str] | None,
     typer.Option("--signer", metavar="DID", help="Accept no other signer. Repeat it for each."),
