@@ -8,6 +8,7 @@ from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.receipts import lines
 from a2a_proxy.receipts.bodies import Body
 from a2a_proxy.receipts.conversation import calls
+from a2a_proxy.receipts.conversation.holding import HeldBody
 from a2a_proxy.receipts.conversation.model import KeptReceipt
 from a2a_proxy.receipts.known_keys import KnownKeys
 from a2a_proxy.receipts.lines import Signer
@@ -84,7 +85,8 @@ def kept(receipt, bodies, signer=HOTELS):
     number = next(_numbers)
     place = {"type": "receipt", "chain": "c", "seq": number, "at": number}
     receipt = {name: value for name, value in (receipt | place).items() if value is not None}
-    return KeptReceipt(receipt, lines.dumps(receipt), Signer.of(signer), bodies=bodies)
+    held = [HeldBody(body.kind, (body.data,)) for body in bodies]
+    return KeptReceipt(receipt, lines.dumps(receipt), Signer.of(signer), bodies=held)
 
 
 def changed(each, signer=HOTELS, bodies=None, **fields):

@@ -10,8 +10,8 @@ from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.pipeline.proofs import envelope_evidence
 from a2a_proxy.receipts import lines
 from a2a_proxy.receipts.bodies import Body
-from a2a_proxy.receipts.conversation import calls, display, folding, parts
-from a2a_proxy.receipts.conversation.model import TooLong
+from a2a_proxy.receipts.conversation import calls, disclosure, display, folding, parts
+from a2a_proxy.receipts.conversation.holding import Holding, TooLong
 from a2a_proxy.receipts.known_keys import KnownKeys
 from tests.receipts.sample import STRANGER, TRAVEL
 from tests.receipts.talk import (
@@ -67,6 +67,15 @@ def test_a_request_that_is_recorded_after_a_poll_takes_the_place_of_its_copy():
     assert [(each["verdict"], each["parts"]) for each in found if each["kind"] == "message"] == [
         ("signed", [{"kind": "data", "text": '{"b":1,"a":2}'}])
     ]
+
+
+def test_two_agents_tasks_of_one_id_are_kept_apart_and_warned_of():
+    ours = send(message("hello"), task())
+    unsigned = dict.fromkeys(("call", "call_proof", "answer_proof"))
+    theirs = changed(ours, STRANGER, callee=STRANGER.did, **unsigned)
+
+    assert [each["title"] for each in told(ours, theirs)] == ["message", "state: completed"] * 2
+    assert "2 agents" in next(disclosure.warnings([ours, theirs]))
 
 
 def test_a_role_does_not_make_a_caller_the_agent():
@@ -178,6 +187,16 @@ def test_junk_in_any_place_of_a_body_or_a_receipt_is_shown_or_named():
         junk = true._replace(receipt=true.receipt | {field: chance.choice(JUNK)} | {"at": 1, "seq": 1})
         for each in true, junk:
             assert printed(each) and lines.dumps(told(each))
+
+
+def test_polls_of_a_large_task_are_held_once_and_other_bodies_up_to_a_limit():
+    holding, chance = Holding(), random.Random(1)
+    history = chance.randbytes(1 << 20)
+    polls = [holding.body("answer", holding.blocks(b'{"id":%d,%b' % (n, history))) for n in range(60)]
+    assert polls[-1].data == b'{"id":59,' + history
+
+    with pytest.raises(TooLong, match="28 MiB"):
+        holding.blocks(chance.randbytes(27 << 20))
 
 
 def test_what_is_not_a2a_is_shown_as_it_is():

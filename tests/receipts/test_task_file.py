@@ -2,13 +2,14 @@
 
 import io
 import random
+from pathlib import Path
 
 import pytest
 
 from a2a_proxy.cli.receipts import task_files
 from a2a_proxy.receipts.bodies import Body
 from a2a_proxy.receipts.conversation import task_file
-from a2a_proxy.receipts.conversation.model import Holding
+from a2a_proxy.receipts.conversation.holding import Holding
 from a2a_proxy.receipts.known_keys import KnownKeys
 from a2a_proxy.receipts.reading import Broken
 from tests.receipts.sample import HOTELS, STRANGER, file_of
@@ -39,7 +40,10 @@ def broken(file):
 def test_it_gives_back_the_exact_bytes(monkeypatch, piece):
     monkeypatch.setattr(task_file, "PIECE", piece)
 
-    assert read(file_of(written())) == RECEIPTS
+    def plain(receipts):
+        return [each._replace(bodies=[(body.kind, body.data) for body in each.bodies]) for each in receipts]
+
+    assert plain(read(file_of(written()))) == plain(RECEIPTS)
 
 
 def test_a_changed_removed_or_added_byte_is_named_by_its_line():
@@ -80,3 +84,16 @@ def test_a_stranger_cannot_pass_its_own_word_for_the_recorders():
     [first, *_] = told(*read(file_of(written([unsigned], STRANGER))))
 
     assert (first["basis"], first["recorded_by"]) == ("only the word of the file's signer", [STRANGER.did])
+
+
+def test_a_file_of_the_first_version_still_reads():
+    with (Path(__file__).parent.parent / "formats/task-1.jsonl").open("rb") as file:
+        found = told(*read(file))
+
+    assert [each["parts"][0]["text"] for each in found if "parts" in each] == [
+        "ask",
+        "What else?",
+        "done",
+        "echo: done",
+    ]
+    assert {each["verdict"] for each in found} == {"signed"}

@@ -11,7 +11,8 @@ from a2a_proxy.archive.signers import SignerPolicy
 from a2a_proxy.archive.verified import Keep, Verified
 from a2a_proxy.config.models import Config
 from a2a_proxy.receipts.conversation import calls
-from a2a_proxy.receipts.conversation.model import Holding, KeptReceipt, TooLong, malformed
+from a2a_proxy.receipts.conversation.holding import Holding, TooLong
+from a2a_proxy.receipts.conversation.model import KeptReceipt, malformed
 from a2a_proxy.receipts.filter import Filter
 from a2a_proxy.receipts.known_keys import KnownKeys
 from a2a_proxy.receipts.lines import Signer
@@ -50,10 +51,12 @@ class Gathering:
         kept = KeptReceipt(each.receipt, each.line, each.signer, is_key_known=each.signer in policy.own)
         if "bodies" not in each.receipt or malformed(each.receipt):
             return kept._replace(absent="not recorded")
-        kept = kept._replace(absent="missing")
+        kept, hold = kept._replace(absent="missing"), self.holding
         for reader in readers:
             try:
-                bodies = [self.holding.body(*body) async for body in reader.covered(each.receipt)]
+                bodies = [
+                    hold.body(kind, hold.blocks(data)) async for kind, data in reader.covered(each.receipt)
+                ]
                 kept = kept._replace(bodies=bodies, absent="")
             except FalseBodies as error:
                 return kept._replace(bodies=(), absent="", fault=str(error))

@@ -8,7 +8,7 @@ from a2a.utils.errors import A2AError
 from a2a_proxy.archive.conversation import conversation
 from a2a_proxy.archive.folder import FolderBucket
 from a2a_proxy.config.loader import load
-from a2a_proxy.receipts.conversation.model import TooLong
+from a2a_proxy.receipts.conversation.holding import TooLong
 from a2a_proxy.receipts.filter import Filter
 from a2a_proxy.store.connect import open_store
 from tests.e2e.evidence.shown import (
@@ -315,7 +315,7 @@ async def test_the_admin_api_gets_the_same_items_up_to_the_limit(recorded, monke
     try:
         assert await conversation(config, store, bucket, Filter(task=task)) == found
 
-        monkeypatch.setattr("a2a_proxy.receipts.conversation.model.MAX_RECEIPTS", 5)
+        monkeypatch.setattr("a2a_proxy.receipts.conversation.holding.MAX_RECEIPTS", 5)
         with pytest.raises(TooLong, match="more than 5 receipts"):
             await conversation(config, store, bucket, Filter(task=task))
     finally:

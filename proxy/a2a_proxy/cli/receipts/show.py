@@ -59,7 +59,7 @@ def show(
     from a2a_proxy.cli.receipts.gathering import gather
     from a2a_proxy.receipts import lines
     from a2a_proxy.receipts.conversation import calls, display
-    from a2a_proxy.receipts.conversation.model import TooLong
+    from a2a_proxy.receipts.conversation.holding import TooLong
 
     name = task or context or request
     if not name and (out or not files):

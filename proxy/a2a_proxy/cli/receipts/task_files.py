@@ -19,7 +19,8 @@ from a2a_proxy.cli.receipts.gathering import Gathered
 from a2a_proxy.config.models import Config
 from a2a_proxy.receipts import lines
 from a2a_proxy.receipts.conversation import calls, disclosure, display, task_file
-from a2a_proxy.receipts.conversation.model import ABSENCES, Holding, KeptReceipt, TooLong
+from a2a_proxy.receipts.conversation.holding import Holding, TooLong
+from a2a_proxy.receipts.conversation.model import ABSENCES, KeptReceipt
 from a2a_proxy.receipts.display import counted
 from a2a_proxy.receipts.filter import Filter
 from a2a_proxy.receipts.known_keys import KnownKeys
@@ -100,11 +101,16 @@ def write(path: Path, found: Gathered, config: Config, wanted: Filter, withhold:
     except FileExistsError:
         fail(f"{path} already exists, and was left as it is.", 2)
     except OSError as error:
+        with suppress(OSError):
+            path.unlink()
         fail(f"{path} cannot be written: {error.strerror}", 2)
     names = " and ".join(agent.name for agent in agents)
     notes = [f"Wrote {path}: {counted(len(receipts), 'receipt')}, signed by {names}.", *_absences(receipts)]
     if warnings := [f"Warning: {each}" for each in dict.fromkeys(disclosure.warnings(receipts))]:
-        notes += [*warnings, "To leave out the bodies of a request, write the file with --withhold ID."]
+        notes += [
+            *warnings,
+            "To leave calls out, use --agent, --caller or --since, and for a call's bodies --withhold ID.",
+        ]
     typer.echo("\n".join(notes), err=True)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from a2a_proxy.receipts.conversation.holding import HeldBody
 from a2a_proxy.receipts.conversation.model import Basis, KeptReceipt, malformed
 from a2a_proxy.receipts.evidence import StatedKeys
 from a2a_proxy.receipts.trace.hop import Testimony
@@ -31,8 +32,8 @@ class CheckedReceipt(Testimony):
     def unchecked(self) -> list[str]:
         return [each.signer for each in self.signatures if not each.is_checked]
 
-    def bodies(self, kind: str) -> list[bytes]:
-        return [body.data for body in self.kept.bodies if body.kind == kind]
+    def bodies(self, kind: str) -> list[HeldBody]:
+        return [body for body in self.kept.bodies if body.kind == kind]
 
     def signers(self, fields: Sequence[str]) -> dict[str, bool]:
         """Tells of each signer whether it was checked. A key that only its own file states checks nothing."""

@@ -8,7 +8,12 @@ from a2a_proxy.wire.refusal import quoted
 
 
 def warnings(receipts: Sequence[KeptReceipt]) -> Iterator[str]:
-    """Yields a sentence for each call that is known to hold more. Any text may, so this is no guarantee."""
+    """Yields a sentence for each thing that is known to tell more. Any text may, so this is no guarantee."""
+    if (
+        len(agents := {kept.receipt.get("peer") or kept.receipt.get("callee") for kept in receipts} - {None})
+        > 1
+    ):
+        yield f"It has calls to {len(agents)} agents, whose tasks may only share an id."
     for kept in receipts:
         call = f"Request {quoted(kept.receipt['request_id'])}"
         for data in (body.data for body in kept.bodies if body.kind == "request"):

@@ -6,7 +6,8 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from a2a_proxy.receipts.conversation.model import ConversationItem, ShownPart, TooLong
+from a2a_proxy.receipts.conversation.holding import TooLong
+from a2a_proxy.receipts.conversation.model import ConversationItem, ShownPart
 
 MAX_SHOWN = 16 << 20
 ITEM_OVERHEAD, PART_OVERHEAD = 500, 200
@@ -65,7 +66,7 @@ class Folding:
         else:
             item.notes += ["it was sent before"] * (self._messages.setdefault(key, item) is not item)
             self.add(item)
-        self._sent.add((item.task, item.id))
+        self._sent.add((item.topic, item.id))
 
     def add_message(self, item: ConversationItem) -> None:
         """Takes a message in an answer, which may be one that is known, or one of the caller's."""
@@ -79,7 +80,7 @@ class Folding:
 
     def add_artifact(self, item: ConversationItem, appends: bool, source: Hashable) -> None:
         """Chunks are joined only within one `source`, since two streams of a task each bring them all."""
-        name, growing = (item.task, item.id), self._growing.setdefault(source, {})
+        name, growing = (item.topic, item.id), self._growing.setdefault(source, {})
         if not (appends and name in growing):
             if name in growing:
                 self._fold(growing.pop(name), source)
@@ -106,13 +107,13 @@ class Folding:
                     number > 0 and not version.lacks_start
                 )
         for item in map(self._messages.__getitem__, self._quoted):
-            if item.id and (item.task, item.id) in self._sent:
+            if item.id and (item.topic, item.id) in self._sent:
                 item.notes.append("it differs from what the caller sent with this id")
         return list(_without_repeats(sorted(self._items, key=lambda item: item.at)))
 
     def _fold(self, new: _Version, source: Hashable) -> None:
         """A source does not go back, so an artifact that returns to an earlier content is shown again."""
-        name = new.item.task, new.item.id
+        name = new.item.topic, new.item.id
         versions = self._versions[name]
         for number in range(self._reached.get((source, name), 0), len(versions)):
             old = versions[number]
@@ -139,22 +140,22 @@ class Folding:
 def _without_repeats(items: Iterable[ConversationItem]) -> Iterator[ConversationItem]:
     """Leaves out states that are no news, and counts the calls and errors that recur between two messages."""
     stamped: set[Hashable] = set()
-    states: dict[str, str] = {}
+    states: dict[Hashable, str] = {}
     recurring: dict[Hashable, ConversationItem] = {}
     for item in items:
         if item.kind == "state":
-            stamp = item.task, item.state, item.stamp
-            is_news = states.get(item.task) != item.state and not (item.stamp and stamp in stamped)
+            stamp = item.topic, item.state, item.stamp
+            is_news = states.get(item.topic) != item.state and not (item.stamp and stamp in stamped)
             stamped.add(stamp)
             if not is_news:
                 continue
-            states[item.task] = item.state
+            states[item.topic] = item.state
         elif item.role == "caller" and (item.kind in ("message", "body") or item.id):
-            states.pop(item.task, None)
+            states.pop(item.topic, None)
             recurring.clear()
         elif item.kind in ("call", "error", "refusal", "gap"):
             key = (
-                item.task,
+                item.topic,
                 item.title,
                 item.basis,
                 item.setting._replace(request_id=""),
@@ -177,7 +178,7 @@ def _joined(version: _Version) -> Iterator[ShownPart]:
 
 
 def _content(message: ConversationItem) -> Hashable:
-    return message.task, message.role, message.id, _marks(message.parts)
+    return message.topic, message.role, message.id, _marks(message.parts)
 
 
 def _marks(parts: Sequence[ShownPart]) -> bytes:

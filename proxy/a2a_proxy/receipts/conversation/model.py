@@ -6,13 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from a2a_proxy.receipts.bodies import Body, Kind
+from a2a_proxy.receipts.conversation.holding import HeldBody
 from a2a_proxy.receipts.lines import Signer
 from a2a_proxy.receipts.model import Receipt
-
-MAX_RECEIPTS = 5000
-MAX_HELD = 24 << 20  # of receipts and bodies
-BODY_OVERHEAD = 200  # A receipt's reference to a body takes about this many bytes.
 
 ABSENCES = {
     "not recorded": "no bodies were recorded",
@@ -28,10 +24,6 @@ ItemKind = Literal["message", "artifact", "state", "call", "error", "refusal", "
 VERDICTS = ("false", "word", "quoted", "unchecked", "envelope", "signed")  # The weakest comes first.
 
 
-class TooLong(Exception):
-    """A conversation is past a limit. The text names it."""
-
-
 class KeptReceipt(NamedTuple):
     """A receipt whose hash is the signed one, with the bodies that match the hashes in it."""
 
@@ -41,7 +33,7 @@ class KeptReceipt(NamedTuple):
     witnesses: Sequence[Signer] = ()  # If there are any, only they say that `signer` wrote it.
     is_key_known: bool = False  # The reader has the signer's key from elsewhere, which a did:web needs.
     is_stranger: bool = False  # It is in the config's store or archive, and signed with none of its keys.
-    bodies: Sequence[Body] = ()
+    bodies: Sequence[HeldBody] = ()
     absent: str = ""  # one of ABSENCES
     fault: str = ""  # why its bodies are false
 
@@ -56,37 +48,6 @@ def malformed(receipt: dict[str, Any]) -> str:
         return "it has `events_hash` without `events`"
     is_hashed = all("hash" in party for party in receipt.get("websocket", {}).values())
     return "" if is_hashed else "its `websocket` lacks a `hash`"
-
-
-class Holding:
-    """Counts what is read into memory, and keeps equal bodies once. Its methods raise TooLong."""
-
-    def __init__(self) -> None:
-        self._bodies: dict[bytes, bytes] = {}
-        self._receipts = self._size = 0
-
-    def receipt(self, line: bytes) -> None:
-        self._receipts += 1
-        if self._receipts > MAX_RECEIPTS:
-            raise TooLong(f"it has more than {MAX_RECEIPTS:,} receipts")
-        self._take(2 * len(line))  # It is held as it was written, and parsed.
-
-    def body(self, kind: Kind, data: bytes) -> Body:
-        self._take(BODY_OVERHEAD)
-        return Body(kind, self.once(data))
-
-    def once(self, data: bytes) -> bytes:
-        if data not in self._bodies:
-            self._take(len(data))
-        return self._bodies.setdefault(data, data)
-
-    def require_room(self, size: int) -> None:
-        if size > MAX_HELD:
-            raise TooLong(f"its receipts and bodies take more than {MAX_HELD >> 20} MiB")
-
-    def _take(self, size: int) -> None:
-        self._size += size
-        self.require_room(self._size)
 
 
 class ShownPart(NamedTuple):
@@ -155,6 +116,11 @@ class ConversationItem:
         """Who speaks, and to whom."""
         caller, callee = self.setting.caller, self.setting.callee
         return (caller, callee) if self.role == "caller" else (callee, caller)
+
+    @property
+    def topic(self) -> tuple[str, str]:
+        """Two agents may give their tasks one id."""
+        return self.setting.callee, self.task
 
     def to_json(self) -> dict[str, Any]:
         setting, basis = self.setting, self.basis

@@ -6,12 +6,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import takewhile
+from operator import eq
 
 import orjson
 
 from a2a_proxy.receipts.conversation import basis, parts, reading
 from a2a_proxy.receipts.conversation.basis import CheckedReceipt
 from a2a_proxy.receipts.conversation.folding import Folding
+from a2a_proxy.receipts.conversation.holding import HeldBody
 from a2a_proxy.receipts.conversation.model import ABSENCES, Basis, ConversationItem, Role, Setting, ShownPart
 from a2a_proxy.receipts.conversation.reading import Saying
 from a2a_proxy.receipts.display import counted
@@ -46,8 +48,8 @@ class Narration:
         # Chunks are joined within a stream, and within the notifications that one call asked for.
         self._source: Hashable = {"answer": "whole answers", "push": self._setting}.get(part, self)
         self._at = self._since = hop.at  # These are the times of what is being told, and of the last step.
-        self._events: Sequence[bytes] = ()  # These have been told.
-        self._notifications: set[bytes] = set()
+        self._events: Sequence[HeldBody] = ()  # These have been told.
+        self._notifications: set[HeldBody] = set()
         self._absent = ""
 
     def tell(self, asked_at: int) -> None:
@@ -74,7 +76,7 @@ class Narration:
         holder = next((each for each in receipts if each.bodies("request")), None)
         saying, are_parts_signed = Saying("call", id=first_text(receipts, "message")), False
         if holder:
-            asked = reading.request(holder.receipt, holder.bodies("request")[0])
+            asked = reading.request(holder.receipt, holder.bodies("request")[0].data)
             saying = asked.saying
             if asked.envelope and (signed := first_text(receipts, basis.ENVELOPE)):
                 payload = members(orjson.loads(signed).get("payload"))
@@ -126,17 +128,17 @@ class Narration:
     def _sayings(self, holder: CheckedReceipt) -> Iterator[Saying]:
         """Sets the time of each. An event has no receipt, so it goes between two by the agent's own clock."""
         receipt, sealed_at = holder.receipt, self._at
-        for data in holder.bodies("answer"):
-            yield from reading.answer(receipt, data, receipt.get("status"))
-        for data in set(holder.bodies("notification")) - self._notifications:
-            self._notifications.add(data)
-            yield from reading.notification(data)
+        for body in holder.bodies("answer"):
+            yield from reading.answer(receipt, body.data, receipt.get("status"))
+        for body in set(holder.bodies("notification")) - self._notifications:
+            self._notifications.add(body)
+            yield from reading.notification(body.data)
         events = holder.bodies("event")
-        told = sum(takewhile(bool, map(bytes.__eq__, events, self._events)))
+        told = sum(takewhile(bool, map(eq, events, self._events)))
         if told < len(events):
             self._events, self._at = events, self._since
-        for number, data in enumerate(events[told:], told + 1):
-            sayings = reading.answer(receipt, data)
+        for number, event in enumerate(events[told:], told + 1):
+            sayings = reading.answer(receipt, event.data)
             stated = max((_milliseconds(each.stamp) for each in sayings), default=0)
             self._at = sealed_at if number == len(events) else min(max(self._at, stated), sealed_at)
             yield from sayings
@@ -159,10 +161,10 @@ class Narration:
             self._folding.add(item)
 
     def _frames(self, holder: CheckedReceipt, rests_on: Basis) -> None:
-        for kind, data in holder.kept.bodies:
-            party, _, frame = kind.partition(" ")
+        for body in holder.kept.bodies:
+            party, _, frame = body.kind.partition(" ")
             if frame:
-                saying = Saying("body", parts.of_bytes(data, is_binary=frame == "binary"))
+                saying = Saying("body", parts.of_bytes(body.data, is_binary=frame == "binary"))
                 self._add(saying, "caller" if party == "caller" else "agent", rests_on, f"WebSocket {frame}")
 
     def _from_receipts(self, step: Receipts, has_body: bool) -> None:

@@ -14,8 +14,9 @@ from a2a_proxy.crypto import did
 from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.crypto.keys import Identity
 from a2a_proxy.receipts import lines, reading
-from a2a_proxy.receipts.bodies import BodyCheck, Kind
-from a2a_proxy.receipts.conversation.model import ABSENCES, Holding, KeptReceipt, malformed
+from a2a_proxy.receipts.bodies import Body, BodyCheck, Kind
+from a2a_proxy.receipts.conversation.holding import Blocks, Holding
+from a2a_proxy.receipts.conversation.model import ABSENCES, KeptReceipt, malformed
 from a2a_proxy.receipts.display import counted
 from a2a_proxy.receipts.known_keys import KnownKeys
 from a2a_proxy.receipts.lines import Signer
@@ -85,43 +86,36 @@ def read(file: BinaryIO, named: Sequence[str], keys: KnownKeys, holding: Holding
     first = next(found, Line(1, b"", {}))
     header, signers = _header(first, named, keys)
     task = TaskFile(header, signers, [], [])
-    bodies: dict[str, bytes] = {}
-    body = bytearray()
-    said: _BodyLine | _RecordLine | None = None
+    bodies: dict[str, list[bytes]] = {}  # These are the blocks of each, by the hash that its lines state.
+    said: _RecordLine | None = None
     for line in _as_listed(found, header.lines, first.number):
         try:
-            if isinstance(said, _RecordLine):
+            if said:
                 holding.receipt(line.text)
                 task.receipts.append(_receipt(line, said, bodies, signers, holding))
                 task.numbers.append(line.number)
                 said = None
-                continue
-            before, said = said, msgspec.convert(line.record, _BodyLine | _RecordLine)
-            if isinstance(before, _BodyLine) and before.hash != getattr(said, "hash", None):
-                data, body = holding.once(bytes(body)), bytearray()
-                bodies[digest(data)] = data
-            if isinstance(said, _BodyLine):
-                body += said.text.encode() or b64decode(said.base64, validate=True)
-                holding.require_room(len(body))
+            elif isinstance(content := msgspec.convert(line.record, _BodyLine | _RecordLine), _BodyLine):
+                piece = content.text.encode() or b64decode(content.base64, validate=True)
+                bodies.setdefault(content.hash, []).extend(holding.blocks(piece))
+            else:
+                said = content
         except (ValueError, msgspec.ValidationError) as error:
             raise Broken(line.number, f"it is as it was signed, but {error}") from None
-    if said or not task.receipts:
+    if not task.numbers or task.numbers[-1] != line.number:
         raise Broken(first.number, "it is as it was signed, but does not end with a receipt")
     return task
 
 
 def _content(receipts: Sequence[KeptReceipt]) -> Iterator[bytes]:
-    hashes: dict[bytes, str] = {}
+    hashes: dict[Blocks, str] = {}
     for kept in receipts:
-        for _, data in kept.bodies:
-            if data not in hashes:
-                hashes[data] = digest(data)
-                yield from (
-                    _line(_piece(hashes[data], data[n : n + PIECE])) for n in range(0, len(data) or 1, PIECE)
-                )
-        yield _line(
-            _RecordLine(*kept.signer, [(kind, hashes[data]) for kind, data in kept.bodies], kept.absent)
-        )
+        for body in kept.bodies:
+            if body.blocks not in hashes:
+                name = hashes[body.blocks] = digest(data := body.data)
+                yield from (_line(_piece(name, data[n : n + PIECE])) for n in range(0, len(data) or 1, PIECE))
+        covered = [(kind, hashes[blocks]) for kind, blocks in kept.bodies]
+        yield _line(_RecordLine(*kept.signer, covered, kept.absent))
         yield kept.line
 
 
@@ -138,7 +132,7 @@ def _line(content: _BodyLine | _RecordLine) -> bytes:
 
 def _header(line: Line, named: Sequence[str], keys: KnownKeys) -> tuple[TaskHeader, list[Signer]]:
     if line.record.get("type") != TYPE:
-        raise Broken(line.number, "it is not the first line of a task's file")
+        raise Broken(line.number, "it does not start a task's file, and any other FILE needs --task")
     if line.record.get("v") != VERSION:
         raise Broken(
             line.number, f"the file has version {quoted(line.record.get('v'))}; this reads {VERSION}"
@@ -179,7 +173,11 @@ def _as_listed(found: Iterator[Line], hashes: Sequence[str], number: int) -> Ite
 
 
 def _receipt(
-    line: Line, said: _RecordLine, bodies: Mapping[str, bytes], signers: Sequence[Signer], holding: Holding
+    line: Line,
+    said: _RecordLine,
+    bodies: Mapping[str, list[bytes]],
+    signers: Sequence[Signer],
+    holding: Holding,
 ) -> KeptReceipt:
     """Raises ValueError."""
     receipt: dict[str, Any] = line.record
@@ -191,10 +189,10 @@ def _receipt(
         raise ValueError("the line before it is malformed")
     if any(name not in bodies for _, name in said.bodies):
         raise ValueError("the file lacks one of its bodies")
-    covered = [holding.body(kind, bodies[name]) for kind, name in said.bodies]
+    covered = [holding.body(kind, tuple(bodies[name])) for kind, name in said.bodies]
     if covered or not said.absent:
         check = BodyCheck(receipt)
-        count = sum(map(check.add, covered))
+        count = sum(check.add(Body(each.kind, each.data)) for each in covered)
         check.finish()
         if count < len(covered):
             raise ValueError("it does not cover all the bodies that the line before it names")
