@@ -78,6 +78,13 @@ def test_two_agents_tasks_of_one_id_are_kept_apart_and_warned_of():
     assert "2 agents" in next(disclosure.warnings([ours, theirs]))
 
 
+def test_it_says_for_whom():
+    kept = send(message("hello"), task(), user="jwt:https://login.example#ann")
+
+    assert "-> hotels for ann  message" in printed(kept)[1]
+    assert {each["user"] for each in told(kept)} == {"jwt:https://login.example#ann"}
+
+
 def test_a_role_does_not_make_a_caller_the_agent():
     [first, *_] = told(send(message("I confirm", role="ROLE_AGENT"), task()))
 
@@ -203,6 +210,16 @@ def test_what_is_not_a2a_is_shown_as_it_is():
     [_, answer] = told(call(b"", b"<html>Bad gateway</html>", operation="GetTask"))
 
     assert (answer["kind"], answer["parts"][0]["text"]) == ("body", "<html>Bad gateway</html>")
+
+
+def test_a_body_of_too_many_values_is_not_parsed_and_a_text_of_as_many_commas_is():
+    many, commas = (told(send(message(part), task()))[0] for part in ({"data": [0] * 100_001}, "," * 100_001))
+
+    assert (many["kind"], many["notes"], commas["kind"]) == (
+        "body",
+        ["it is too large to be read as A2A"],
+        "message",
+    )
 
 
 def test_a_long_text_is_cut_and_too_much_is_refused(monkeypatch):

@@ -215,6 +215,32 @@ async def test_notifications_are_signed_and_their_chunks_joined(stage, start, tm
     assert (found[-1]["title"], found[-1]["push"], found[-1]["basis"]) == ("state: completed", True, BY_AGENT)
 
 
+@pytest.mark.parametrize("binding", ["JSONRPC", "GRPC"])
+async def test_a_stream_that_its_caller_left_is_shown_up_to_there(recorded, binding):
+    scene = await recorded(grpc=binding == "GRPC", outbound=False)
+    client = await scene.start(Client(scene.url, "1.0", binding))
+    await scene.inbound.reload({"agents": {"hotels": {"callers": {"accept": ["anonymous"]}}}})
+    events = client.stream("hold")
+    task = (await anext(events)).task.id
+    await anext(events)
+    await client.stop()
+    await scene.inbound.logged(outcome="CALLER_LEFT")
+
+    found = await shown(scene.inbound, "--task", task)
+
+    titles = [each["title"] for each in found]
+    assert titles == ["message", "state: submitted", "state: working", "the caller left"]
+
+
+async def test_a_translated_call_is_read_in_the_form_that_was_hashed(recorded, start):
+    agent = await start(Agent(pairs=[("1.0", "GRPC")], strict=True))
+    scene = await recorded(agent=agent, hotels={"translate": True}, grpc=True)
+    task = await two_turns(await scene.client("alice", "0.3", "JSONRPC"))
+
+    for proxy in scene.inbound, scene.outbound:
+        assert said(await shown(proxy, "--task", task)) == TWO_TURNS
+
+
 async def test_a_changed_body_is_named_and_not_shown(recorded):
     scene = await recorded(outbound=False)
     reply = await scene.caller().send("pay 100")
@@ -270,6 +296,7 @@ async def test_it_says_why_bodies_are_absent(recorded, tmp_path, monkeypatch):
 
     absent = [(await shown(proxy, "--task", task))[0].get("absent") for task in tasks]
 
+    assert (await shown(proxy, "--task", tasks[2], "--no-archive"))[0]["absent"] == "missing"
     assert absent == ["expired", "erased", None, "missing"]
     assert said(await items(folder, "--task", tasks[1]))[1] == ("agent", "state: completed")
     assert (await items(folder, "--task", tasks[2]))[0]["absent"] == "encrypted"
@@ -295,6 +322,7 @@ async def test_a_did_web_is_unchecked_until_its_key_is_given(recorded):
     ("arguments", "code", "message"),
     [
         ((), 2, "Say what to show"),
+        (("--request", " "), 2, "Say what to show"),
         (("--task", "nowhere"), 1, "No receipt names 'nowhere'"),
         (("--task", "t", "--withhold", "r"), 2, "there is no --out"),
         (("--task", "t", "no-such-file"), 2, "cannot be read"),

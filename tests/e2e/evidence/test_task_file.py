@@ -46,7 +46,8 @@ async def test_a_change_or_another_signer_fails_both_commands_and_an_editor_does
     true = file.read_bytes()
 
     file.write_bytes(codecs.BOM_UTF8 + true.replace(b"\n", b"\r\n"))
-    assert await items(file) == found
+    await scene.caller().send("another task")
+    assert await items(file) == await items(file, "-c", scene.inbound.path) == found
     assert (await receipts("verify", file)).stdout.startswith("OK: 1 receipt and 2 bodies")
 
     for command in "show", "verify":

@@ -32,6 +32,7 @@ def gather(
     wanted: Filter,
     signers: Sequence[str],
     keys: KnownKeys,
+    no_archive: bool,
 ) -> Gathered:
     """Ends the command if a source does not verify. Raises TooLong."""
     gathering, gathered = Gathering(), Gathered([], [], [], [])
@@ -42,7 +43,7 @@ def gather(
         gathered.receipts.extend(each for each in read.receipts if theirs.matches(each.receipt))
         gathered.notes.extend(display.of_file(name, read, signers, keys))
     with ExitStack() as stack:
-        own = stack.enter_context(Sources((), config, signers))
+        own = stack.enter_context(Sources((), config, signers, no_archive=no_archive))
         own.read([wanted], gathering.keeper(wanted))
         at_home = set(map(id, gathering.found))
         named = stack.enter_context(Sources(others, config, signers)) if others else None

@@ -13,6 +13,7 @@ from a2a_proxy.cli.receipts.common import (
     AsJson,
     Caller,
     Context,
+    NoArchive,
     Signers,
     Since,
     Task,
@@ -52,6 +53,7 @@ def show(
     signer: Signers = None,
     key: Keys = None,
     resolve: Resolve = False,
+    no_archive: NoArchive = False,
     as_json: AsJson = False,
 ) -> None:
     """Print what was said in a task, each message checked against both sides' signatures."""
@@ -61,14 +63,14 @@ def show(
     from a2a_proxy.receipts.conversation import calls, display
     from a2a_proxy.receipts.conversation.holding import TooLong
 
-    name = task or context or request
+    wanted = parse_filter(
+        task=task, context=context, request=request, agent=agent, caller=caller, since=since, until=until
+    )
+    name = wanted.task or wanted.context or wanted.request
     if not name and (out or not files):
         fail("Say what to show, with --task ID, --context ID or --request ID, or name a task's file.", 2)
     if withhold and not out:
         fail("--withhold leaves bodies out of the file that --out writes, and there is no --out.", 2)
-    wanted = parse_filter(
-        task=task, context=context, request=request, agent=agent, caller=caller, since=since, until=until
-    )
     tasks = [file for file in files or () if not name or task_files.is_one(file)]
     others = [file for file in files or () if file not in tasks]
     needs_config = config or out or not files or (others and DEFAULT_CONFIG.exists())
@@ -76,7 +78,7 @@ def show(
     signers = parse_signers(signer)
     keys = known_keys(key, signers, resolve, settings)
     try:
-        found = gather(tasks, others, settings, wanted, signers, keys)
+        found = gather(tasks, others, settings if name else None, wanted, signers, keys, no_archive)
         receipts = calls.checked(found.receipts, keys)
         items = calls.conversation(receipts)
     except TooLong as error:

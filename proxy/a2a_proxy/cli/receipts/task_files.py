@@ -1,6 +1,6 @@
 """Writes and verifies a task's file, for `receipts show` and `receipts verify`."""
 
-import codecs
+import io
 import os
 import sys
 import time
@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 import typer
 
+from a2a_proxy.archive import segment_file
 from a2a_proxy.cli.common import fail
 from a2a_proxy.cli.receipts.common import print_lines
 from a2a_proxy.cli.receipts.gathering import Gathered
@@ -27,8 +28,6 @@ from a2a_proxy.receipts.known_keys import KnownKeys
 from a2a_proxy.receipts.reading import Broken
 from a2a_proxy.wire.refusal import quoted
 
-_START = b'{"type":"%b"' % task_file.TYPE.encode()
-
 
 def is_one(name: str) -> bool:
     """Looks at the start of a file, or of standard input, and leaves that to be read."""
@@ -37,7 +36,7 @@ def is_one(name: str) -> bool:
         if Path(name).is_file():
             with open(name, "rb") as file:
                 start = file.read(1024)
-    return start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(_START)
+    return segment_file.recognized(io.BytesIO(start))[0] == task_file.TYPE
 
 
 def verify(source: BinaryIO, name: object, signers: Sequence[str], keys: KnownKeys, as_json: bool) -> None:

@@ -16,7 +16,6 @@ from a2a_proxy.receipts.conversation.folding import Folding
 from a2a_proxy.receipts.conversation.holding import HeldBody
 from a2a_proxy.receipts.conversation.model import ABSENCES, Basis, ConversationItem, Role, Setting, ShownPart
 from a2a_proxy.receipts.conversation.reading import Saying
-from a2a_proxy.receipts.display import counted
 from a2a_proxy.receipts.model import ACCEPTED, ANSWERED, CALLER_LEFT, UNDELIVERED
 from a2a_proxy.receipts.trace.hop import Hop, first_text
 from a2a_proxy.wire.cards import members
@@ -119,11 +118,7 @@ class Narration:
         elif receipt["outcome"] == UNDELIVERED:
             self._add(Saying("gap"), "agent", basis.word(step), "it was not delivered")
         elif receipt["outcome"] == CALLER_LEFT:
-            item = self._add(Saying("gap"), "caller", basis.word(step), "the caller left")
-            if not proof and (unsealed := receipt.get("events", 0) - len(self._events)) > 0:
-                item.notes.append(
-                    f"no hash covers the last {counted(unsealed, 'event')}, which cannot be shown"
-                )
+            self._add(Saying("gap"), "caller", basis.word(step), "the caller left")
 
     def _sayings(self, holder: CheckedReceipt) -> Iterator[Saying]:
         """Sets the time of each. An event has no receipt, so it goes between two by the agent's own clock."""

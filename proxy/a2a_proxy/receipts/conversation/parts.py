@@ -1,6 +1,6 @@
 """Makes what is shown of a part, or of a body that has none."""
 
-import json
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from typing import Any
 
@@ -21,21 +21,19 @@ def of_part(part: content.Part) -> ShownPart:
     file = content.file_summary(part.value)
     name, media_type, url = (whole(file[each][:MAX_NAME]) for each in ("name", "media_type", "url"))
     # The name and the type are no part of the fingerprint, since some forms of A2A 0.3 lose them.
-    mark = _fingerprint("file", file["url"] or part.value["bytes"].translate(_TO_STANDARD))
+    mark = _fingerprint("file", [file["url"]] if url else _standard(part.value["bytes"]))
     return ShownPart("file", "", 0, name, media_type, url, None if url else file["size"], mark)
 
 
 def of_text(text: str) -> ShownPart:
     shown, cut = whole(text[:MAX_TEXT]), max(0, len(text) - MAX_TEXT)
-    return ShownPart("text", shown, cut, fingerprint=_fingerprint("text", text))
+    return ShownPart("text", shown, cut, fingerprint=_fingerprint("text", [text]))
 
 
 def of_data(value: Any) -> ShownPart:
-    """Protobuf reorders an object and makes each number a double, so the fingerprint does the same."""
     text = exact_json.write(value).decode()
-    canonical = json.dumps(json.loads(text, parse_int=float), sort_keys=True)
     shown, cut = text[:MAX_TEXT], max(0, len(text) - MAX_TEXT)
-    return ShownPart("data", shown, cut, fingerprint=_fingerprint("data", canonical))
+    return ShownPart("data", shown, cut, fingerprint=_fingerprint("data", _canonical(value)))
 
 
 def of_bytes(data: bytes, is_binary: bool = False) -> list[ShownPart]:
@@ -56,8 +54,34 @@ def whole(text: str) -> str:
     return text if is_unicode(text) else text.encode(errors="backslashreplace").decode()
 
 
-def _fingerprint(kind: str, text: str) -> bytes:
+def _canonical(value: Any) -> Iterator[str]:
+    """Protobuf reorders an object and makes each number a double, so this does the same."""
+    if isinstance(value, dict):
+        yield f"{{{len(value)},"
+        for key in sorted(value):
+            yield from _canonical(key)
+            yield from _canonical(value[key])
+    elif isinstance(value, list):
+        yield f"[{len(value)},"
+        for item in value:
+            yield from _canonical(item)
+    elif isinstance(value, str):
+        yield from (f'"{len(value)},', value)
+    else:
+        yield f"{value if value is None or isinstance(value, bool) else float(value)},"
+
+
+def _standard(base64: str) -> Iterator[str]:
+    return (piece.translate(_TO_STANDARD) for piece in _sliced(base64))
+
+
+def _sliced(text: str) -> Iterator[str]:
+    return (text[start : start + MAX_TEXT] for start in range(0, len(text), MAX_TEXT))
+
+
+def _fingerprint(kind: str, texts: Iterable[str]) -> bytes:
     hasher = blake2b(digest_size=FINGERPRINT, person=kind.encode())
-    for start in range(0, len(text), MAX_TEXT):
-        hasher.update(text[start : start + MAX_TEXT].encode(errors="surrogatepass"))
+    for text in texts:
+        for piece in _sliced(text):
+            hasher.update(piece.encode(errors="surrogatepass"))
     return hasher.digest()

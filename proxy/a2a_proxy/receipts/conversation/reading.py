@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from a2a_proxy.crypto import envelope
 from a2a_proxy.receipts.conversation import parts
 from a2a_proxy.receipts.conversation.model import ItemKind, ShownPart
-from a2a_proxy.wire import answers, content, exact_json, fields, protobuf
+from a2a_proxy.wire import answers, content, exact_json, fields, protobuf, protobuf_size, strict_json
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.cards import members, objects
 from a2a_proxy.wire.codecs import CODECS
@@ -15,7 +15,10 @@ from a2a_proxy.wire.operations import BY_GRPC_METHOD, HTTP_REQUEST, OPERATIONS, 
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.traffic import Binding, Headers, Request
 
-MAX_PARSED = 34 << 20  # A body that would take more memory as values is shown as it is.
+# A body that is past one of these is shown as it is.
+MAX_PARSED = 34 << 20
+MAX_VALUES = 100_000
+MAX_DEPTH = 200
 
 _OPERATIONS = {operation.name: operation for operation in OPERATIONS}
 _GRPC_METHODS = {form: method for method, form in BY_GRPC_METHOD.items()}
@@ -54,9 +57,9 @@ def request(receipt: Mapping[str, Any], data: bytes) -> ReadRequest:
     if call.operation.takes != "message":
         return ReadRequest(Saying("call"), has_webhook=call.operation.configures_push)
     try:
-        _check_size(call, data)
+        _check_size(call, data, is_request=True)
         if call.binding is Binding.GRPC:
-            call.params = protobuf.read_request(call.request.path, data, content.MAX_DEPTH, len(data))
+            call.params = protobuf.read_request(call.request.path, data, MAX_DEPTH, MAX_VALUES)
         else:
             document = members(exact_json.parse(data))
             call.params = members(document.get("params")) if call.binding is Binding.JSONRPC else document
@@ -126,9 +129,20 @@ def _is_grpc(call: Call) -> bool:
     return call.binding is Binding.GRPC
 
 
-def _check_size(call: Call, data: bytes) -> None:
-    codec = CODECS[call.binding if _is_grpc(call) else Binding.JSONRPC]
-    if codec.parsed_size(data, len(data)) > MAX_PARSED:
+def _check_size(call: Call, data: bytes, is_request: bool = False) -> None:
+    """Raises Unreadable for a body that would take too much memory once parsed."""
+    try:
+        if _is_grpc(call):
+            kind = protobuf.types()[call.request.path][0 if is_request else 1]
+            protobuf_size.check(kind.DESCRIPTOR, data, MAX_DEPTH, MAX_VALUES)
+        else:
+            strict_json.check_size(data, MAX_DEPTH, MAX_VALUES)
+        is_within = (
+            CODECS[call.binding if _is_grpc(call) else Binding.JSONRPC].parsed_size(data, 0) <= MAX_PARSED
+        )
+    except Refusal:
+        is_within = False
+    if not is_within:
         raise content.Unreadable("it is too large to be read as A2A")
 
 

@@ -16,7 +16,7 @@ async def read(state: ServerState, asked: Asked, reader: str | None) -> dict[str
     """`reader` is the address that asks. Raises ValueError for a bad parameter."""
     from a2a_proxy.archive.conversation import conversation
     from a2a_proxy.archive.verified import FalseReceipts
-    from a2a_proxy.receipts.conversation.model import TooLong
+    from a2a_proxy.receipts.conversation.holding import TooLong
 
     runtime, wanted = state.runtime, Filter.parse(asked)
     if not (wanted.label or wanted.request) or asked.keys() - {"task", "context", "request"}:
