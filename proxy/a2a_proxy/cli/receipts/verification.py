@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from a2a_proxy.archive import progress, segment_file, verified
 from a2a_proxy.archive.bucket import Bucket
-from a2a_proxy.archive.progress import Progress
+from a2a_proxy.archive.progress import ArchiveProgress
 from a2a_proxy.archive.verification import verdict as archive_verdict
 from a2a_proxy.archive.verification.audit import ArchiveAudit
 from a2a_proxy.archive.verification.bodies import KeptBodies
@@ -102,7 +102,7 @@ class Verification:
             return _of_audit(audit)
 
     async def _of_archive(self, bucket: Bucket, audit: ArchiveAudit) -> None:
-        walk = await self._walk(bucket, Progress(), audit)
+        walk = await self._walk(bucket, ArchiveProgress(), audit)
         if not (audit.counts["segments"] or audit.problem_count):
             fail(f"{audit.name} cannot be read as an archive: it has no segments.", 2)
         await walk.settle()
@@ -116,7 +116,7 @@ class Verification:
         if walk:
             await walk.settle()
 
-    async def _walk(self, bucket: Bucket, done: Progress, audit: ArchiveAudit) -> ArchiveWalk:
+    async def _walk(self, bucket: Bucket, done: ArchiveProgress, audit: ArchiveAudit) -> ArchiveWalk:
         settings = self.config.archive if self.config else None
         with blame("--key-file"):
             keys = [Key.parse(read_secret(path).text) for path in self.key_files]
