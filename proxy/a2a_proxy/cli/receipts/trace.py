@@ -48,7 +48,7 @@ def trace(
     except search.TooMany as error:
         fail(f"{error}. Narrow it with --txn, --user, --caller, --since or --until.", 2)
     sources.check_signers(keys)
-    trees = tree.trees(finder.receipts, sources.stated_keys, wanted, keys)
+    trees = tree.trees(finder.finish(), sources.stated_keys, wanted, keys)
     if not trees:
         whole = (
             " --user and --caller take whole names, as in the legend under a tree." if user or caller else ""

@@ -20,6 +20,17 @@ _BEFORE_FORWARDING = frozenset(Reason) - AFTER_FORWARDING
 class Testimony:
     """A receipt, with who signed it and what the proofs in it showed. Its fields may hold anything."""
 
+    __slots__ = (
+        "chain",
+        "fault",
+        "is_by_party",
+        "is_send",
+        "names_chain",
+        "receipt",
+        "recorder",
+        "signatures",
+    )
+
     def __init__(self, signer: Signer, receipt: dict[str, Any], keys: StatedKeys) -> None:
         self.recorder, self.receipt = signer.did, receipt
         self.is_send = receipt.get("action") == "a2a_send"

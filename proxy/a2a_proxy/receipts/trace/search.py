@@ -20,6 +20,12 @@ MAX_BYTES = 64 << 20
 MAX_PASSES = 3  # for the matches, the rest of their trees, and the other sides of those that kept no `txn`
 NEARBY = 60_000  # The two sides of a call that has no id are sought within this many milliseconds.
 
+# Most receipts have the same text in these fields, so it is held once.
+_RECURRING = (
+    "type", "chain", "action", "part", "outcome", "agent", "method", "caller", "callee", "user", "operation",
+    "binding", "version", "state",
+)  # fmt: skip
+
 
 class TooMany(Exception):
     """The search found more than a trace holds."""
@@ -33,21 +39,22 @@ class TreeSearch:
         self._leads: set[Filter] = set()
         self._kept: dict[tuple[Signer, bytes], tuple[Signer, dict[str, Any]]] = {}
 
-    @property
-    def receipts(self) -> list[tuple[Signer, dict[str, Any]]]:
-        """Each was signed as it is. Its proofs are unchecked."""
-        return list(self._kept.values())
+    def finish(self) -> list[tuple[Signer, dict[str, Any]]]:
+        """Returns the receipts, whose proofs are unchecked, and lets go of all else."""
+        receipts = list(self._kept.values())
+        self._ids, self._leads, self._kept = set(), set(), {}
+        return receipts
 
     def passes(self) -> Iterator[Sequence[Filter]]:
         """Yields what an index should be asked for. Whatever is read for that goes to `offer`."""
-        wanted, asked = self._wanted, set[Filter]()
-        self._leads.add(wanted)
+        asked: set[Filter] = set()
+        self._leads.add(self._wanted)
         for _ in range(MAX_PASSES):
             known, new = len(self._ids), self._leads - asked
             asked |= new
             yield list(new)
-            if len(self._ids) == known or not (wanted.user or wanted.caller or wanted.txn):
-                return
+            if len(self._ids) == known:
+                break
 
     def offer(self, signer: Signer, receipt: dict[str, Any], line: bytes) -> bool:
         """Tells whether it keeps the receipt. Raises TooMany."""
@@ -58,18 +65,17 @@ class TreeSearch:
         if self._ids.isdisjoint(ids) and not wanted.matches(receipt):
             return False
         if (name := (signer, sha256(line).digest())) not in self._kept:
-            self._kept[name] = signer, {field: _shared(value) for field, value in receipt.items()}
-            self._ids |= ids
-            self._leads.update(_leads(receipt, Filter(since=wanted.since, until=wanted.until)))
+            self._kept[name] = signer, receipt
+            receipt.update(
+                {field: sys.intern(receipt[field]) for field in _RECURRING if type(receipt.get(field)) is str}
+            )
+            if wanted.user or wanted.caller or wanted.txn:  # Otherwise the whole of each tree matches.
+                self._ids |= ids
+                self._leads.update(_leads(receipt, Filter(since=wanted.since, until=wanted.until)))
             self._size += len(line)
         if len(self._kept) > MAX_RECEIPTS or self._size > MAX_BYTES:
             raise TooMany(f"A trace holds at most {MAX_RECEIPTS:,} receipts and {MAX_BYTES >> 20} MiB")
         return True
-
-
-def _shared(value: Any) -> Any:
-    """Most names and words recur in many receipts, and the two sides of a call have the same proofs."""
-    return sys.intern(value) if isinstance(value, str) else value
 
 
 def _leads(receipt: dict[str, Any], period: Filter) -> Iterator[Filter]:
