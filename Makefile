@@ -6,7 +6,7 @@ FRAMEWORKS ?= adk strands microsoft langgraph crewai mastra
 # The tests start hundreds of Python processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow interop interop-frameworks test-console test-deploy test-archive bench soak fuzz lint lock lock-frameworks redis peers
+.PHONY: demo test test-slow interop interop-frameworks test-console test-deploy test-archive bench bench-archive soak fuzz lint lock lock-frameworks redis peers
 
 demo: $(READY)
 	@$(BIN)/a2a-proxy demo
@@ -43,6 +43,10 @@ test-archive: $(READY) redis
 bench: $(READY) redis
 	$(BIN)/pip install -q --disable-pip-version-check matplotlib
 	$(BIN)/python -m bench $(ARGS)
+
+bench-archive: $(READY) redis
+	$(if $(findstring --s3,$(ARGS)),scripts/install-s3-server)
+	$(BIN)/python -m bench.archive $(ARGS)
 
 soak: $(READY) redis
 	$(BIN)/python -m bench.soak $(ARGS)

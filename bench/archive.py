@@ -5,6 +5,7 @@ archiver writes them from Redis, and every tenth segment's calls keep their bodi
 """
 
 import argparse
+import compileall
 import json
 import random
 import subprocess
@@ -17,6 +18,7 @@ from uuid import uuid4
 import psutil
 import uvloop
 
+import a2a_proxy
 from a2a_proxy.archive.archiver import Archiver
 from a2a_proxy.archive.body_writer import BodyWriter
 from a2a_proxy.crypto import proof
@@ -32,7 +34,7 @@ from tests.receipts.sample import plain, prune
 from tests.support import names
 from tests.support.s3 import S3Server, opened
 
-STEPS = "commands", "verify", "bodies"
+STEPS = "verify", "commands", "bodies"
 MAX_SHOW_SECONDS = 2
 CHAINS = 20  # as if the proxy had been started so many times
 WITH_BODIES = 10
@@ -110,14 +112,15 @@ def measured(output, *arguments):
     """Runs `a2a-proxy receipts`, and looks at all of its processes 50 times a second."""
     command = [sys.executable, "-c", PEAK, output, sys.executable, "-m", "a2a_proxy", "receipts", *arguments]
     started, together = time.perf_counter(), 0
-    with psutil.Popen(command, stdout=subprocess.PIPE) as starter:
+    errors = output.with_name("errors")
+    with errors.open("wb") as stderr, psutil.Popen(command, stdout=subprocess.PIPE, stderr=stderr) as starter:
         while starter.poll() is None:
             with suppress(psutil.Error):
                 together = max(together, sum(each.memory_info().rss for each in starter.children(True)))
             time.sleep(0.02)
         seconds = time.perf_counter() - started
         if starter.returncode:
-            sys.exit(f"`receipts {' '.join(map(str, arguments))}` failed.")
+            sys.exit(f"`receipts {' '.join(map(str, arguments))}` failed:\n{errors.read_text()}")
         largest = int(starter.stdout.read()) * 1024
     return Run(seconds, largest / 1e6, max(together, largest) / 1e6)
 
@@ -193,10 +196,10 @@ def run(rig, options):
         title = f"{options.count:,} receipts, {options.per_segment:,} to a segment"
         table(title, ["`receipts`", "Time", "Largest process", "All processes"], [])
         commands = Commands(rig, archive)
-        if "commands" in options.steps:
-            read(commands, samples, options.count)
         if "verify" in options.steps:
             verify(commands, options.count)
+        if "commands" in options.steps:
+            read(commands, samples, options.count)
         is_within = commands.is_within
     if "bodies" in options.steps:
         is_within &= uvloop.run(bodies.cost(rig, options, place))
@@ -216,6 +219,7 @@ def main():
         parser.error(f"there is no step {unknown.pop()}")
     if min(options.count, options.per_segment, options.rounds, options.calls) < 1:
         parser.error("each number must be at least 1")
+    compileall.compile_dir(a2a_proxy.__path__[0], quiet=1)  # An installer does the same.
     with Rig() as rig:
         if not run(rig, options):
             sys.exit("A figure misses its bar.")
