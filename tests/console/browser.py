@@ -6,6 +6,7 @@ import shutil
 import signal
 from base64 import b64decode
 from contextlib import suppress
+from pathlib import Path
 
 import aiohttp
 
@@ -19,7 +20,7 @@ BACKSPACE, TAB, ENTER, ESCAPE, LEFT = "\ue003", "\ue004", "\ue007", "\ue00c", "\
 _FLAGS = (
     *("--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--hide-scrollbars"),
     *("--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"),
-    *("--lang=en-US", "--window-size=1280,1000"),
+    *("--lang=en-US", "--window-size=1280,1000", "--disable-background-networking"),
 )
 
 
@@ -48,15 +49,19 @@ class Browser(Service):
                 os.killpg(driver.pid, signal.SIGKILL)
                 await driver.wait()
 
-    async def open(self, url, *, width=1280, height=1000, scheme="light"):
+    async def open(self, url, *, width=1280, height=1000, scheme="light", zone="UTC"):
         await self._ask("/url", url="about:blank")
         await self.complaints()
+        await self.resize(width, height, scheme)
+        await self._devtools("Emulation.setTimezoneOverride", timezoneId=zone)
+        await self._ask("/url", url=url)
+
+    async def resize(self, width, height=1000, scheme="light"):
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         await self._devtools("Emulation.setDeviceMetricsOverride", **size)
         await self._devtools(
             "Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}]
         )
-        await self._ask("/url", url=url)
 
     async def inject(self, script):
         """Runs a script before each page's own, as an extension does."""
@@ -81,11 +86,26 @@ class Browser(Service):
             if len(texts) == len(parts) and all(map(str.__contains__, texts, parts)):
                 return
             await asyncio.sleep(0.05)
-        raise AssertionError(f"{selector} shows {texts}, and not {parts}")
+        alerts = [*filter(None, await self.texts("[role=alert]")), *await self.complaints()]
+        raise AssertionError(f"{selector} shows {texts}, and not {parts}. The page's alerts are {alerts}")
 
     async def click(self, selector):
         await eventually(lambda: self.texts(selector))
         await self.value("document.querySelector(arguments[0]).click()", selector)
+
+    async def tap(self, selector, pointer="touch"):
+        """Presses a real pointer on the middle of the first match, which `click` does not."""
+        await eventually(lambda: self.texts(selector))
+        await self.value("document.querySelector(arguments[0]).scrollIntoView({block: 'center'})", selector)
+        origin = await self.value("document.querySelector(arguments[0])", selector)
+        steps = [{"type": "pointerMove", "origin": origin, "x": 0, "y": 0}]
+        steps += [{"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp")]
+        device = {"type": "pointer", "id": pointer, "parameters": {"pointerType": pointer}}
+        await self._ask("/actions", actions=[device | {"actions": steps}])
+
+    async def clipboard(self):
+        await self._ask("/permissions", descriptor={"name": "clipboard-read"}, state="granted")
+        return await self.value("navigator.clipboard.readText()")
 
     async def press(self, keys, on=None):
         if on:
@@ -97,8 +117,11 @@ class Browser(Service):
         """Script errors, breaches of the content policy and failed loads since the last call."""
         return [entry["message"] for entry in await self._ask("/se/log", type="browser")]
 
-    async def screenshot(self):
-        return b64decode((await self._devtools("Page.captureScreenshot"))["data"])
+    async def screenshot(self, name):
+        """Saves what the window shows, if SCREENSHOTS names a folder."""
+        if folder := os.environ.get("SCREENSHOTS"):
+            picture = await self._devtools("Page.captureScreenshot")
+            Path(folder, f"{name}.png").write_bytes(b64decode(picture["data"]))
 
     async def _devtools(self, command, **params):
         return await self._ask("/goog/cdp/execute", cmd=command, params=params)

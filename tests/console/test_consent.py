@@ -3,13 +3,10 @@
 With SCREENSHOTS set to a folder, each view is saved there.
 """
 
-import os
-from pathlib import Path
-
 import pytest
 from aiohttp import web
 
-from tests.console.browser import BACKSPACE, ENTER, TAB, Browser
+from tests.console.browser import BACKSPACE, ENTER, TAB
 from tests.e2e.consent.hotel import REGISTRY, SKILLS
 from tests.interop.provider import APP, SIGNS_IN, Provider
 from tests.support.caller import UNSIGNED, Caller
@@ -26,11 +23,6 @@ WALLET = """window.ethereum = {
   request: (asked) => asked.method === "eth_requestAccounts" ? Promise.resolve(["%s"])
     : new Promise((resolve, reject) => Object.assign(window, {asked, resolve, reject})),
 }"""
-
-
-@pytest.fixture
-async def browser(start):
-    return await start(Browser())
 
 
 @pytest.fixture
@@ -77,8 +69,7 @@ async def sign_in(browser, name):
 
 async def look(browser, name):
     assert await browser.value("document.documentElement.scrollWidth <= innerWidth"), name
-    if folder := os.environ.get("SCREENSHOTS"):
-        Path(folder, f"{name}.png").write_bytes(await browser.screenshot())
+    await browser.screenshot(name)
 
 
 async def book_twice_and_revoke(browser, book, home, sign_in_again=None):

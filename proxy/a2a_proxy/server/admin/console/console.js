@@ -1,54 +1,60 @@
 // The page: draws whenever the view or its data changes.
 
-import { agentTable } from "./agents.js";
-import { $, el, empty, fill, focus } from "./elements.js";
-import { agents, didOf, feeds, paused, togglePause } from "./feeds.js";
-import { drawChoices, drawPages, receiptTable, stepList } from "./receipts.js";
+import { drawAgents } from "./agents.js";
+import { drawApprovals } from "./approvals.js";
+import { drawBlocks } from "./blocks.js";
+import { drawDetail, openDetail } from "./detail.js";
+import { $ } from "./elements.js";
+import { feeds, togglePause } from "./feed.js";
+import { fill } from "./fill.js";
+import { drawFilters } from "./filters.js";
+import { withNames } from "./names.js";
+import { drawReceipts } from "./receipts.js";
+import { drawRefusals } from "./refusals.js";
+import { drawReplicas } from "./replicas.js";
+import { beginSession } from "./session.js";
+import { drawStatus } from "./status.js";
 import { drawTraffic } from "./traffic.js";
-import { address, FILTERS, only, view } from "./view.js";
+import { jump } from "./view.js";
+
+// Only so many names are looked up, so the parts that need them most come first.
+const PARTS = [
+  ...[drawDetail, drawApprovals, drawReceipts, drawRefusals, drawBlocks, drawAgents],
+  ...[drawStatus, drawTraffic, drawFilters, drawReplicas, drawSkipLinks],
+];
 
 function draw() {
-  drawTraffic();
-  drawPages();
-  drawChoices();
-  for (const [name, render] of Object.entries({ agents: agentTable, receipts: receiptTable, detail: stepList })) {
-    const { data, error } = feeds[name];
-    fill($(`#${name} .content`), data ? render(data) : !error && empty("Loading…"));
-  }
-  for (const [name, { data, error }] of Object.entries(feeds)) {
-    const text = error ? `${error.message}${data ? " (Showing the last data.)" : ""}` : data?.registryError;
-    $(`#${name} .problem`).hidden = !text;
-    fill($(`#${name} .problem`), text && el("span", text));
-  }
-  const failing = feeds.traffic.error || feeds.agents.error;
-  const health = failing ? el("span.key.refused", "Retrying") : el("span.key.answered", "Live");
-  fill($("#status"), paused ? el("span.key", "Paused") : health);
-  $("#pause").textContent = paused ? "Resume" : "Pause";
+  withNames(() => PARTS.forEach((drawPart) => drawPart()));
 }
 
-let opener = null;
+function drawSkipLinks() {
+  const sections = [...document.querySelectorAll("#filters, section:not([hidden], #traffic)")];
+  fill(
+    $("#skip"),
+    sections.map(({ id }) => jump(id, id, {}, `Skip to ${id}`)),
+  );
+}
 
 function navigate() {
-  const shown = view();
-  const name = agents.get(shown.caller)?.name;
-  const typed = { ...shown, caller: name && didOf(name) === shown.caller ? name : shown.caller };
-  for (const field of FILTERS) $("#filters").elements[field].value = typed[field] ?? "";
-  getSelection().empty();
-  fill($("#detail-title"), shown.timeline ? ["Task ", el("code", shown.timeline)] : "Receipt");
-  if (!$("#detail").open) opener = document.activeElement.dataset.key;
-  if (shown.timeline || shown.at) $("#detail").showModal();
-  else $("#detail").close();
-  for (const feed of Object.values(feeds)) feed.follow();
+  for (const feed of feeds) feed.follow();
   draw();
+  openDetail();
 }
 
 function resume() {
-  if (!paused && !document.hidden) for (const feed of Object.values(feeds)) feed.load();
+  for (const feed of feeds) feed.refresh();
   draw();
 }
 
-addEventListener("data", draw);
+let frame = 0;
+
+// Feeds answer at nearly the same time, and one drawing serves them all.
+addEventListener("data", () => {
+  cancelAnimationFrame(frame);
+  frame = requestAnimationFrame(draw);
+});
 addEventListener("hashchange", navigate);
+addEventListener("session", navigate);
 document.addEventListener("visibilitychange", resume);
 
 $("#pause").addEventListener("click", () => {
@@ -56,20 +62,15 @@ $("#pause").addEventListener("click", () => {
   resume();
 });
 
-$("#filters").addEventListener("submit", (event) => {
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[data-jump]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return; // Those open another tab.
   event.preventDefault();
-  const typed = Object.fromEntries(new FormData(event.target));
-  location.hash = address(only({ ...typed, caller: didOf(typed.caller.trim()) }));
+  const heading = $(`#${link.dataset.jump}-title`);
+  location.hash = link.hash;
+  navigate(); // The heading may be hidden until then.
+  heading.focus({ preventScroll: true });
+  heading.scrollIntoView();
 });
 
-for (const list of [$("#reasons"), $("#agents")]) {
-  list.addEventListener("click", ({ target }) => target.closest("a") && $("#receipts").scrollIntoView());
-}
-
-$("#close").addEventListener("click", () => $("#detail").close());
-$("#detail").addEventListener("close", () => {
-  if (view().timeline || view().at) location.hash = address({ timeline: null, receipt: null, at: null });
-  focus($("#receipts"), opener);
-});
-
-navigate();
+beginSession();

@@ -1,90 +1,61 @@
-// The table of receipts, and one task's timeline.
+// The table of receipts, with one row for both sides of a call.
 
-import { $, el, empty, faint, fill, none, pairs, present, table } from "./elements.js";
-import { agents, didOf, feeds, party } from "./feeds.js";
-import { FILTERS, link, only, view } from "./view.js";
-import { clock, duration, shortened } from "./words.js";
+import { clipped, el, empty, faint, none, table, tag } from "./elements.js";
+import { Feed } from "./feed.js";
+import { filterInWords } from "./filters.js";
+import { copierIfUnnamed, party } from "./names.js";
+import { outcome } from "./outcome.js";
+import { cursorIn, pager } from "./pager.js";
+import { refusals } from "./refusals.js";
+import { drawSection } from "./section.js";
+import { calleeOf, keyOf, steps } from "./steps.js";
+import { filters, isFiltered, jump, link, only, opened, query, view } from "./view.js";
+import { iso, moment, shortened } from "./words.js";
 
-const STEP_FIELDS = {
-  task: "Task", context: "Context", message: "Message", skill: "Skill", user: "User", via: "Via", grant: "Grant",
-  charged: "Charged", would_refuse: "Would refuse", events: "Events", method: "Identified by", request_id: "Request",
-  rule: "Rule", approved_by: "Approved by", push: "Notification",
-  changed_by: "Changed by", reason: "Reason", until: "Until",
-  txn: "Transaction", parent: "Serves", translated_from: "Translated from", translated_to: "Translated to",
-};
+const PAGE = 30;
+const COLUMNS = ["Time", "Caller", "Callee", "Operation", "Outcome", "Charged", "Task"];
 
-const iso = (at) => new Date(at).toISOString();
-const moment = (at) => el("time", { datetime: iso(at), title: iso(at) }, clock(at));
-const callee = (receipt) => (receipt.peer || receipt.callee ? party(receipt.peer || receipt.callee) : none());
-const subject = (user) => el("code", { title: user }, shortened(user.slice(user.indexOf("#") + 1), 15));
-const action = ({ operation, part }) => [operation ?? "HTTP", !["answer", "push"].includes(part) && el("span.tag", `stream ${part}`)];
+const receipts = new Feed((view) => `receipts?${query({ ...filters(view), cursor: cursorIn("cursor"), limit: PAGE })}`);
 
-function outcome({ outcome, state, would_refuse, late }) {
-  if (outcome === "CHANGED") return el("span.key", "changed");
-  if (outcome === "CALLER_LEFT") return el("span.key", "caller left");
-  if (!["ANSWERED", "ACCEPTED"].includes(outcome)) return el("code.key.refused", outcome);
-  const waived = would_refuse && el("span.tag", { title: would_refuse }, "would refuse");
-  const unseen = late && el("span.tag", { title: "The caller had left or timed out" }, "late");
-  return el("span.key.answered", shortened(state ?? "answered", 24), waived, unseen);
+export function drawReceipts() {
+  drawSection("receipts", receipts, ({ items, cursor }) => [
+    items.length ? table(COLUMNS, steps(items.toReversed()).reverse(), keyOf, cells) : empty(whyEmpty(cursor)),
+    pager("receipts", "cursor", cursor, ["Newest", "Newer", "Older"]),
+  ]);
 }
 
-export function receiptTable({ items, cursor }) {
-  if (!items.length) {
-    if (cursor) return empty("No match yet. Choose Older to search further.");
-    const lead = FILTERS.some((name) => view()[name]) ? "No receipt matches." : "No receipts yet.";
-    return empty(`${lead} A caller that fails to prove who it is leaves none, and is only counted and logged.`);
-  }
-  return table(["Time", "Caller", "Callee", "Operation", "Outcome", "Charged", "Task"], items.map((receipt) => {
-    const { at, caller, user, task, chain, seq } = receipt;
-    const key = `${chain}-${seq}`;
-    return [
-      link(key, { receipt: key, at: iso(at) }, moment(at)),
-      el("span",
-        caller ? link(`${key} caller`, { caller, cursor: null }, party(caller)) : party(caller),
-        user && user !== caller && [faint(" for "), link(`${key} user`, { user, cursor: null }, subject(user))]),
-      callee(receipt),
-      action(receipt),
-      outcome(receipt),
-      receipt.charged ?? none(),
-      task ? link(`${key} task`, { timeline: task }, el("code", { title: task }, shortened(task, 15))) : none(),
-    ];
-  }));
+function whyEmpty(cursor) {
+  if (cursor) return "No match yet. Choose Older to search further.";
+  if (view().cursor) return "There is nothing older.";
+  const refused = refusals.data?.items ?? [];
+  if (refused.length && !refused.some((each) => each.has_receipt)) return "The refusals above left no receipt.";
+  if (!isFiltered()) return "No receipts yet.";
+  const hint = isFiltered(["request", "task", "context", "user", "txn"]) ? " An id or a user must be given whole." : "";
+  return `No receipt in the store has ${filterInWords()}.${hint}`;
 }
 
-export function drawPages() {
-  const { cursor } = feeds.receipts.data ?? {};
-  fill($("#pages"),
-    FILTERS.some((name) => view()[name]) && link("clear", only({}), "Clear filters"),
-    view().cursor && link("newest", { cursor: null }, "Newest"),
-    cursor && link("older", { cursor }, "Older"));
-}
+export const action = ({ operation, part }) => [
+  clipped(operation ?? "HTTP"),
+  !["answer", "push"].includes(part) && [" ", tag(`stream ${part}`)],
+];
 
-export function drawChoices() {
-  const offer = (id, values) => fill($(id), values.map((value) => el("option", { value })));
-  const all = [...agents.values()];
-  offer("#caller-choices", all.map(({ did, name }) => (didOf(name) === did ? name : did)));
-  offer("#agent-choices", all.filter(({ own }) => own).map(({ own }) => own.name));
-  offer("#outcome-choices", ["ANSWERED", "REFUSED", ...Object.keys(feeds.traffic.data?.refusals ?? {})]);
-}
+export const callee = (step) => (calleeOf(step) ? party(calleeOf(step)) : none());
 
-export function stepList({ items, cursor }) {
-  const { timeline, receipt: wanted } = view();
-  const receipts = items.filter(({ chain, seq }) => timeline || `${chain}-${seq}` === wanted).reverse();
-  if (!receipts.length) return empty("The store has no such receipt. It may have been pruned.");
+function cells(step) {
+  const { at, caller, user, task, txn } = step;
+  const narrow = (key, filter, id) =>
+    id ? jump("receipts", key, only({ ...view(), ...filter }), party(id)) : party(id);
   return [
-    timeline && cursor && el("p.note", `The last ${receipts.length} steps. "receipts replay" shows all.`),
-    el("ol.steps", receipts.map((receipt) => step(receipt, receipt.at - receipts[0].at))),
+    link("time", opened({ receipt: keyOf(step), at: iso(at) }), moment(at)),
+    [
+      narrow("caller", { party: caller }, caller),
+      copierIfUnnamed(caller),
+      user && user !== caller && [faint(" for "), narrow("user", { user }, user)],
+    ],
+    [callee(step), copierIfUnnamed(calleeOf(step))],
+    [action(step), txn && [" ", link("tree", opened({ tree: txn, at }), tag("tree", "Show the tree of calls"))]],
+    outcome(step),
+    step.charged ?? none(),
+    task ? link("task", opened({ timeline: task }), el("code.clipped", { title: task }, shortened(task, 15))) : none(),
   ];
-}
-
-function step(receipt, elapsed) {
-  const inTitle = view().timeline && "task";
-  const shown = Object.entries(STEP_FIELDS).filter(([name]) => name in receipt && name !== inTitle);
-  const side = { a2a_send: "sent", a2a_receive: "received" }[receipt.action];
-  const when = el("span.faint", moment(receipt.at), elapsed > 0 && ` +${duration(elapsed)}`);
-  const how = faint([side, receipt.binding, receipt.version].filter(present).join(" · "));
-  return el("li",
-    el("p", el("b", action(receipt)), outcome(receipt), when),
-    el("p", el("span", party(receipt.caller), " → ", callee(receipt)), how),
-    el("dl", pairs(shown.map(([name, label]) => [label, el("code", [receipt[name]].flat().join(", "))]))));
 }
