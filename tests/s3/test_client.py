@@ -9,10 +9,14 @@ from aiohttp import web
 
 from a2a_proxy.archive import s3_client
 from a2a_proxy.archive.bucket import ArchiveError
+from a2a_proxy.config.archive import ArchiveSettings
+from a2a_proxy.config.network import Network
+from a2a_proxy.server.archiving import LAST_SECONDS
 from tests.support.egress import EgressProxy
 from tests.support.ports import free_port
 from tests.support.s3 import KEY_ID, READER_KEY_ID, READER_SECRET, SECRET, opened
 from tests.support.service import HttpService
+from tests.support.waiting import eventually
 
 
 class Mock(HttpService):
@@ -80,6 +84,34 @@ async def test_the_config_wins_over_the_variables(settings, start, monkeypatch):
     (headers,) = ours.seen
     assert f"Credential={KEY_ID}/" in headers["Authorization"] and "/eu-north-1/" in headers["Authorization"]
     assert "X-Amz-Security-Token" not in headers and not theirs.seen
+
+
+def test_an_empty_variable_is_no_endpoint(settings, monkeypatch):
+    """It makes no request."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "")
+    section = ArchiveSettings.model_validate(settings | {"endpoint": None, "region": "eu-west-1"})
+    assert "https://s3.eu-west-1.amazonaws.com" in s3_client.configured(section, Network()).config.values()
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [({"url": "file:///archive"}, "only for an s3:// `url`"), ({"access_key_id_file": None}, "give both")],
+)
+def test_keys_that_do_not_fit_together_are_refused(settings, change, said):
+    with pytest.raises(ValueError, match=said):
+        ArchiveSettings.model_validate(settings | change)
+
+
+async def test_a_proxy_stops_in_time_while_its_archive_is_silent(settings, start, run_proxy, agent):
+    server = await start(Mock(delay=100))
+    config = {"archive": settings | {"endpoint": server.url}, "agents": {"hotels": {"url": agent.url}}}
+    proxy = await run_proxy(config, process=True)
+    await eventually(lambda: server.seen)
+
+    await asyncio.wait_for(proxy.stop(), LAST_SECONDS + 5)
+
+    assert proxy.runner.process.returncode == 0
+    assert "stray" not in {line["event"] for line in proxy.logs}
 
 
 async def test_a_rotated_key_is_used_without_a_restart(settings, tmp_path):

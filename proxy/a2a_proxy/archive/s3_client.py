@@ -48,6 +48,8 @@ def configured(settings: ArchiveSettings, network: Network) -> S3Store:
         "disable_bulk_delete": True,  # Some servers lack it, and objects are deleted one by one anyway.
     }
     server = URL(endpoint or f"https://s3.{region}.amazonaws.com")
+    if not endpoint:  # The client would take a variable that is empty for a URL.
+        config |= {"aws_endpoint_url_s3": str(server), "virtual_hosted_style_request": "false"}
     token_service = URL(
         _variable(parse.base_url, "AWS_ENDPOINT_URL_STS") or f"https://sts.{region}.amazonaws.com"
     )
