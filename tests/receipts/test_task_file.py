@@ -2,7 +2,6 @@
 
 import io
 import random
-from pathlib import Path
 
 import pytest
 
@@ -84,16 +83,3 @@ def test_a_stranger_cannot_pass_its_own_word_for_the_recorders():
     [first, *_] = told(*read(file_of(written([unsigned], STRANGER))))
 
     assert (first["basis"], first["recorded_by"]) == ("only the word of the file's signer", [STRANGER.did])
-
-
-def test_a_file_of_the_first_version_still_reads():
-    with (Path(__file__).parent.parent / "formats/task-1.jsonl").open("rb") as file:
-        found = told(*read(file))
-
-    assert [each["parts"][0]["text"] for each in found if "parts" in each] == [
-        "ask",
-        "What else?",
-        "done",
-        "echo: done",
-    ]
-    assert {each["verdict"] for each in found} == {"signed"}

@@ -300,6 +300,7 @@ async def test_it_says_why_bodies_are_absent(recorded, tmp_path, monkeypatch):
     assert absent == ["expired", "erased", None, "missing"]
     assert said(await items(folder, "--task", tasks[1]))[1] == ("agent", "state: completed")
     assert (await items(folder, "--task", tasks[2]))[0]["absent"] == "encrypted"
+    assert said(await items(folder, "--task", tasks[2], "--key-file", key))[0][2] == "is kept"
 
 
 async def test_a_did_web_is_unchecked_until_its_key_is_given(recorded):

@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 from a2a_proxy.archive.body_reader import BodyReader
 from a2a_proxy.archive.conversation import Gathering
+from a2a_proxy.cli.options import blame
 from a2a_proxy.cli.receipts.common import reading_export
 from a2a_proxy.cli.receipts.sources import Sources
+from a2a_proxy.config.files import read_secret
 from a2a_proxy.config.models import Config
+from a2a_proxy.crypto.keys import Key
 from a2a_proxy.receipts.conversation import display, task_file
 from a2a_proxy.receipts.conversation.model import KeptReceipt
 from a2a_proxy.receipts.filter import Filter
@@ -32,9 +35,13 @@ def gather(
     wanted: Filter,
     signers: Sequence[str],
     keys: KnownKeys,
+    key_files: Sequence[Path],
     no_archive: bool,
 ) -> Gathered:
     """Ends the command if a source does not verify. Raises TooLong."""
+    with blame("--key-file"):
+        decryption = [Key.parse(read_secret(path).text) for path in key_files]
+    decryption += config.archive.decryption_keys if config and config.archive else ()
     gathering, gathered = Gathering(), Gathered([], [], [], [])
     theirs = replace(wanted, agent="") if config else wanted  # The other side has its own names.
     for name in tasks:
@@ -50,7 +57,6 @@ def gather(
         if named:
             named.policy.own = own.policy.own  # Only the store has the links to the config's earlier keys.
             named.read([theirs], gathering.keeper(theirs))
-        decryption = config.archive.decryption_keys if config and config.archive else []
         readers = [
             BodyReader(bucket, decryption) for bucket in own.archives + (named.archives if named else [])
         ]

@@ -53,6 +53,10 @@ def show(
     signer: Signers = None,
     key: Keys = None,
     resolve: Resolve = False,
+    key_file: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A key that decrypts an archive's bodies. Repeat it for each."),
+    ] = None,
     no_archive: NoArchive = False,
     as_json: AsJson = False,
 ) -> None:
@@ -78,7 +82,9 @@ def show(
     signers = parse_signers(signer)
     keys = known_keys(key, signers, resolve, settings)
     try:
-        found = gather(tasks, others, settings if name else None, wanted, signers, keys, no_archive)
+        found = gather(
+            tasks, others, settings if name else None, wanted, signers, keys, key_file or (), no_archive
+        )
         receipts = calls.checked(found.receipts, keys)
         items = calls.conversation(receipts)
     except TooLong as error:
