@@ -37,7 +37,7 @@ def export(tmp_path_factory):
 @pytest.fixture
 def pools(monkeypatch):
     started, start = [], workers.WorkerPool
-    monkeypatch.setattr(workers, "WorkerPool", lambda: started.append(True) or start())
+    monkeypatch.setattr(workers, "WorkerPool", lambda size: started.append(size) or start(size))
     monkeypatch.setattr(workers, "cores", lambda: 2)
     return started
 
@@ -50,9 +50,9 @@ def test_workers_give_the_output_of_one_core_and_a_small_file_starts_none(export
     assert (alone.count("was changed"), alone.count("match no key"), pools) == (12, 2, [])
 
     monkeypatch.setattr(checking, "BATCH_BYTES", 1)
-    assert (output(), pools) == (alone, [True])
+    assert (output(), pools) == (alone, [1])
     monkeypatch.setattr(workers, "cores", lambda: 1)
-    assert (output(), pools) == (alone, [True])
+    assert (output(), pools) == (alone, [1])
 
 
 @needs_cores

@@ -15,6 +15,7 @@ from a2a_proxy.wire.refusal import quoted
 
 BATCH_BYTES = 256 << 10
 ALONE = 16  # This many batches take about as long as starting workers does, so they get none.
+QUEUED = 4  # If each worker has this many batches, the command checks the next one itself.
 MAX_DIDS = 1000  # Signatures of further DIDs with no known key are counted together.
 
 W = TypeVar("W")  # where a receipt is
@@ -32,7 +33,7 @@ class _Job(NamedTuple, Generic[W]):
     places: list[W]
     batch: _Batch
     keys: StatedKeys
-    result: Future[_Checked] | None  # It is None for a batch that no worker was given.
+    result: Future[_Checked]
 
 
 class Tally:
@@ -58,6 +59,7 @@ class ProofChecker(Generic[W]):
         self._batch: _Batch = []
         self._size = self._batches = 0
         self._jobs: deque[_Job[W]] = deque()
+        self._cores = workers.cores()
         self._pool: workers.WorkerPool | None = None
         self._first_mismatch: dict[str, W] = {}
 
@@ -87,16 +89,20 @@ class ProofChecker(Generic[W]):
 
     def _submit(self) -> None:
         self._batches += 1
-        if self._batches == ALONE + 1 and workers.cores() > 1:
-            self._pool = workers.WorkerPool()
-        result = self._pool.submit(_check, self._batch, self._keys.by_did) if self._pool else None
-        self._jobs.append(_Job(self._places, self._batch, self._keys.by_did, result))
+        if self._batches == ALONE + 1 and self._cores > 1:
+            self._pool = workers.WorkerPool(self._cores - 1)
+        batch, keys = self._batch, self._keys.by_did
+        if self._pool and sum(not job.result.done() for job in self._jobs) < QUEUED * (self._cores - 1):
+            result = self._pool.submit(_check, batch, keys)
+        else:
+            (result := Future[_Checked]()).set_result(_check(batch, keys))
+        self._jobs.append(_Job(self._places, batch, keys, result))
         self._places, self._batch, self._size = [], [], 0
-        if len(self._jobs) > (2 * workers.cores() + 2 if self._pool else 0):
+        while self._jobs and (self._jobs[0].result.done() or len(self._jobs) > 2 * QUEUED * self._cores):
             self._collect(self._jobs.popleft())
 
     def _collect(self, job: _Job[W]) -> None:
-        checked = job.result.result() if job.result else _check(job.batch, job.keys)
+        checked = job.result.result()
         self._keys.look_up(checked.first_unchecked)
         known = self._keys.by_did
         if any(known.get(did) != job.keys.get(did) for did in checked.first_unchecked):

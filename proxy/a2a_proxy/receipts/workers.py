@@ -19,8 +19,8 @@ def cores() -> int:
 class WorkerPool:
     """A worker starts only when all others are busy, and imports only what its work needs."""
 
-    def __init__(self) -> None:
-        self._executor = ProcessPoolExecutor(cores(), get_context("spawn"), _end_with_parent)
+    def __init__(self, size: int) -> None:
+        self._executor = ProcessPoolExecutor(size, get_context("spawn"), _end_with_parent)
 
     def submit(self, work: Callable[..., T], *arguments: Any) -> Future[T]:
         """A worker that starts here inherits the mask, so Ctrl-C reaches the command alone."""
