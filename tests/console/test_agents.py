@@ -18,7 +18,7 @@ async def test_with_256_agents_the_least_trusted_keep_their_records_and_names(br
 
     await browser.open(proxy.admin_url)
 
-    await browser.shows(f"{AGENTS}:first-child", "2 only calls")
+    await browser.shows(f"{AGENTS}:first-child", "2 no URL registered")
     await browser.shows(f"{REFUSALS}, {RECEIPTS}", "newcomer hotels", "newcomer hotels")
     await browser.shows("#agents .note", "200 most trusted of 256")
     await look(browser, "many")

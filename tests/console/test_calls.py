@@ -1,14 +1,21 @@
 """Totals, receipts and timelines tell what happened."""
 
+import asyncio
+from types import SimpleNamespace
+
 import pytest
 from aiohttp import web
+from typer.testing import CliRunner
 
+from a2a_proxy.cli import init
+from a2a_proxy.cli.app import app
 from tests.cli.test_send import send
 from tests.console.console import AGENTS, FIRST_TASK, HTML, RECEIPTS, REFUSALS, TOTALS, filter_by, look
 from tests.support.caller import UNSIGNED
 from tests.support.names import did
 from tests.support.ports import free_port
 from tests.support.registry import Registry
+from tests.support.runners import InLoop
 from tests.support.stub import Stub
 
 
@@ -74,14 +81,18 @@ async def test_an_agents_errors_and_failed_tasks_are_not_shown_as_answered(brows
     await browser.shows(RECEIPTS, "CancelTask")
 
 
-async def test_the_readmes_first_send_is_one_call_one_row_and_one_step(browser, agent, run_proxy):
-    proxy = await run_proxy({"agents": {"hotels": {"url": agent.url, "path": "/", "targets": {}}}})
-    proxy.registry = [{"did": did("hotels"), "name": "hotels", "url": proxy.inbound_url}]
-    await proxy.reload()
-    assert (await send(proxy, proxy.inbound_url, "hello")).exit_code == 0
-    assert len(await proxy.receipts()) == 2
+async def test_the_readmes_first_send_is_one_call_one_row_and_one_step(
+    browser, agent, start, tmp_path, monkeypatch
+):
+    inbound, _, admin = ports = free_port(), free_port(), free_port()
+    monkeypatch.setattr(init, "PORTS", ports)
+    monkeypatch.setattr(init, "GRPC_PORTS", (free_port(), free_port()))
+    config = SimpleNamespace(path=tmp_path / "a2a-proxy.yaml")
+    await asyncio.to_thread(CliRunner().invoke, app, ["init", agent.url, "-c", str(config.path)])
+    await start(InLoop(config))
+    assert (await send(config, f"http://127.0.0.1:{inbound}", "hello")).exit_code == 0
 
-    await browser.open(proxy.admin_url)
+    await browser.open(f"http://127.0.0.1:{admin}")
 
     await browser.shows(TOTALS, "Calls 1", "Refused 0")
     await browser.shows(f"{AGENTS} [data-label=Calls]", "1")

@@ -49,6 +49,8 @@ async def test_a_task_is_read_as_a_conversation_until_it_is_erased(browser, scen
     await browser.shows(".said")
     await browser.shows(".messages li:first-child", "erased")
     await look(browser, "erased")
+    await browser.click("#close")
+    await browser.shows(f"{RECEIPTS}:first-child", "UTC \u2013 \u2013 erase changed")
     assert await browser.complaints() == []
 
 
@@ -61,3 +63,28 @@ async def test_a_reply_without_a_task_is_read_from_its_receipt(browser, scene):
     await browser.click("[data-key=said]")
 
     await browser.shows(".said", "direct", "echo: direct")
+
+
+async def test_a_changed_body_is_an_alarm_and_its_text_is_not_shown(browser, scene, tmp_path):
+    task = (await scene.caller("alice").send("pay 100")).task
+    await archived(scene.inbound, task, "echo: pay 100")
+    for file in (tmp_path / "archive").rglob("*"):
+        if file.is_file() and b"pay 100" in (kept := file.read_bytes()):
+            file.write_bytes(kept.replace(b"pay 100", b"pay 900"))
+
+    await browser.open(f"{scene.inbound.admin_url}/#conversation={task}")
+
+    await browser.shows(".messages .problem", "its request was changed")
+    await browser.shows(".messages .lead")
+    await look(browser, "changed")
+
+
+async def test_an_archive_that_has_vanished_is_named(browser, scene, tmp_path):
+    await archived(scene.inbound, (await scene.caller("alice").send()).task, "echo: hello")
+    await browser.open(scene.inbound.admin_url)
+
+    (tmp_path / "archive").rename(tmp_path / "elsewhere")
+    (tmp_path / "archive").touch()
+    await scene.caller("alice").send()
+
+    await browser.shows("#status, #problems", "Degraded", "The archive is failing")

@@ -64,6 +64,7 @@ async def test_an_approval_is_listed_while_it_waits(browser, start, tmp_path):
     )
     assert await browser.value("document.querySelector('#approvals a').href") == link
     assert "secret plans" not in await browser.value("document.body.innerHTML")
+    await browser.shows(f"{REFUSALS} .cause.faint", ": big")
     await look(browser, "approvals")
 
 
@@ -75,7 +76,7 @@ async def test_blocks_are_listed_while_they_hold(browser, scene):
     await browser.open(scene.inbound.admin_url)
 
     await browser.shows("#blocks tbody tr", "key:partner", f"alice {HTML}")
-    await browser.shows("#blocks [data-label=Until]", "UTC", "it is lifted")
+    await browser.shows("#blocks [data-label=Until]", "UTC", "no end")
     await browser.shows(AGENTS, "hotels", "alice blocked", "bob")
     await browser.shows(REFUSALS, "alice hotels BLOCKED")
     await look(browser, "blocks")

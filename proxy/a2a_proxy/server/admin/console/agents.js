@@ -30,7 +30,7 @@ function agentTable({ local, items, total, registryError }) {
     [jump("receipts", "name", only({ party: did }), party(did)), tags(did, own, record)],
     [el("code.faint", { title: did }, shortened(did, 22)), copier(did)],
     trust(record),
-    record ? liveness(record) : faint(registryError ? "unknown" : "not registered"),
+    record ? liveness(record, own) : faint(registryError ? "unknown" : "not registered"),
     Array.isArray(record?.capabilities) && record.capabilities.length
       ? clipped(record.capabilities.map(String).join(", "))
       : none(),
@@ -69,9 +69,9 @@ function trust(record) {
   return el("span", { title: score }, sized(el("i.meter"), score / 100), SCORE.format(score));
 }
 
-function liveness(record) {
+function liveness(record, own) {
   if (record.status !== "active") return el("span.key.refused", shortened(String(record.status), 20));
-  if (!record.url) return faint("only calls");
+  if (!record.url) return faint(own?.url ? "no URL registered" : "only calls");
   return record.isLive ? el("span.key.answered", "live") : el("span.key.refused", "not live");
 }
 

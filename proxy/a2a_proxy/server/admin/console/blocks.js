@@ -28,5 +28,5 @@ const cells = ({ who, reason, since, until }) => [
   [jump("receipts", "who", only({ party: who }), party(who)), copier(who)],
   reason ? el("p.cause", reason) : none(),
   moment(since),
-  until ? moment(until) : faint("it is lifted"),
+  until ? moment(until) : faint("no end"),
 ];

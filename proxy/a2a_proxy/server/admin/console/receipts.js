@@ -39,18 +39,18 @@ export const action = ({ operation, part }) => [
   !["answer", "push"].includes(part) && [" ", tag(`stream ${part}`)],
 ];
 
+// A change such as a revocation is no call, so one that names no caller is not anonymous.
+export const caller = (step) => (step.caller || step.action !== "trust_change" ? party(step.caller) : none());
 export const callee = (step) => (calleeOf(step) ? party(calleeOf(step)) : none());
 
 function cells(step) {
-  const { at, caller, user, task, txn } = step;
-  const narrow = (key, filter, id) =>
-    id ? jump("receipts", key, only({ ...view(), ...filter }), party(id)) : party(id);
+  const { at, user, task, txn } = step;
+  const narrow = (name, id) => jump("receipts", name, only({ ...view(), [name]: id }), party(id));
   return [
     link("time", opened({ receipt: keyOf(step), at: iso(at) }), moment(at)),
     [
-      narrow("caller", { party: caller }, caller),
-      copierIfUnnamed(caller),
-      user && user !== caller && [faint(" for "), narrow("user", { user }, user)],
+      el("span", step.caller ? narrow("party", step.caller) : caller(step), copierIfUnnamed(step.caller)),
+      user && user !== step.caller && [faint(" for "), narrow("user", user)],
     ],
     [callee(step), copierIfUnnamed(calleeOf(step))],
     [action(step), txn && [" ", link("tree", opened({ tree: txn, at }), tag("tree", "Show the tree of calls"))]],

@@ -45,7 +45,7 @@ function refusalTable({ items, total, problem: isPartial }) {
 }
 
 function cells(refusal) {
-  const [{ at, caller, agent, setting, line, request_id }, callee] = [refusal, calleeOf(refusal)];
+  const [{ at, caller, agent, setting, line, rule, request_id }, callee] = [refusal, calleeOf(refusal)];
   return [
     link("time", opened({ refusal: request_id, at }), moment(at)),
     [
@@ -57,7 +57,7 @@ function cells(refusal) {
     [
       verdict(refusal),
       el("p.cause", briefCause(refusal)),
-      setting && el("p.cause.faint", source(setting, line?.split("/").at(-1))),
+      setting && el("p.cause.faint", source(setting, line?.split("/").at(-1)), rule && [": ", code(rule)]),
     ],
     el("code", { title: request_id }, shortened(request_id, 24)),
   ];

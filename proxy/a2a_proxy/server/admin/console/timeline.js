@@ -2,10 +2,10 @@
 
 import { code, el, empty, faint, pairs, present, tag } from "./elements.js";
 import { Feed } from "./feed.js";
-import { party, whole, wholeParty } from "./names.js";
+import { whole, wholeParty } from "./names.js";
 import { outcome } from "./outcome.js";
 import { cursorIn, pager } from "./pager.js";
-import { action, callee } from "./receipts.js";
+import { action, callee, caller } from "./receipts.js";
 import { calleeOf, keyOf, recordedAs, steps } from "./steps.js";
 import { choice, link, opened, query, view } from "./view.js";
 import { duration, moment, number } from "./words.js";
@@ -44,7 +44,7 @@ export const receiptView = {
     return el(
       "ol.steps",
       entry([step], step.at, {
-        Caller: wholeParty(step.caller),
+        Caller: step.caller && wholeParty(step.caller),
         Callee: calleeOf(step) && wholeParty(calleeOf(step)),
         Task: step.task && link("task", opened({ timeline: step.task }), code(step.task)),
         Bodies: step.bodies && link("said", opened({ said: step.request_id }), "Read what was said"),
@@ -110,7 +110,7 @@ function entry(run, start, moreFields = {}) {
       outcome(step),
       faint(moment(step.at), step.at > start && ` +${duration(step.at - start)}`),
     ),
-    el("p.spread", el("span", party(step.caller), " → ", callee(step)), faint(how)),
+    el("p.spread", el("span", caller(step), " → ", callee(step)), faint(how)),
     step.detail && el("p.lead", step.detail),
     el(
       "dl.fields",
