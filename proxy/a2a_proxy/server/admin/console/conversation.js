@@ -32,7 +32,7 @@ function message({ at, kind, role, from, to, title, parts = [], verdict, basis, 
     role === "agent" ? "li.reply" : "li",
     el(
       "p.spread",
-      el("b", party(from), " → ", party(to)),
+      el("b", kind === "fault" ? "Verification" : [party(from), " → ", party(to)]),
       el("span", title, push && [" ", tag("pushed")], times && [" ", tag(`${number(times)} times`)]),
       faint(moment(at)),
     ),
