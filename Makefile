@@ -28,7 +28,7 @@ interop-frameworks: $(BIN)/uv redis
 	scripts/install-frameworks $(FRAMEWORKS)
 	FRAMEWORKS="$(FRAMEWORKS)" $(BIN)/pytest -q tests/frameworks $(ARGS)
 
-test-console: $(READY) peers
+test-console: $(READY) redis peers
 	@command -v chromedriver >/dev/null || scripts/install-package chromium-driver chromedriver
 	$(BIN)/pytest -q tests/console
 
