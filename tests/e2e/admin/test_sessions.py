@@ -1,9 +1,12 @@
 """Signing in to the console."""
 
+import asyncio
 import time
+from contextlib import closing
 from http.cookies import SimpleCookie
 
 import pytest
+from yarl import URL
 
 from a2a_proxy.server.admin import access
 from tests.support.leaks import readable
@@ -95,3 +98,28 @@ async def test_another_page_can_do_nothing_with_the_cookie(proxy):
 async def test_without_a_token_nobody_signs_in(run_proxy):
     proxy = await run_proxy({"agents": {"alice": {"targets": {}}}})
     assert (await proxy.admin("/api/session")).json == {"required": False, "signedIn": True}
+
+
+async def test_a_stranger_gets_nothing_to_test_guesses_of_the_token_against(proxy):
+    """The cookie's name is made from the token."""
+    for method in ("GET", "DELETE"):
+        assert "Set-Cookie" not in (await proxy.admin("/api/session", method)).headers
+
+
+async def written(proxy, rest):
+    """Begins to sign in, and returns the status line of the reply."""
+    url = URL(proxy.admin_url)
+    reader, writer = await asyncio.open_connection(url.host, url.port)
+    with closing(writer):
+        writer.write(b"POST /api/session HTTP/1.1\r\nHost: localhost\r\n" + rest)
+        return await asyncio.wait_for(reader.readline(), 2)
+
+
+async def test_a_stranger_cannot_hold_a_connection_with_a_sign_in_that_never_ends(proxy):
+    await proxy.reload({"limits": {"request": "200ms"}})
+    assert b" 408 " in await written(proxy, b"Content-Length: 100\r\n\r\n{")
+
+
+@pytest.mark.parametrize("cookie", ['a="\\012"', "a=\\; ;;=", "$Path=1; expires=x", "a b=c"])
+async def test_an_odd_cookie_is_no_session(proxy, cookie):
+    assert not await admits(proxy, {"Cookie": cookie})

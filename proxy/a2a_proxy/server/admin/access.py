@@ -57,7 +57,9 @@ async def session(settings: Admin, incoming: web.BaseRequest) -> Reply:
         value = _session_until(token, str(int(time.time()) + SESSION_SECONDS))
         is_signed_in, cookie = True, _cookie(incoming, token, value, SESSION_SECONDS)
     elif token and incoming.method == "DELETE":
-        is_signed_in, cookie = False, _cookie(incoming, token, "", 0)
+        is_signed_in = False
+        if _cookie_name(token) in incoming.cookies:  # With the name, a stranger could test guesses offline.
+            cookie = _cookie(incoming, token, "", 0)
     else:
         is_signed_in = _is_signed_in(settings, incoming)
     reply = json_reply(orjson.dumps({"required": bool(token), "signedIn": is_signed_in}))

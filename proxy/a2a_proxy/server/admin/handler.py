@@ -1,5 +1,6 @@
 """The admin listener: health, metrics, the console, and its API."""
 
+import asyncio
 import logging
 from functools import cache
 from importlib.resources import files
@@ -11,7 +12,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from a2a_proxy.server.admin import access, api
-from a2a_proxy.server.state import ServerState
+from a2a_proxy.server.state import ServerState, too_slow
 from a2a_proxy.server.turns import in_turns
 from a2a_proxy.telemetry import logs
 from a2a_proxy.wire import errors
@@ -70,7 +71,11 @@ async def _route(state: ServerState, incoming: web.BaseRequest, path: str) -> Re
     if incoming.method in ("GET", "HEAD") and (body := _console().get(name := path[1:] or "index.html")):
         return Reply(200, Headers({"Content-Type": f"{_TYPES[splitext(name)[1]]}; charset=utf-8"}), body)
     if path == "/api/session" and incoming.method in ("GET", "POST", "DELETE"):
-        return await access.session(settings, incoming)
+        try:
+            async with asyncio.timeout(seconds := runtime.config.limits.request):
+                return await access.session(settings, incoming)
+        except TimeoutError:
+            raise too_slow(seconds) from None
     access.check_token(settings, incoming)
     return await api.answer(state, incoming, path)
 
