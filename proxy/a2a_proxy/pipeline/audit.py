@@ -117,6 +117,8 @@ def report(ctx: Context, spans: Spans | None) -> None:
     stats, peer = services.stats, line.get("caller" if side == "inbound" else "callee", "")
     series = stats.series(side, agent, peer, partial(refused.is_known, ctx))
     stats.count(series, outcome, seconds)
+    if record.agent:
+        stats.identify(agent, record.agent.did)
     if record.would_refuse:
         services.metrics.audited.labels(agent, record.would_refuse).inc()
         stats.remark(series, record.would_refuse)

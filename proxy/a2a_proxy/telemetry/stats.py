@@ -86,6 +86,10 @@ class Stats:
         """Counts `summary.ERROR`, or the reason of a refusal that was waived, for a call that is counted."""
         self._open.remarks[*series, remark] += 1
 
+    def identify(self, agent: str, did: str) -> None:
+        """Notes whose counts these are, for the proxies on this store whose config lacks the agent."""
+        self._open.remarks[agent, did] = 1
+
     async def flush(self) -> None:
         """Counts that the store fails to take go with the next flush."""
         self._close_batch()

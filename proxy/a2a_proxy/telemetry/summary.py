@@ -18,7 +18,7 @@ class Minute(NamedTuple):
     """The fields of a minute's two maps in the store. A name may come more than once."""
 
     calls: list[tuple[str, int | str]]
-    remarks: list[tuple[str, int | str]]
+    remarks: list[tuple[str, int | str]]  # One whose name has two parts gives the DID of an agent.
 
 
 @dataclass(slots=True)
@@ -59,7 +59,7 @@ class _Tally:
 
 
 class _Twins:
-    """Finds the calls between two local agents, which are counted as they are sent and as they arrive."""
+    """Finds the calls between two agents of one store, which each of the two sides counts."""
 
     def __init__(self, local: Mapping[str, str]) -> None:
         self._local, self._dids = local, set(local.values())
@@ -83,10 +83,20 @@ class _Twins:
         return found
 
 
+def _agents(minutes: Mapping[int, Minute]) -> dict[str, str]:
+    """Returns the DIDs of the agents that were counted, but for a name that several of them have."""
+    dids: defaultdict[str, set[str]] = defaultdict(set)
+    for parts in map(orjson.loads, {name for minute in minutes.values() for name, _ in minute.remarks}):
+        if len(parts) == 2:
+            dids[parts[0]].add(parts[1])
+    return {name: found.pop() for name, found in dids.items() if len(found) == 1}
+
+
 def summed(minutes: Mapping[int, Minute], local: Mapping[str, str]) -> dict[str, Any]:
     total, timeline = _Tally(), {minute: _Tally() for minute in minutes}
     series: dict[tuple[str, str, str], _Tally] = defaultdict(_Tally)
-    twin_calls, twin_remarks = _Twins(local), _Twins(local)
+    agents = {**_agents(minutes), **local}
+    twin_calls, twin_remarks = _Twins(agents), _Twins(agents)
     for minute, (calls, remarks) in minutes.items():
         for name, count in calls:
             side, agent, peer, outcome, bucket = orjson.loads(name)
@@ -95,7 +105,9 @@ def summed(minutes: Mapping[int, Minute], local: Mapping[str, str]) -> dict[str,
             if bucket != SUM:
                 twin_calls.add(side, agent, peer, outcome, int(count))
         for name, count in remarks:
-            side, agent, peer, remark = orjson.loads(name)
+            if len(parts := orjson.loads(name)) == 2:
+                continue
+            side, agent, peer, remark = parts
             for tally in (total, timeline[minute], series[side, agent, peer]):
                 tally.remarks[remark] += int(count)
             twin_remarks.add(side, agent, peer, remark, int(count))

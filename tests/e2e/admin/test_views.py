@@ -93,6 +93,17 @@ async def test_a_call_between_local_agents_counts_once(both):
     assert [each["side"] for each in (await got(both, "refusals"))["items"]] == ["inbound"]
 
 
+async def test_so_does_one_between_proxies_that_share_only_a_store(stage, redis_url):
+    shared = {"store_prefix": "one-store"}
+    scene = await stage(store=redis_url, inbound=shared, outbound=shared)
+    await Caller("alice", scene.outbound.via("alice", f"/did/{did('hotels')}"), sign=UNSIGNED).send()
+    await got(scene.inbound, "stats")  # Each stores its counts when it is asked.
+
+    for proxy in (scene.outbound, scene.inbound):
+        found = await got(proxy, "stats")
+        assert (found["calls"], [each["calls"] for each in found["series"]]) == (1, [1, 1])
+
+
 async def test_a_failed_task_is_an_error_and_a_waived_refusal_is_counted_by_reason(stage, start):
     failed = {"task": {"id": "t", "contextId": "c", "status": {"state": "TASK_STATE_FAILED"}}}
     hotels = {"mode": "audit", "callers": {"min_trust": 50, "isolate_tasks": False}}
