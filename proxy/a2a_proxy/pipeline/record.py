@@ -23,6 +23,8 @@ _OWN_FIELDS = (
 )
 MAX_DETAIL = 400
 _LINK = re.compile(r"\b[a-z+]+://\S+", re.IGNORECASE)
+_QUOTED_LINK = re.compile(r"""(['"]) *[a-z+]+://(?:\\.|[^\\])*?\1""", re.IGNORECASE)  # as `quoted` writes it
+_MAY_BE_SECRET = re.compile(r"[@?#]|/t/|\.\.\.")  # It has a login, a query or a token, or was cut short.
 
 
 class PeerStatus(NamedTuple):
@@ -47,8 +49,17 @@ class RefusalDetail(NamedTuple):
     @classmethod
     def of(cls, refusal: Refusal) -> "RefusalDetail":
         code = 0 if isinstance(refusal, FlowRequest) else refusal.code
-        advice = refusal.for_log or refusal.advice
+        advice = _QUOTED_LINK.sub(_unless_secret, refusal.for_log or refusal.advice)
         return cls(advice, refusal.status, refusal.address, code, refusal.rule, refusal.setting)
+
+    @property
+    def for_receipt(self) -> str:
+        """Receipts are shown to outsiders, and a URL that a caller gave may be an internal one."""
+        return shortened(_QUOTED_LINK.sub("[link]", self.advice))
+
+
+def _unless_secret(link: re.Match[str]) -> str:
+    return "[link]" if _MAY_BE_SECRET.search(link[0]) else link[0]
 
 
 @dataclass(slots=True)
@@ -137,7 +148,7 @@ class CallRecord:
         if not self.would_refuse:
             self.would_refuse, self.rule = refusal.reason.value, refusal.rule
             self.waiver = RefusalDetail.of(refusal)
-            self.detail = shortened(self.waiver.advice)
+            self.detail = self.waiver.for_receipt
 
     def admitted(self) -> None:
         self.lane = "admitted"
@@ -180,7 +191,7 @@ class CallRecord:
         self.lane = self.lane if can_be_stored else None
         self.outcome, self.rule = refusal.reason.value, refusal.rule or self.rule
         self.refusal = RefusalDetail.of(refusal)
-        self.detail = shortened(self.refusal.advice)
+        self.detail = self.refusal.for_receipt
         self.response_verified = self.response_verified and False
 
     def refused_by_peer(self, reason: str, undelivered: bool, words: str = "") -> None:

@@ -4,6 +4,7 @@ import re
 import time
 from contextlib import suppress
 from functools import lru_cache
+from zlib import crc32
 
 import orjson
 
@@ -73,6 +74,8 @@ def _add(ctx: Context, reason: str, cause: RefusalDetail, is_waived: bool) -> No
         "waived": is_waived,
         "has_receipt": record.has_receipt,
     }
+    if not proved:  # Sixteen bits of a hash tell clients apart, and keep no address.
+        refused["source"] = crc32(ctx.client.address.encode()) & 0xFFFF
     ctx.runtime.services.refusals.add(refused, bool(caller) and is_known(ctx, caller))
 
 

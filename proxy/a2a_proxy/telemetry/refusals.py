@@ -1,7 +1,7 @@
 """Recent refusals: noted in memory, merged into the store off the call's path, and shared by replicas.
 
-Each reason has lists of its own, and so has each standing of a caller. In a full list, whoever has the most
-entries loses its oldest. So a flood pushes out only refusals like its own.
+Each reason has lists of its own, and so has each standing of a caller. In a full list, the source that has
+the most entries loses the oldest of its busiest caller. So a flood pushes out only refusals like its own.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from functools import cache
 from itertools import compress, product
 from secrets import token_hex
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from a2a_proxy.store import keys
 from a2a_proxy.store.base import Key, Store, Swap
@@ -43,6 +43,7 @@ class RefusedCall(TypedDict):
     line: str | None
     waived: bool
     has_receipt: bool
+    source: NotRequired[int]  # This tells apart the clients that only claim a name. It is not listed.
 
 
 class _Kind(NamedTuple):
@@ -115,21 +116,29 @@ def _read(stored: str | None) -> list[RefusedCall]:
 
 
 def _kept(entries: list[RefusedCall]) -> list[RefusedCall]:
-    """Returns each caller's newest, then each one's second newest, and so on while there is room."""
+    """Shares the room among the sources, and each one's part among its callers, whose newest are kept."""
     oldest = (time.time() - KEEP_SECONDS) * 1000
     unique = {(each["at"], each["request_id"], each["side"]): each for each in entries if each["at"] > oldest}
-    seen: Counter[tuple[str | None, str | None]] = Counter()
+    by_caller = _in_turns(_newest_first(unique.values()), "source", "agent", "caller")
+    return _in_turns(by_caller, "source")[:ROOM]
+
+
+def _in_turns(entries: list[RefusedCall], *fields: str) -> list[RefusedCall]:
+    """Groups them by these fields, and returns each group's first, then each one's second, and so on."""
+    seen: Counter[tuple[object, ...]] = Counter()
 
     def turn(entry: RefusedCall) -> int:
-        seen[whose := (entry["agent"], entry["caller"])] += 1
+        seen[whose := tuple(map(entry.get, fields))] += 1
         return seen[whose]
 
-    return sorted(_newest_first(unique.values()), key=turn)[:ROOM]
+    return sorted(entries, key=turn)
 
 
 def _listed(lists: list[tuple[str | None, list[RefusedCall]]]) -> list[RefusedCall]:
     """Where one local agent has refused another, only the receiver's entry is listed, which says more."""
-    entries = [each for stored, own in lists for each in _kept([*_read(stored), *own])]
+    entries = [each.copy() for stored, own in lists for each in _kept([*_read(stored), *own])]
+    for each in entries:
+        each.pop("source", None)
     received = {_call(each) for each in entries if each["side"] == "inbound"}
     return _newest_first(each for each in entries if each["side"] == "inbound" or _call(each) not in received)
 

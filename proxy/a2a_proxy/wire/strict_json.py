@@ -4,7 +4,15 @@ import json
 from itertools import accumulate
 from typing import Any, NoReturn
 
-from a2a_proxy.wire.refusal import INVALID_REQUEST, PARSE_ERROR, malformed, quoted, too_deep, too_many_values
+from a2a_proxy.wire.refusal import (
+    INVALID_REQUEST,
+    PARSE_ERROR,
+    Refusal,
+    malformed,
+    quoted,
+    too_deep,
+    too_many_values,
+)
 
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
@@ -46,7 +54,14 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(members) == len(pairs):
         return members
     repeated = next(key for key, _ in pairs if members.pop(key, members) is members)
-    raise malformed(f"duplicate key {quoted(repeated)}; send each key once", INVALID_REQUEST)
+    raise _duplicate(repeated)
+
+
+def _duplicate(key: str) -> Refusal:
+    """Only its sender is told the key, which may be content of a data part."""
+    refusal = malformed(f"duplicate key {quoted(key)}; send each key once", INVALID_REQUEST)
+    refusal.for_log = "the body has a duplicate key; send each key once"
+    return refusal
 
 
 def _integer(digits: str) -> float:

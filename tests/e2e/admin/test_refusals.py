@@ -1,13 +1,14 @@
 """`/api/refusals`."""
 
 import asyncio
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
+import aiohttp
 import pytest
 
 from a2a_proxy.telemetry.refusals import ROOM
 from tests.e2e.policy.issuer import Issuer
-from tests.support.caller import ENVELOPE, UNSIGNED, Caller
+from tests.support.caller import ENVELOPE, PROOF, UNSIGNED, Caller
 from tests.support.leaks import readable
 from tests.support.names import did
 from tests.support.redis import RedisServer
@@ -216,3 +217,35 @@ async def test_what_is_refused_in_an_outage_shows_during_it_and_once_after_it(
             return await seen_by(other) == (expected, [*expected], False, False)
 
         await eventually(is_shared)
+
+
+@pytest.mark.parametrize("sign", [PROOF, UNSIGNED])
+async def test_a_flood_in_a_callers_name_from_elsewhere_leaves_its_refusal(stage, sign):
+    scene = await stage(outbound=False)
+    alice, forger = scene.caller(sign=sign), scene.caller("eve", sign=sign, did=did("alice"))
+    alice.clock_error = forger.clock_error = -1000
+    sought = (await alice.send()).headers["X-Request-Id"]
+
+    forged, elsewhere = forger.request(), aiohttp.TCPConnector(local_addr=("127.0.0.2", 0))
+    async with aiohttp.ClientSession(connector=elsewhere) as session:
+        for _ in range(ROOM + 5):
+            async with session.post(forged.url, data=forged.body, headers=forged.headers) as reply:
+                assert reply.status == 401
+
+    found = await listed(scene.inbound)
+    assert len(found) == ROOM and sought in [each["request_id"] for each in found]
+
+
+async def test_a_refusal_keeps_no_login_of_a_url_and_no_key_of_a_body(stage):
+    scene = await stage()
+    proxy, plain = scene.outbound, "http://127.0.0.1:28001/a"
+    for url in ("http://ann:hunter2@127.0.0.1:28001/", "http://127.0.0.1:28001/?key=hunter2", plain):
+        caller = Caller("alice", proxy.via("alice", f"/url/{quote(url, safe='')}"), sign=UNSIGNED)
+        assert (await caller.send()).refusal == "AGENT_NOT_FOUND"
+    caller = Caller("alice", proxy.via("alice", f"/did/{did('hotels')}"), sign=UNSIGNED)
+    body = caller.request(parts=[{"data": {"hunter2": 1, "again": 2}}]).body.replace(b"again", b"hunter2")
+    assert "hunter2" in (await caller.raw(body).send()).error["message"]
+
+    kept = [await listed(proxy), await proxy.receipts()]
+    assert [len(each) for each in kept] == [4, 4] and "hunter2" not in readable([kept, proxy.logs])
+    assert [plain in str(each) for each in kept] == [True, False]

@@ -20,7 +20,7 @@ export const refusals = new Feed(({ party, agent, outcome, request, more }) => {
 const keyOf = ({ side, request_id, at }) => `${side} ${request_id} ${at}`;
 const verdict = ({ outcome, waived }) => (waived ? wouldRefuse(outcome) : reason(outcome));
 const unverified = ({ caller, verified }) =>
-  caller && !verified && [" ", tag("unverified", "The caller did not prove this name")];
+  caller && !verified && [" ", tag("unverified", "The call gives this name, and the proxy did not confirm it")];
 const source = (setting, line) => setting && [code(setting), line ? [" at ", code(line)] : ", by default"];
 
 export function drawRefusals() {
