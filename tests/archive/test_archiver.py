@@ -1,8 +1,12 @@
 """Segments: what goes into them, how they join, and how they are found again."""
 
 import asyncio
+import errno
 import io
+import shutil
 import sqlite3
+import threading
+from contextlib import closing
 
 import pytest
 
@@ -18,6 +22,7 @@ from a2a_proxy.receipts.recorder import Recorder
 from a2a_proxy.receipts.verifier import verify
 from a2a_proxy.store.connect import open_store
 from tests.archive.sample import archive, archived
+from tests.archive.site import Written, append
 from tests.receipts.sample import HOTELS, STRANGER, TRAVEL, plain, prune, record, retention
 
 
@@ -215,3 +220,97 @@ async def test_an_export_has_the_archive_too_even_if_receipts_move_there_meanwhi
     report = verify(io.BytesIO(b"\n".join([header, *[line async for line in lines]])), [HOTELS.did])
 
     assert sorted(section.count for section in report.sections) == [5, 20]
+
+
+@pytest.mark.parametrize("value", ["", "x", "1 2 3", "-1 x", "9" * 5000])
+async def test_a_value_of_the_progress_that_cannot_be_read_is_made_anew(store, folder, value):
+    await record(recorder := Recorder(store), tasks(1))
+    await archive(store, folder)
+    [chain] = await store.chains()
+    for field in progress.SEGMENT, progress.COMPLETE, chain.id, "stray":
+        await progress.save(store, f"file://{folder}", {field: value})
+    await record(recorder, tasks(2))
+    await archive(store, folder)
+
+    assert named(await archived(folder)) == [1, 2]
+
+
+async def test_an_archive_whose_end_was_replaced_is_not_continued(store, tmp_path, folder):
+    await record(recorder := Recorder(store), tasks(1))
+    await archive(store, folder)
+    shutil.rmtree(folder)
+    other = open_store(f"sqlite:///{tmp_path}/other.db", "a2a")
+    await record(Recorder(other), tasks(2))
+    await archive(other, folder)
+    await other.close()
+    await record(recorder, tasks(3))
+
+    with pytest.raises(ArchiveError, match=r"0000000001\.jsonl is not the one that was written"):
+        await archive(store, folder)
+
+
+async def test_an_index_of_segments_that_are_not_there_is_named(store, folder):
+    await record(Recorder(store), tasks(1))
+    (folder / "index").mkdir(parents=True)
+    (folder / catalog.IndexFile(1, 16).name).write_bytes(b"stray")
+
+    with pytest.raises(ArchiveError, match=r"0000000016\.jsonl, which a file in index/ names"):
+        await archive(store, folder)
+
+
+async def test_another_writers_word_does_not_make_receipts_count_as_archived(store, folder):
+    await record(Recorder(store), tasks(1))
+    [chain] = await store.chains()
+    stretch, text = Written(STRANGER, chain=chain.id).stretch(1, 9)
+    append(folder, (stretch.model_copy(update={"at": 2**50}), text), signer=STRANGER)
+    bucket = await archive(store, folder)
+
+    assert named([each async for each in query.archived(bucket, Filter(task="t1"))]) == [1]
+
+
+async def test_an_archive_that_takes_no_write_costs_no_reading_of_the_backlog(store, folder, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    await record(Recorder(store), tasks(1))
+    monkeypatch.setattr(FolderBucket, "_write", full)
+    for _ in range(2):
+        with pytest.raises(ArchiveError, match="No space"):
+            await archive(store, folder)
+        monkeypatch.setattr(store, "read", None)
+
+
+async def test_an_export_has_what_a_restored_store_has_lost(tmp_path, folder):
+    store = open_store(f"sqlite:///{tmp_path}/a.db", "a2a")
+    await record(recorder := Recorder(store), tasks(1, 2))
+    with closing(sqlite3.connect(tmp_path / "a.db")) as db, closing(sqlite3.connect(tmp_path / "b.db")) as to:
+        db.backup(to)
+    await record(recorder, tasks(3, 4))
+    bucket = await archive(store, folder)
+    await store.close()
+    recorder._store = store = open_store(f"sqlite:///{tmp_path}/b.db", "a2a")
+
+    async def exported():
+        await (older := ArchivedChains(bucket)).load()
+        lines = [line async for line in export(store, await store.chains(), [HOTELS], retention(), older)]
+        return [section.count for section in verify(io.BytesIO(b"\n".join(lines)), [HOTELS.did]).sections]
+
+    try:
+        assert await exported() == [4]
+        await record(recorder, tasks(5))
+        await archive(store, folder)
+        assert await exported() == [5]
+    finally:
+        await store.close()
+
+
+async def test_a_folder_that_hangs_takes_no_thread_that_calls_need(folder, monkeypatch):
+    bucket, mounted = FolderBucket(folder), threading.Event()
+    monkeypatch.setattr("a2a_proxy.archive.folder.TIMEOUT", 0.05)
+    monkeypatch.setattr(bucket, "_read", lambda *_: mounted.wait(10))
+    try:
+        failures = await asyncio.gather(*(bucket.get("x") for _ in range(40)), return_exceptions=True)
+        assert all("did not answer" in str(each) for each in failures)
+        assert await asyncio.wait_for(asyncio.to_thread(int, "1"), 2) == 1
+    finally:
+        mounted.set()

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -21,6 +22,8 @@ from a2a_proxy.store.failures import unavailable
 from a2a_proxy.wire.refusal import Refusal
 from tests.archive.sample import bodies
 from tests.receipts.sample import HOTELS, STRANGER, TRAVEL, plain
+
+CONFIG = SimpleNamespace(agents={"hotels": SimpleNamespace(identity=HOTELS)}, limits=Limits())
 
 
 class Rig:
@@ -56,8 +59,7 @@ class Rig:
         return raised.value.absence
 
     async def erase(self, **filters):
-        config = SimpleNamespace(agents={"hotels": SimpleNamespace(identity=HOTELS)}, limits=Limits())
-        eraser = erasure.Eraser(self.bucket, config, 0)
+        eraser = erasure.Eraser(self.bucket, CONFIG, 0)
         await eraser.erase(erasure.receipts_of(self.store, self.bucket, Filter(**filters)))
         return eraser.erased, eraser.awaited
 
@@ -203,6 +205,18 @@ async def test_erasure_says_when_bodies_are_still_on_their_way(rig):
     assert await rig.erase(task="t1") == (1, 1)
 
 
+@pytest.mark.parametrize(("retention", "absent"), [(None, 1), (60, 0)])
+async def test_erasure_counts_the_bodies_that_a_long_outage_may_hold(rig, monkeypatch, retention, absent):
+    await rig.call(task="t1")
+    monkeypatch.setattr(erasure, "RECENT", 0)
+    later = time.time() + 100
+    monkeypatch.setattr(time, "time", lambda: later)
+    eraser = erasure.Eraser(rig.bucket, CONFIG, 0, retention)
+    await eraser.erase(erasure.receipts_of(rig.store, rig.bucket, Filter(task="t1")))
+
+    assert (eraser.erased, eraser.awaited, eraser.absent) == (0, 0, absent)
+
+
 async def test_a_record_of_erasure_cannot_be_moved_to_another_call(rig):
     await rig.call(task="t1")
     other = await rig.call(task="t2")
@@ -231,3 +245,109 @@ async def test_packs_expire_by_their_own_time_even_after_an_erasure(rig, monkeyp
     assert await bodies(rig.folder, receipts[2])
     assert await expiry.expire(rig.bucket, now + 86_400) == 2
     assert not [*(rig.folder / "bodies").iterdir()]
+
+
+async def test_erasure_takes_the_earlier_attempts_of_a_call(rig):
+    tape = rig.writer.tape("request", b"first try")
+    await rig.record(tape, request_hash=digest(b"first try"), error="401")
+    await rig.writer.flush(None)
+    tape.begin_attempt(b"never sent")
+    tape.begin_attempt(b"second try")
+    receipt = await rig.record(tape, request_hash=digest(b"second try"), task="t1")
+    await rig.writer.flush(None)
+
+    assert await bodies(rig.folder, receipt) == [("request", b"second try")]
+    assert await rig.erase(task="t1") == (1, 0)
+    assert b" try" not in rig.text and b"never sent" not in rig.text
+
+
+@pytest.mark.parametrize("named", [{"user": "jwt:i#ann"}, {"context": "c1"}])
+async def test_erasure_takes_the_rest_of_its_own_tasks_and_of_no_other(rig, named):
+    [field] = named
+    sent = {"callee": "did:a", "message": "m", **named}
+    await rig.call(task="t1", **sent)
+    await rig.call(b"a poll", task="t1", callee="did:a")
+    await rig.call(b"kept: another's turn", task="t1", callee="did:a", **{field: "jwt:i#bob"})
+    await rig.call(b"kept: another peer's", task="t1", callee="did:b")
+    for failure in {"error": "-32001"}, {"outcome": "TASK_NOT_FOUND"}:
+        await rig.call(task="t2", grant="nonce", **sent, **failure)
+    await rig.call(b"kept: only named", task="t2", callee="did:a")
+    await rig.writer.flush(None)
+
+    await rig.erase(**named)
+    assert (b"a poll" in rig.text, rig.text.count(b"kept: ")) == (False, 3)
+
+
+async def test_nobody_is_called_none(rig):
+    await rig.call()
+    await rig.writer.flush(None)
+
+    assert await rig.erase(user="none") == (0, 0)
+
+
+async def test_erasure_follows_a_stream_with_no_end_past_any_silence(rig, monkeypatch):
+    tape, now = rig.writer.tape("request", b"question"), time.time()
+    await rig.record(tape, part="open", task="t1")
+    await rig.writer.flush(None)
+    monkeypatch.setattr(time, "time", lambda: now + 2 * Limits().stream_idle)
+    await rig.call(task="t2")
+    await rig.writer.flush(None)
+    tape.add("event", b"after keep-alives")
+    await rig.writer.flush(None)
+
+    await rig.erase(task="t1")
+    assert b"after keep-alives" not in rig.text
+
+
+async def test_erasure_takes_what_a_write_that_was_killed_left_behind(rig, monkeypatch):
+    await rig.call(b"forget me", task="t1")
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "unlink", lambda *_, **__: None)
+        await rig.writer.flush(None)
+
+    await rig.erase(task="t1")
+    assert not any(b"forget me" in file.read_bytes() for file in rig.folder.rglob("*") if file.is_file())
+
+
+@pytest.mark.parametrize("leaves", [False, True])
+async def test_nothing_is_kept_of_a_call_whose_first_receipt_was_lost(rig, monkeypatch, leaves):
+    async def append(*_):
+        await asyncio.sleep(0.01)
+        raise unavailable("it is down")
+
+    monkeypatch.setattr(rig.store, "append", append)
+    tape = rig.writer.tape("request", b"nobody could erase this")
+    write = tape.record(rig.recorder, HOTELS, plain(), ())
+    if leaves:
+        write.cancel()
+    await asyncio.gather(write, rig.writer.flush(None), return_exceptions=True)
+    tape.add("event", b"nor erase this")
+    await rig.writer.flush(None)
+
+    assert rig.packs and b"erase this" not in rig.text
+
+
+async def test_a_pack_from_a_clock_that_stepped_ahead_holds_back_no_expiry(rig, monkeypatch):
+    now = time.time()
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: now + 10**8)
+        rig.writer.add([packs.Item(1, "request", b"")])
+    await rig.writer.flush(None)
+    await rig.call()
+    await rig.writer.flush(None)
+
+    assert await expiry.expire(rig.bucket, now + 5) == 2
+
+
+async def test_a_burst_during_a_write_leaves_no_call_for_another(rig, monkeypatch):
+    """The proxy would answer that call for ever, with nothing to write, and never yield to its event loop."""
+    monkeypatch.setattr(body_writer, "PACK_SIZE", 1)
+    burst = [packs.Item(1, "event", b"")]
+    for _ in range(2):
+        rig.writer.add(burst)
+    flushing = asyncio.create_task(rig.writer.flush(None))
+    await asyncio.sleep(0)
+    rig.writer.add(burst)
+    await flushing
+
+    assert (rig.writer.waiting, rig.writer.has_full_pack.is_set()) == (0, False)

@@ -7,23 +7,26 @@ have stores of their own, and one that died before it saved its progress is made
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 
 from a2a_proxy.archive import backlog, catalog, progress, segments
 from a2a_proxy.archive.backlog import Cut
-from a2a_proxy.archive.bucket import ArchiveError, Bucket
+from a2a_proxy.archive.bucket import PROBE, ArchiveError, Bucket
 from a2a_proxy.archive.progress import COMPLETE, FAILURE, SEGMENT, ArchiveProgress
 from a2a_proxy.archive.segments import HEADER, SegmentHeader, Stretch
 from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.crypto.keys import Identity
 from a2a_proxy.receipts.export import key_links
+from a2a_proxy.receipts.lines import Signer
 from a2a_proxy.receipts.merge import one_by_one
+from a2a_proxy.receipts.reading import Broken
 from a2a_proxy.store.base import Position, Store
 from a2a_proxy.wire.refusal import Refusal
 
-CATCH_UP = (
-    16  # Only so many of the newest segments are read. What an older one has is at worst written twice.
-)
+# Only so many of the newest segments are read. What an older one has is at worst written twice.
+CATCH_UP = 16
 FORGOTTEN_AT_ONCE = 256
+RESTORE = "Restore it, or give `archive.url` a new place"
 
 
 class Archiver:
@@ -32,11 +35,26 @@ class Archiver:
         self._store, self._bucket, self._url, self._count = store, bucket, url, count
         self._is_prepared = False
 
-    async def prepare(self) -> None:
-        """Comes before any write to the bucket. Raises ArchiveError."""
+    async def prepare(self, done: ArchiveProgress) -> None:
+        """Comes before any write. Raises ArchiveError unless the archive is the one that `done` describes."""
         if not self._is_prepared:
             await self._bucket.prepare()
             self._is_prepared = True
+        if not done.number:
+            return
+        name = segments.name(done.number)
+        start = await self._bucket.get(name, size=segments.FIRST_READ)
+        if start is None:  # A lifecycle rule may have removed it, if another store has written later ones.
+            if not await anext(segments.numbers(self._bucket, done.number), None):
+                raise ArchiveError(f"the archive ends before {name}, which was written to it. {RESTORE}")
+        elif digest(start.partition(b"\n")[0]) != done.hash and await self._is_replaced(done):
+            raise ArchiveError(f"{name} is not the one that was written to the archive. {RESTORE}")
+
+    async def _is_replaced(self, done: ArchiveProgress) -> bool:
+        """A header that is only damaged stops nothing, and `verify` names it."""
+        with suppress(Broken):
+            return segments.opening(await segments.load(self._bucket, done.number)).hash != done.hash
+        return False
 
     async def run(self, identities: Sequence[Identity]) -> None:
         """Archives all that is stored by now. Raises ArchiveError, or Refusal if the store fails."""
@@ -54,33 +72,41 @@ class Archiver:
         chains = {chain.id: chain for chain in await self._store.chains()}
         has_news = any(chain.last > done.through(chain.id) for chain in chains.values())
         if has_news or done.failure or not self._is_prepared:
-            await self.prepare()
-            await self._catch_up(done, chains)
+            await self.prepare(done)
+            await self._catch_up(done, chains, identities)
+            if done.failure:  # The backlog grows with an outage, so it is not read for each try.
+                await self._bucket.replace(PROBE, b"a2a-proxy writes this to see that an outage is over.\n")
             for cuts in backlog.grouped(await backlog.cuts(self._store, chains.values(), done)):
                 while not await self._write(cuts, done, identities):
-                    await self._catch_up(done, chains, is_behind=True)
+                    taken = done.number + 1
+                    await self._catch_up(done, chains, identities)
+                    if done.number < taken:
+                        raise ArchiveError(f"{segments.name(taken)} is taken by something that is no segment")
         pruned = [chain for chain in done.chains if chain not in chains][:FORGOTTEN_AT_ONCE]
         await progress.save(
             self._store, self._url, dict.fromkeys([*pruned, FAILURE]) | {COMPLETE: str(started)}
         )
 
     async def _catch_up(
-        self, done: ArchiveProgress, chains: Collection[str], is_behind: bool = False
+        self, done: ArchiveProgress, chains: Collection[str], identities: Sequence[Identity]
     ) -> None:
-        """Takes note of the segments that are newer than the store knows."""
-        start = done.number or await catalog.newest_indexed(self._bucket)
-        listed = segments.numbers(self._bucket, max(0, start - 1))
+        """Takes note of the segments that are newer than the store knows.
+
+        Only one that our own keys signed is believed to have our receipts, since pruning will rest on that.
+        """
+        indexed = 0 if done.number else await catalog.newest_indexed(self._bucket)
+        listed = segments.numbers(self._bucket, max(done.number, indexed - 1))
         newest = deque([number async for number in listed], CATCH_UP)
-        if max(newest, default=0) < done.number + is_behind:
+        if indexed and not newest:
             raise ArchiveError(
-                f"the archive ends before {segments.name(done.number + is_behind)}, which was written to it. "
-                "Restore it, or give `archive.url` a new place"
+                f"the archive ends before {segments.name(indexed)}, which a file in {catalog.FOLDER}/ names. "
+                "Restore the segments, or delete that file"
             )
         for number in newest:
-            if number > done.number:
-                opened = await segments.load_opening(self._bucket, number)
-                ours = [stretch for stretch in opened.header.chains if stretch.chain in chains]
-                await self._note(done, number, opened.hash, ours)
+            opened = await segments.load_opening(self._bucket, number)
+            is_ours = any(Signer.of(each) in opened.signers for each in identities)
+            ours = [stretch for stretch in opened.header.chains if is_ours and stretch.chain in chains]
+            await self._note(done, number, opened.hash, ours)
 
     async def _write(self, cuts: list[Cut], done: ArchiveProgress, identities: Sequence[Identity]) -> bool:
         """Returns False if another writer has taken the segment's number."""

@@ -70,7 +70,6 @@ class BodyWriter:
 
     async def flush(self, key: Key | None) -> None:
         """Writes all that waits. Raises ArchiveError, and then keeps it. Only one task may call this."""
-        self.has_full_pack.clear()
         await self._write_closed(key)
         if self._open.items:
             self._close()
@@ -85,11 +84,13 @@ class BodyWriter:
             pack = self._closed[0]
             if pending := [write for write in pack.unconfirmed.values() if not write.done()]:
                 await asyncio.wait(pending)
-            failed = {call for call, write in pack.unconfirmed.items() if _has_failed(write)}
+            failed = {call for call, write in pack.unconfirmed.items() if write.exception()}
             data = await asyncio.to_thread(_written, pack, failed, key)
             # A try that seemed to fail may have been stored, and a body in it erased since.
             await self._bucket.create(packs.name(self.name, pack.number), data)
             self.waiting -= self._closed.popleft().size
+        if not self._closed:
+            self.has_full_pack.clear()
 
 
 class Tape:
@@ -113,6 +114,10 @@ class Tape:
         if self._first:
             self._release()
 
+    def begin_attempt(self, request: bytes) -> None:
+        """Takes the request of a further attempt. All attempts are one call, and so are erased together."""
+        self._held = [Item(self._call, "request", request)]
+
     def offer_answer(self, answer_hash: str, data: bytes) -> None:
         """It is kept only if a receipt gets its hash, so one that an interceptor withholds is not."""
         self._answers[answer_hash] = data
@@ -127,9 +132,14 @@ class Tape:
         if not self._is_broken:
             receipt["bodies"] = str(Pointer(self._writer.name, self._first, self._last, self._call))
         write = recorder.record(signer, "admitted", receipt, steps)
-        if is_first and pack:
-            pack.unconfirmed[self._call] = write
-        return write
+        if not (is_first and pack):
+            return write
+        pack.unconfirmed[self._call] = write
+        write.add_done_callback(self._end_if_failed)
+        return asyncio.shield(write)  # The outcome is needed even if the caller leaves.
+
+    def _end_if_failed(self, write: asyncio.Future[None]) -> None:
+        self._is_broken |= write.exception() is not None
 
     def _release(self) -> _Filling | None:
         held, self._held = self._held, []
@@ -139,11 +149,6 @@ class Tape:
             self._first, self._last = self._first or pack.number, pack.number
         self._is_broken = pack is None
         return pack
-
-
-def _has_failed(write: asyncio.Future[None]) -> bool:
-    """A receipt is stored even if the wait for it is cancelled."""
-    return not write.cancelled() and write.exception() is not None
 
 
 def _written(pack: _Filling, failed: set[int], key: Key | None) -> bytes:

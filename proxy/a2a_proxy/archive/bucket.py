@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
+PROBE = "probe"  # This object is written only to see how the archive takes a write.
+
 
 class ArchiveError(Exception):
     """The archive cannot be reached, or does not hold what it should. The text is for its operator."""
@@ -22,6 +24,9 @@ class Bucket(ABC):
 
     async def prepare(self) -> None:  # noqa: B027
         """Comes before a process's first write."""
+
+    async def discard_drafts(self) -> None:  # noqa: B027
+        """Removes what writes that were cut short have left behind, which may hold bodies."""
 
     @abstractmethod
     async def get(self, name: str, start: int = 0, size: int | None = None) -> bytes | None:

@@ -1,6 +1,7 @@
 """Erases the bodies of some calls. Each pack is written again, with a signed record in their place."""
 
 import asyncio
+import math
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Mapping
@@ -15,6 +16,7 @@ from a2a_proxy.config.models import Config
 from a2a_proxy.crypto.keys import Identity
 from a2a_proxy.receipts import lines
 from a2a_proxy.receipts.filter import Filter
+from a2a_proxy.receipts.model import ANSWERED, CALLER_LEFT
 from a2a_proxy.store.base import Store
 from a2a_proxy.wire.outcome import TERMINAL
 
@@ -30,16 +32,20 @@ class _Erasable:
     pointer: Pointer
     signer: Identity
     at: float
-    may_go_on: bool  # A stream may have had events after its last receipt.
+    silence: float  # A stream may have had further events, each within so many seconds of the one before.
 
 
 class Eraser:
     """Only one may run at a time, since two could each put back what the other has erased."""
 
-    def __init__(self, bucket: Bucket, config: Config, interval: float) -> None:
+    def __init__(
+        self, bucket: Bucket, config: Config, interval: float, retention: float | None = None
+    ) -> None:
         self._bucket, self._config, self._interval = bucket, config, interval
+        self._retention = retention or math.inf
         self.erased = 0  # This counts calls.
         self.awaited = 0  # These calls are recent, and some of their bodies have not reached the archive.
+        self.absent = 0  # These lack some too, and are older: a crash lost them, or a long outage holds them.
 
     async def erase(self, receipts: AsyncIterator[dict[str, Any]]) -> None:
         """Takes receipts oldest first. Raises ArchiveError."""
@@ -52,6 +58,7 @@ class Eraser:
                     await self._erase_calls(call.pointer.writer, writers.pop(call.pointer.writer))
         for writer, calls in writers.items():
             await self._erase_calls(writer, calls)
+        await self._bucket.discard_drafts()
 
     def _call_of(self, receipt: Mapping[str, Any]) -> _Erasable | None:
         try:
@@ -60,8 +67,12 @@ class Eraser:
             return None
         agents = self._config.agents
         agent = agents.get(str(receipt.get("agent"))) or next(iter(agents.values()))
-        may_go_on = receipt.get("part") in ("open", "seal") and receipt.get("state") not in TERMINAL
-        return _Erasable(pointer, agent.identity, receipt["at"] / 1000, may_go_on)
+        silence = -math.inf
+        if receipt.get("part") == "open":  # No receipt ends it, and keep-alives can bridge any time.
+            silence = math.inf
+        elif receipt.get("part") == "seal" and receipt.get("state") not in TERMINAL:
+            silence = self._config.limits.stream_idle + self._interval
+        return _Erasable(pointer, agent.identity, receipt["at"] / 1000, silence)
 
     async def _erase_calls(self, writer: str, calls: dict[int, _Erasable]) -> None:
         """Goes through a writer's packs in order, past those that no call can have a body in."""
@@ -79,16 +90,14 @@ class Eraser:
             while starting and starting[-1].pointer.first <= number:
                 going_on.append(starting.pop())
             at = await self._rewrite(writer, number, calls, erased)
-            idle = self._config.limits.stream_idle + self._interval
             going_on = [
-                call
-                for call in going_on
-                if number < call.pointer.last or (call.may_go_on and at < call.at + idle)
+                call for call in going_on if number < call.pointer.last or at < call.at + call.silence
             ]
         self.erased += len(erased)
-        self.awaited += sum(
-            call.pointer.last > number and call.at > time.time() - RECENT for call in (*starting, *going_on)
-        )
+        ages = [time.time() - call.at for call in (*starting, *going_on) if call.pointer.last > number]
+        ages = [age for age in ages if age < self._retention]
+        self.awaited += sum(age < RECENT for age in ages)
+        self.absent += sum(age >= RECENT for age in ages)
 
     async def _next(self, writer: str, after: int) -> int:
         """Returns the number of the next pack that is there, or 0."""
@@ -119,16 +128,34 @@ class Eraser:
         return header.at / 1000
 
 
-async def receipts_of(store: Store, bucket: Bucket, wanted: Filter) -> AsyncIterator[dict[str, Any]]:
-    """Only the calls that carry a wallet's delegation name that user, so the rest of their tasks follow."""
-    tasks: set[tuple[str, str]] = set()
+async def receipts_of(
+    store: Store, bucket: Bucket, wanted: Filter, callee: str = ""
+) -> AsyncIterator[dict[str, Any]]:
+    """A poll or a notification may name no user and no context, so the rest of their own tasks follow."""
+    tasks: set[tuple[str, str, str]] = set()
     async for receipt in query.matching(store, bucket, wanted):
-        yield receipt
-        if wanted.user and "grant" in receipt and "task" in receipt and "agent" in receipt:
-            tasks.add((receipt["agent"], receipt["task"]))
-    for agent, task in tasks:
-        async for receipt in query.matching(store, bucket, Filter(agent=agent, task=task)):
+        if callee in ("", callee_of(receipt)):
             yield receipt
+            if not wanted.task and _takes_part(receipt):
+                tasks.add((receipt.get("agent", ""), callee_of(receipt), receipt["task"]))
+    unnamed = [field for field in ("user", "context") if getattr(wanted, field)]
+    for agent, owner, task in tasks:
+        async for receipt in query.matching(store, bucket, Filter(agent=agent, task=task)):
+            # Those that match come again, so that each call's latest receipt is still the last.
+            is_theirs = wanted.matches(receipt) or not any(field in receipt for field in unnamed)
+            if is_theirs and callee_of(receipt) == owner:
+                yield receipt
+
+
+def callee_of(receipt: Mapping[str, Any]) -> str:
+    """Returns the agent whose task and context a receipt names. At a gateway that is the peer."""
+    return str(receipt.get("peer") or receipt.get("callee", ""))
+
+
+def _takes_part(receipt: Mapping[str, Any]) -> bool:
+    """Anybody can name another's task, so only a message or a grant that the agent took counts."""
+    is_taken = receipt.get("outcome") in (ANSWERED, CALLER_LEFT) and "error" not in receipt
+    return is_taken and "task" in receipt and ("message" in receipt or "grant" in receipt)
 
 
 def _records(calls: Mapping[int, _Erasable], due: set[int]) -> Iterator[Item]:

@@ -54,7 +54,7 @@ class ArchivedChains:
         """Yields the `seq` and line of a chain's receipts before this one, newest first."""
         if max(self._stretches[chain], default=(0,))[0] < seq - 1:
             await self.load()  # They may have been archived and pruned since the export began.
-        for last, first, number, start, size in sorted(self._stretches.pop(chain), reverse=True):
+        for last, first, number, start, size in sorted(self._stretches[chain], reverse=True):
             if first < seq:
                 text = (await segments.load(self._bucket, number, start, size)).split(b"\n")[:-1]
                 for each, line in zip(range(last, first - 1, -1), text, strict=False):

@@ -4,6 +4,7 @@ import asyncio
 import os
 import secrets
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,15 +14,24 @@ from a2a_proxy.archive.bucket import ArchiveError, Bucket, StoredObject
 T = TypeVar("T")
 
 TIMEOUT = 60  # seconds
+THREADS = 8
+DRAFTS = ".drafts"  # A file is written in this folder, and then given its name.
 
 
 class FolderBucket(Bucket):
     def __init__(self, root: Path) -> None:
         self._root = root
+        # A mount that hangs keeps its threads. So calls share none of them, and no work queues up for them.
+        self._threads = ThreadPoolExecutor(THREADS, "archive")
+        self._free = asyncio.Semaphore(THREADS)
 
     async def prepare(self) -> None:
         """Only this makes the folder, so that a volume that goes away is an outage and no new archive."""
         await self._run(lambda: self._root.mkdir(0o750, parents=True, exist_ok=True))
+
+    async def discard_drafts(self) -> None:
+        for name, _ in await self._run(self._list, DRAFTS, ""):
+            await self.delete(name)
 
     async def get(self, name: str, start: int = 0, size: int | None = None) -> bytes | None:
         return await self._run(self._read, name, start, size)
@@ -50,10 +60,16 @@ class FolderBucket(Bucket):
     async def _run(self, work: Callable[..., T], *arguments: Any) -> T:
         try:
             async with asyncio.timeout(TIMEOUT):
-                return await asyncio.to_thread(work, *arguments)
+                await self._free.acquire()
+                return await asyncio.shield(self._start(work, *arguments))
         except OSError as error:
             cause = error.strerror or f"it did not answer within {TIMEOUT} s"
             raise ArchiveError(f"the archive {self._root} cannot be used: {cause}") from None
+
+    def _start(self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+        running = asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+        running.add_done_callback(lambda _: self._free.release())
+        return running
 
     def _read(self, name: str, start: int, size: int | None) -> bytes | None:
         with suppress(FileNotFoundError), (self._root / name).open("rb") as file:
@@ -62,20 +78,24 @@ class FolderBucket(Bucket):
         return None
 
     def _write(self, name: str, data: bytes, publish: Callable[[Path, Path], None]) -> bool:
-        path = self._root / name
-        for folder in reversed(Path(name).parents[:-1]):
-            with suppress(FileExistsError):
-                (self._root / folder).mkdir()
-                _sync((self._root / folder).parent)
-        draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+        path, draft = self._root / name, self._root / DRAFTS / secrets.token_hex(8)
+        draft.parent.mkdir(exist_ok=True)
         try:
             with draft.open("xb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
+            for folder in reversed(Path(name).parents[:-1]):
+                with suppress(FileExistsError):
+                    (self._root / folder).mkdir()
+                    _sync((self._root / folder).parent)
             publish(draft, path)
         except FileExistsError:
             return False
+        except FileNotFoundError:
+            if draft.exists() or not draft.parent.exists():
+                raise
+            return self._write(name, data, publish)  # Another process has just discarded the drafts.
         finally:
             draft.unlink(missing_ok=True)
         _sync(path.parent)

@@ -1,5 +1,6 @@
 """How far a store's receipts are archived. The store itself keeps this, under the archive's URL."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -9,6 +10,8 @@ from a2a_proxy.store.base import LONGEST_TTL, Place, Position, PutFields, Store
 
 # These fields stand beside one for each chain, whose ids are hex digits.
 SEGMENT, COMPLETE, FAILURE = "segment", "until", "problem"
+
+_NUMBER = "([0-9]{1,15})"
 
 
 @dataclass(slots=True)
@@ -27,11 +30,17 @@ class ArchiveProgress:
 
 
 async def load(store: Store, url: str) -> ArchiveProgress:
+    """A value that cannot be read counts as absent. At worst, some receipts are then archived twice."""
     fields = await store.fields(keys.archived(url))
-    number, _, header = fields.pop(SEGMENT, "0").partition(" ")
-    failure, complete = fields.pop(FAILURE, ""), int(fields.pop(COMPLETE, 0))
-    chains = {chain: Position(*map(int, text.split())) for chain, text in fields.items()}
-    return ArchiveProgress(int(number), header, chains, complete, failure)
+    done = ArchiveProgress(failure=fields.pop(FAILURE, ""))
+    if found := re.fullmatch(f"{_NUMBER} ([A-Za-z0-9_-]{{43}})", fields.pop(SEGMENT, "")):
+        done.number, done.hash = int(found[1]), found[2]
+    if found := re.fullmatch(_NUMBER, fields.pop(COMPLETE, "")):
+        done.complete = int(found[1])
+    for chain, text in fields.items():
+        if found := re.fullmatch(f"{_NUMBER} {_NUMBER}", text):
+            done.chains[chain] = Position(int(found[1]), int(found[2]))
+    return done
 
 
 async def save(store: Store, url: str, fields: Mapping[str, str | None]) -> None:

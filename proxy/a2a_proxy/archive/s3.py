@@ -9,13 +9,12 @@ from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import S3Store
 
 from a2a_proxy.archive import s3_client, s3_errors
-from a2a_proxy.archive.bucket import ArchiveError, Bucket, StoredObject
+from a2a_proxy.archive.bucket import PROBE, ArchiveError, Bucket, StoredObject
 from a2a_proxy.config.archive import ArchiveSettings
 from a2a_proxy.config.network import Network
 
 TIMEOUT = 60  # This is in seconds, and includes retries and getting credentials.
 PAGE = 1000  # S3 lists this many objects in one answer.
-PROBE = "probe"
 
 
 class S3Bucket(Bucket):

@@ -127,7 +127,10 @@ class Context:
         """Takes the request as it passes between the two sides. A proof's evidence has its hash already."""
         if "request_hash" not in evidence:
             evidence["request_hash"] = await offload(len(body), digest, body)
-        self.tape = self.runtime.services.tape(self.record.agent, "request", body)
+        if self.tape:
+            self.tape.begin_attempt(body)
+        else:
+            self.tape = self.runtime.services.tape(self.record.agent, "request", body)
 
     def admit(self) -> None:
         """From here on the call may last for hours, so it lets go of all that sending it does not need.

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Protocol
 from cachetools import LRUCache, TTLCache
 from yarl import URL
 
-from a2a_proxy.archive.bucket import Bucket
 from a2a_proxy.config.document import Document
 from a2a_proxy.config.models import Agent, Config
 from a2a_proxy.config.users import CONSENT_PATH
@@ -35,6 +34,7 @@ from a2a_proxy.wire.urls import below
 
 if TYPE_CHECKING:
     from a2a_proxy.archive.body_writer import BodyWriter, Tape
+    from a2a_proxy.archive.bucket import Bucket
     from a2a_proxy.telemetry.traces import Tracer
 
 MIN_ENVELOPE_MEMORY = 3600
@@ -59,7 +59,7 @@ class Services:
     refusals: RefusalLog
     document: Document  # This is the config file as it was last loaded, which knows the line of each setting.
     tracer: "Tracer | None" = None
-    archive: Bucket | None = None
+    archive: "Bucket | None" = None
     bodies: "BodyWriter | None" = None  # It is there if the archive is.
     archive_failure: str = ""  # This says why the archive cannot be written, while that is so.
     websockets: OpenSockets = field(default_factory=OpenSockets)

@@ -42,7 +42,9 @@ async def export(
 ) -> AsyncIterator[bytes]:
     """Yields lines without their ends. `chains` is the moment exported: later receipts are left out."""
     yield HEADER
-    every = {chain.id: chain for chain in (*(older.chains if older else ()), *chains)}
+    # A store that was restored from a backup may end a chain sooner than the archive does.
+    known = sorted((*(older.chains if older else ()), *chains), key=lambda chain: chain.last)
+    every = {chain.id: chain for chain in known}
     newest_first = sorted(every.values(), key=lambda chain: (chain.last, chain.id), reverse=True)
     indexed = await store.usage()
     firsts: dict[str, int] = {}
@@ -86,6 +88,11 @@ async def _receipts(
     for chain in chains:
         seq = chain.last.seq + 1
         while found and found[0].chain == chain.id:
+            if older and found[0].seq < seq - 1:  # The store has lost these, and the archive may have them.
+                async for each in older.before(chain.id, seq):
+                    if each[0] <= found[0].seq:
+                        break
+                    yield chain, *each
             seq, entry = found[0].seq, found[1]
             room[chain.lane] += store.room_of(entry)
             yield chain, seq, entry.line

@@ -100,7 +100,7 @@ class Filter:
             and (not self.context or receipt.get("context") == self.context)
             and (not self.caller or receipt.get("caller") == self.caller)
             and (not self.agent or str(receipt.get("agent") or "").casefold() == self.agent.casefold())
-            and (not self.user or _user(str(receipt.get("user"))) == self.user)
+            and (not self.user or _user(str(receipt.get("user", ""))) == self.user)
             and (not self.txn or receipt.get("txn") == self.txn)
             and (not self.request or receipt.get("request_id") == self.request)
             and (not self.party or self._has_party(receipt))

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 
 from a2a_proxy.archive import expiry, progress
 from a2a_proxy.archive.archiver import Archiver
@@ -20,6 +21,7 @@ from a2a_proxy.wire.refusal import Refusal
 
 LAST_SECONDS = 10  # A proxy that stops has this long to write what is left.
 EXPIRY_SECONDS = 600  # Bodies expire at least this often.
+RELOAD_SECONDS = 1  # A pause follows a reload within this time.
 
 
 class Archiving:
@@ -30,6 +32,7 @@ class Archiving:
         self._bodies = services.bodies = BodyWriter(self._bucket, settings.buffer)
         self._archiver = Archiver(services.store, self._bucket, settings.url, services.metrics.archived.inc)
         self._failures: dict[str, str] = {}  # by job
+        self._done = progress.ArchiveProgress()  # It is kept, so that bodies need no store.
         self._complete = time.time()
         services.metrics.bodies_waiting.set_function(lambda: self._bodies.waiting)
         services.metrics.archive_lag.set_function(lambda: max(0, time.time() - self._complete))
@@ -58,32 +61,34 @@ class Archiving:
     async def _keep_archiving(self) -> None:
         while True:
             await self._job("receipts", self._take_turn)
-            await asyncio.sleep(self._settings.interval)
+            await _pause(lambda: self._settings.interval)
 
     async def _keep_writing_bodies(self) -> None:
         while True:
-            if "bodies" in self._failures:
-                await asyncio.sleep(self._settings.interval)
-            else:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(self._settings.interval):
-                        await self._bodies.has_full_pack.wait()
+            is_down = "bodies" in self._failures
+            await _pause(lambda: self._settings.interval, None if is_down else self._bodies.has_full_pack)
             await self._job("bodies", self._write_bodies)
 
     async def _keep_expiring(self) -> None:
         while True:
-            retention, interval = self._settings.retention, self._settings.interval
-            await asyncio.sleep(pause := max(interval, min((retention or 0) / 10, EXPIRY_SECONDS)))
-            await self._job("expiry", lambda: self._expire(pause))
+            await _pause(self._expiry_pause)
+            await self._job("expiry", self._expire)
+
+    def _expiry_pause(self) -> float:
+        settings = self._settings
+        return min(max(settings.interval, (settings.retention or math.inf) / 10), EXPIRY_SECONDS)
+
+    def _turn(self, job: str, pause: float) -> AbstractAsyncContextManager[bool]:
+        """The pause is in the lease's name, so that a shorter one need not wait out a longer."""
+        return lease(self._services.store, keys.archiver(self._url, f"{job} {pause}"), pause * 0.9)
 
     async def _take_turn(self) -> None:
         """Reports how the archive fares, whichever replica's turn it was."""
-        store, rest = self._services.store, self._settings.interval * 0.9
         with suppress(ArchiveError):
-            async with lease(store, keys.archiver(self._url, "receipts"), rest) as is_ours:
+            async with self._turn("receipts", self._settings.interval) as is_ours:
                 if is_ours:
                     await self._archive()
-        done = await progress.load(store, self._url)
+        self._done = done = await progress.load(self._services.store, self._url)
         self._complete = done.complete or self._complete
         if done.failure:
             raise ArchiveError(done.failure)
@@ -100,13 +105,13 @@ class Archiving:
             self._services.metrics.bodies_dropped.inc(dropped)
             logs.log(logging.ERROR, "bodies dropped", calls=dropped, detail=detail)
         if bodies.waiting:
-            await self._archiver.prepare()
+            await self._archiver.prepare(self._done)
             await bodies.flush(settings.encryption_key)
 
-    async def _expire(self, pause: float) -> None:
+    async def _expire(self) -> None:
         if retention := self._settings.retention:
             store = self._services.store
-            async with lease(store, keys.archiver(self._url, "expiry"), pause * 0.9) as is_ours:
+            async with self._turn("expiry", self._expiry_pause()) as is_ours:
                 if is_ours:
                     await expiry.expire(self._bucket, await clock.time_to_erase_by(store) - retention)
 
@@ -126,3 +131,12 @@ class Archiving:
                 logs.log(logging.INFO, "archive up")
         self._services.archive_failure = next(iter(self._failures.values()), "")
         self._services.metrics.archive_failing.set(bool(self._failures))
+
+
+async def _pause(seconds: Callable[[], float], until: asyncio.Event | None = None) -> None:
+    """Waits for a time that a reload may change, or until the event is set."""
+    started, until = time.monotonic(), until or asyncio.Event()
+    while not until.is_set() and (left := started + seconds() - time.monotonic()) > 0:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(left, RELOAD_SECONDS)):
+                await until.wait()

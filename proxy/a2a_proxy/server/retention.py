@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
 
-from a2a_proxy.archive.pruning import prune
 from a2a_proxy.receipts import pruning
 from a2a_proxy.server.state import ServerState
 from a2a_proxy.store.failures import StoreFull
@@ -59,8 +58,14 @@ class Pruner:
             logs.log(logging.ERROR, "nothing to prune", detail=await pruning.why_still_full(store))
 
     async def _run(self, job: pruning.Job) -> int:
-        total = 0
-        async for removed in prune(self._services.store, self._state.runtime.config, job, self._report_loss):
+        store, config, total = self._services.store, self._state.runtime.config, 0
+        if config.archive:
+            from a2a_proxy.archive.pruning import prune
+
+            steps = prune(store, config, job, self._report_loss)
+        else:
+            steps = job(store, config.retention, pruning.everything)
+        async for removed in steps:
             self._services.metrics.pruned.inc(removed)
             total += removed
         return total

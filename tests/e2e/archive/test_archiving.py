@@ -2,12 +2,17 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 
 import pytest
 
 from a2a_proxy.archive.body_reader import NoBodies
+from a2a_proxy.config.loader import load
 from a2a_proxy.server import retention
+from a2a_proxy.store.connect import open_store
 from tests.archive.sample import archived, bodies, settings, written
+from tests.archive.test_bodies import Rig
 from tests.config.command import run
 from tests.support import names
 from tests.support.redis import RedisServer
@@ -171,3 +176,52 @@ async def test_erase_names_what_is_wrong_with_its_use(archiving):
         result = await receipts(proxy, "erase", *arguments)
         assert (result.exit_code, cause in result.stderr) == (code, True)
     assert await proxy.receipts() == []
+
+
+async def test_bodies_wait_while_the_archives_volume_is_not_mounted(archiving, folder):
+    scene = await archiving()
+    await scene.caller().send()
+    await written(scene.inbound)
+    await eventually(lambda: [*folder.rglob("*.idx")])
+    await asyncio.sleep(0.1)
+    folder.rename(volume := folder.with_name("volume"))
+    folder.mkdir()
+    await scene.caller().send("meanwhile")
+    await scene.inbound.logged(event="archive down")
+    await asyncio.sleep(0.2)
+
+    assert not [*folder.rglob("*.pack")]
+    folder.rename(folder.with_name("mount point"))
+    volume.rename(folder)
+    await scene.inbound.logged(event="archive up")
+    assert b"meanwhile" in (await bodies(folder, (await archived(folder))[-1]))[0][1]
+
+
+async def test_a_shorter_interval_holds_without_waiting_out_the_old_one(archiving, folder):
+    scene = await archiving({"interval": "1h"})
+    await scene.caller().send()
+    await scene.inbound.reload({"archive": {"interval": "50ms"}})
+
+    await eventually(lambda: [*folder.rglob("*.pack")] and [*folder.rglob("*.jsonl")])
+
+
+async def test_an_id_that_two_agents_have_is_erased_only_at_the_one_that_is_named(archiving, folder):
+    proxy = (await archiving()).inbound
+    rig = Rig(open_store((config := load(proxy.path).config).store, config.store_prefix), folder)
+    for peer in "a", "b":
+        await rig.call(f"said to {peer}".encode(), task="1", callee=f"did:web:{peer}")
+    await eventually(folder.exists)
+    await rig.writer.flush(None)
+    await rig.store.close()
+
+    unsure = await receipts(proxy, "erase", "--task", "1")
+    assert (unsure.exit_code, "did:web:a, did:web:b" in unsure.stderr) == (2, True)
+    assert (await receipts(proxy, "erase", "--task", "1", "--callee", "did:web:c")).exit_code == 1
+    assert (await receipts(proxy, "erase", "--task", "1", "--callee", "did:web:a")).exit_code == 0
+    assert (b"said to a" in rig.text, b"said to b" in rig.text) == (False, True)
+
+
+@pytest.mark.slow
+def test_the_server_imports_the_archive_only_for_a_config_that_has_one():
+    code = "import sys, a2a_proxy.server.app; print([n for n in sys.modules if 'a2a_proxy.archive' in n])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -6,6 +6,8 @@ from base64 import b64encode
 import pytest
 from aiohttp import web
 
+from a2a_proxy.archive.packs import Pointer
+from tests.archive import sample
 from tests.e2e.routing.market import chosen
 from tests.support.leaks import readable
 from tests.support.names import did
@@ -115,6 +117,20 @@ async def test_after_a_401_the_call_is_signed_afresh_and_sent_once_more(oauth2):
 
     best.handler = refusing("")
     assert ((await oauth2.alice().send()).status, oauth2.calls()) == (401, {"best": 4})
+
+
+async def test_both_sendings_keep_their_bodies_as_one_call_for_erasure(market, issuer, secret, tmp_path):
+    await market.add("best", 90, Stub(refusing("token-1")))
+    settings = {"token_url": f"{issuer.url}/token", "client_id": "alice", "client_secret_file": secret}
+    alice = {"targets": {"credentials": {did("best"): {"oauth2": settings}}}, "record": "bodies"}
+    proxy = await market.open(agents={"alice": alice}, archive=sample.settings(folder := tmp_path / "kept"))
+    await market.alice().send()
+    await sample.written(proxy)
+
+    receipts = await proxy.receipts()
+    assert [Pointer.parse(each["bodies"]).call for each in receipts] == [1, 1]
+    for each in receipts:
+        assert [kind for kind, _ in await sample.bodies(folder, each)] == ["request", "answer"]
 
 
 async def test_the_second_sending_passes_the_peers_replay_check(market, issuer, secret):

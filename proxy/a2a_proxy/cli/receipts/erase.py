@@ -24,13 +24,13 @@ def erase(
     context: Context = "",
     user: User = "",
     agent: Agent = "",
+    callee: Annotated[str, typer.Option(metavar="DID", help="Only the calls to this agent.")] = "",
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the erasure's own receipt.")] = "",
 ) -> None:
     """Erase the bodies of a task, a context or a user for good. Their receipts stay."""
-    from a2a_proxy.archive import query
     from a2a_proxy.archive.archiver import Archiver
     from a2a_proxy.archive.connect import open_bucket
-    from a2a_proxy.archive.erasure import Eraser, receipts_of
+    from a2a_proxy.archive.erasure import Eraser, callee_of, receipts_of
     from a2a_proxy.receipts.display import counted
     from a2a_proxy.store import keys
     from a2a_proxy.store.lease import lease
@@ -50,24 +50,41 @@ def erase(
         bucket = open_bucket(archive, settings.network)
         # No receipt can then slip from the store to the archive unseen, while both are searched.
         await Archiver(store, bucket, archive.url).run(settings.identities)
-        if not (found := await query.newest(store, bucket, wanted, 1)):
-            fail(f"No receipt names {quoted(task or context or user)}, so nothing was erased.")
         change: ChangeFields = {"operation": "erase"}
-        for name in ("task", "context", "user"):
-            if getattr(wanted, name):
-                change[name] = found[0][name]
+        callees: set[str] = set()
+        async for receipt in receipts_of(store, bucket, wanted, callee.strip()):
+            if "bodies" in receipt:
+                callees.add(callee_of(receipt))
+            for name in ("task", "context", "user"):
+                if getattr(wanted, name) and name in receipt:
+                    change[name] = receipt[name]
+        named = quoted(task or context or user)
+        if len(change) == 1:
+            fail(f"No receipt names {named}, so nothing was erased.")
+        if len(callees) > 1 and not wanted.user:
+            fail(
+                f"Several agents have the id {named}, which may be another's at each, so nothing was erased. "
+                f"Say which with --callee: {', '.join(sorted(callees))}.",
+                2,
+            )
         if reason.strip():
             change["reason"] = reason.strip()
         async with lease(store, keys.archiver(archive.url, "erasure")) as is_ours:
             if not is_ours:
                 fail("Another erasure is under way. Run this again when it has ended.")
             await trail.record(change, ())
-            eraser = Eraser(bucket, settings, archive.interval)
-            await eraser.erase(receipts_of(store, bucket, wanted))
+            eraser = Eraser(bucket, settings, archive.interval, archive.retention)
+            await eraser.erase(receipts_of(store, bucket, wanted, callee.strip()))
         return eraser
 
     done = with_trail(settings, work)
     typer.echo(f"Erased the bodies of {counted(done.erased, 'call')}.")
+    if done.absent:
+        typer.echo(
+            f"The bodies of {counted(done.absent, 'older call')} are not in the archive. If a proxy logs "
+            "`archive down`, it may yet write them: run this again then.",
+            err=True,
+        )
     if done.awaited:
         fail(
             f"The bodies of {counted(done.awaited, 'recent call')} are not in the archive. Unless a crash "

@@ -7,10 +7,7 @@ import typer
 
 from a2a_proxy.archive.bucket import ArchiveError
 from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, fail, loaded
-from a2a_proxy.cli.receipts.common import (
-    NoArchive,
-    print_lines,
-)
+from a2a_proxy.cli.receipts.common import NoArchive, print_lines
 from a2a_proxy.cli.storage import archive_of, with_store
 
 if TYPE_CHECKING:
@@ -32,6 +29,8 @@ def export(config: ConfigOption = DEFAULT_CONFIG, no_archive: NoArchive = False)
         chains, older = await store.chains(), None
         if bucket := archive_of(settings, no_archive):
             await (older := ArchivedChains(bucket)).load()
+            # A chain that has grown meanwhile must not seem to end sooner in the store than in the archive.
+            chains = [*{chain.id: chain for chain in (*chains, *await store.chains())}.values()]
         done = 0
         with progress.writing(max(size(chains), older.count if older else 0)) as show:
             async for line in export(store, chains, signers, retention, older):

@@ -3,7 +3,6 @@
 import logging
 from typing import Any
 
-from a2a_proxy.archive.bucket import ArchiveError
 from a2a_proxy.receipts import query
 from a2a_proxy.receipts.filter import Filter
 from a2a_proxy.server.admin.parameters import Asked
@@ -14,6 +13,7 @@ from a2a_proxy.wire.refusal import Reason, Refusal
 
 async def read(state: ServerState, asked: Asked, reader: str | None) -> dict[str, Any]:
     """`reader` is the address that asks. Raises ValueError for a bad parameter."""
+    from a2a_proxy.archive.bucket import ArchiveError
     from a2a_proxy.archive.conversation import conversation
     from a2a_proxy.archive.verified import FalseReceipts
     from a2a_proxy.receipts.conversation.holding import TooLong
