@@ -167,8 +167,9 @@ async def test_a_task_as_it_is_printed(recorded):
         "  > lines \\x1b[2J",
         f"hotels -> alice  state: completed  [{BY_AGENT}]",
         "",
-        f"alice   {did('alice')}",
-        f"hotels  {scene.did}",
+        "Names",
+        f"    alice   {did('alice')}",
+        f"    hotels  {scene.did}",
         "",
         "3 items: 3 signed.",
     ]

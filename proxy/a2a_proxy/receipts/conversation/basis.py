@@ -29,8 +29,13 @@ class CheckedReceipt(Testimony):
         )
 
     @property
-    def unchecked(self) -> list[str]:
-        return [each.signer for each in self.signatures if not each.is_checked]
+    def shows_its_call(self) -> bool:
+        """An answer names only the hash `call`. This tells whether that is known to be this very call's."""
+        fields = [each.field for each in self.signatures]  # The first is that of the caller, if it signed.
+        is_copy_answered = fields[:1] == ["redacted_proof"] and "answer_proof" in fields
+        is_proved = fields[:1] in (["call_proof"], [ENVELOPE]) or is_copy_answered
+        is_agents = not (self.is_send or self.kept.witnesses) and self.is_own_key_known
+        return bool(self.text("call") and self.text("request_hash")) and (is_proved or is_agents)
 
     def bodies(self, kind: str) -> list[HeldBody]:
         return [body for body in self.kept.bodies if body.kind == kind]
@@ -44,32 +49,34 @@ class CheckedReceipt(Testimony):
         }
 
 
-def of_request(receipts: Sequence[CheckedReceipt], are_parts_checked: bool) -> Basis:
-    """`receipts` are those of one call that have this request's hash."""
-    for fields in (CALL_PROOFS, (ENVELOPE,)) if are_parts_checked else (CALL_PROOFS,):
-        if not (signers := _signers(receipts, fields)):
+def of_request(receipts: Sequence[CheckedReceipt], caller: str, envelope: str) -> Basis:
+    """`receipts` are those of one call that have this request's hash. The `envelope` signs its parts."""
+    enveloped = [each for each in receipts if envelope and each.text(ENVELOPE) == envelope]
+    for fields, holders, verdict, phrase in (
+        (CALL_PROOFS, receipts, "signed", "signed by the caller"),
+        ((ENVELOPE,), enveloped, "envelope", "its parts are signed by the caller"),
+    ):
+        if not (signed := [each for each in holders if caller in each.signers(fields)]):
             continue
-        if not (signed_by := _checked(signers)):
+        if not any(each.signers(fields)[caller] for each in signed):
             return _unchecked("caller", receipts)
         # The agent's answer names the hash of the caller's signature, so it shows that the agent got this.
-        answered = [each for each in receipts if each.text("call") and each.signers(fields)]
-        countersigned = _checked(_signers(answered, ("answer_proof",)))
-        verdict, phrase = (
-            ("signed", "signed") if fields is CALL_PROOFS else ("envelope", "its parts are signed")
-        )
-        phrase += " by the caller" + (", countersigned by the agent" if countersigned else "")
-        return Basis(verdict, phrase, (*signed_by, *countersigned), _recorders(receipts))
+        for each in signed:
+            if each.text("call") and each.signers(("answer_proof",)).get(agent := each.text("callee")):
+                phrase += ", countersigned by the agent"
+                return Basis(verdict, phrase, (caller, agent), _recorders(receipts))
+        return Basis(verdict, phrase, (caller,), _recorders(receipts))
     return word(receipts)
 
 
-def of_answer(receipts: Sequence[CheckedReceipt], field: str) -> Basis:
+def of_answer(receipts: Sequence[CheckedReceipt], field: str, agent: str) -> Basis:
     """`receipts` are those of one call that have this body's hash, which the proof in `field` covers."""
-    tied = [each for each in receipts if each.text("callee") and (each.text("call") or field == "push_proof")]
-    if not (signers := _signers(tied, (field,))):
+    checks = [signers[agent] for each in receipts if agent in (signers := each.signers((field,)))]
+    if not checks:
         return word(receipts)
-    if not (signed_by := _checked(signers)):
+    if not any(checks):
         return _unchecked("agent", receipts)
-    return Basis("signed", "signed by the agent", signed_by, _recorders(receipts))
+    return Basis("signed", "signed by the agent", (agent,), _recorders(receipts))
 
 
 def quoted(basis: Basis) -> Basis:
@@ -97,14 +104,6 @@ def _whose(receipt: CheckedReceipt) -> str:
 def _unchecked(role: str, receipts: Sequence[CheckedReceipt]) -> Basis:
     said = word(receipts)
     return said._replace(verdict="unchecked", phrase=f"the {role}'s did:web key is unknown, so {said.phrase}")
-
-
-def _signers(receipts: Sequence[CheckedReceipt], fields: Sequence[str]) -> list[tuple[str, bool]]:
-    return [signer for each in receipts for signer in each.signers(fields).items()]
-
-
-def _checked(signers: Sequence[tuple[str, bool]]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(did for did, is_checked in signers if is_checked))
 
 
 def _recorders(receipts: Sequence[CheckedReceipt]) -> tuple[str, ...]:

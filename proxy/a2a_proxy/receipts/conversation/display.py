@@ -7,7 +7,7 @@ from unicodedata import east_asian_width
 from a2a_proxy.receipts.conversation.basis import ALL_PROOFS, CheckedReceipt
 from a2a_proxy.receipts.conversation.model import ConversationItem, ShownPart
 from a2a_proxy.receipts.conversation.task_file import TaskFile
-from a2a_proxy.receipts.display import counted
+from a2a_proxy.receipts.display import counted, printable
 from a2a_proxy.receipts.known_keys import KnownKeys
 from a2a_proxy.receipts.lines import iso
 from a2a_proxy.receipts.trace.report import Names
@@ -33,9 +33,8 @@ def as_text(
 ) -> Iterator[str]:
     """With a terminal's `width`, long lines are broken here, so that no stranger's text starts a row."""
     for start, text in _lines(items, Names(receipts)):
-        rows = (
-            _rows(escaped(text), max(width, MIN_WIDTH) - len(start or INDENT)) if width else [escaped(text)]
-        )
+        text = escaped(text) if start else printable(text)
+        rows = _rows(text, max(width, MIN_WIDTH) - len(start or INDENT)) if width else [text]
         for number, row in enumerate(rows):
             yield (start or INDENT * (number > 0)) + row
 
@@ -86,8 +85,8 @@ def _lines(items: Sequence[ConversationItem], names: Names) -> Iterator[tuple[st
         if item.times > 1:
             yield INDENT, f"({item.times:,} times, until {iso(item.until)})"
         yield from ((INDENT, f"({names.within(note)})") for note in item.notes)
-    if legend := list(names.legend()):
-        yield from (("", line) for line in ["", *legend])
+    if legend := [(INDENT, printable(line)) for line in names.legend()]:
+        yield from [("", ""), ("", "Names"), *legend]
     yield from (("", line) for line in ("", summary(items)))
 
 

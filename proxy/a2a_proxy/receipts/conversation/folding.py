@@ -4,15 +4,12 @@ import sys
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
 
 from a2a_proxy.receipts.conversation.holding import TooLong
 from a2a_proxy.receipts.conversation.model import ConversationItem, ShownPart
 
 MAX_SHOWN = 16 << 20
 ITEM_OVERHEAD, PART_OVERHEAD = 500, 200
-
-_STRENGTH = attrgetter("strength")
 
 
 @dataclass(slots=True, eq=False)
@@ -30,7 +27,7 @@ class _Version:
             self.joins.add(len(self.parts))
         self.parts += chunk.parts
         self.marks += _marks(chunk.parts)
-        self.item.basis = min(self.item.basis, chunk.basis, key=_STRENGTH)
+        self.item.basis = min(self.item, chunk, key=_strength).basis
 
     def includes(self, other: "_Version") -> bool:
         if other.lacks_start:
@@ -60,9 +57,7 @@ class Folding:
         key = _content(item)
         if key in self._quoted:
             self._quoted.remove(key)
-            copy = self._messages[key]
-            copy.at, copy.basis, copy.setting = min(copy.at, item.at), item.basis, item.setting
-            copy.parts, copy.notes = item.parts, item.notes
+            _merge(self._messages[key], item, item)
         else:
             item.notes += ["it was sent before"] * (self._messages.setdefault(key, item) is not item)
             self.add(item)
@@ -76,7 +71,7 @@ class Folding:
             if item.role == "caller":
                 self._quoted.add(key)
         elif item.role == "agent" or key in self._quoted:
-            known.at, known.basis = min(known.at, item.at), max(known.basis, item.basis, key=_STRENGTH)
+            _merge(known, item, max(known, item, key=_strength))
 
     def add_artifact(self, item: ConversationItem, appends: bool, source: Hashable) -> None:
         """Chunks are joined only within one `source`, since two streams of a task each bring them all."""
@@ -119,11 +114,12 @@ class Folding:
             old = versions[number]
             if old.includes(new) or new.includes(old):
                 kept, dropped = (old, new) if old.includes(new) else (new, old)
+                if kept.marks == dropped.marks:
+                    stronger = max(kept, dropped, key=lambda version: _strength(version.item))
+                    kept.parts = stronger.parts
+                    _merge(kept.item, dropped.item, stronger.item)
                 if not dropped.lacks_start:
                     kept.joins |= dropped.joins
-                if kept.marks == dropped.marks:
-                    kept.item.at = min(kept.item.at, dropped.item.at)
-                    kept.item.basis = max(kept.item.basis, dropped.item.basis, key=_STRENGTH)
                 del self._items[dropped.item]
                 self._size -= ITEM_OVERHEAD + _size(dropped.parts)
                 versions[number], self._reached[source, name] = kept, number
@@ -135,6 +131,17 @@ class Folding:
         self._size += size
         if self._size > MAX_SHOWN:
             raise TooLong(f"what it says takes more than {MAX_SHOWN >> 20} MiB")
+
+
+def _merge(kept: ConversationItem, copy: ConversationItem, shown: ConversationItem) -> None:
+    """Copies may differ in what a fingerprint leaves out, so a basis comes only with all that it covers."""
+    kept.at = min(kept.at, copy.at)
+    kept.basis, kept.setting, kept.title = shown.basis, shown.setting, shown.title
+    kept.parts, kept.notes = shown.parts, shown.notes
+
+
+def _strength(item: ConversationItem) -> tuple[int, int, int]:
+    return item.basis.strength
 
 
 def _without_repeats(items: Iterable[ConversationItem]) -> Iterator[ConversationItem]:

@@ -26,7 +26,7 @@ Receipts = Sequence[CheckedReceipt]
 
 _PLAIN = re.compile(r"(?:HTTP |gRPC )?[\w./:-]{1,64}", re.ASCII)
 _NOT_REFUSED = (ANSWERED, ACCEPTED, CALLER_LEFT, UNDELIVERED)
-_PROOFS = {"answer_hash": "answer_proof", "events_hash": "seal_proof", "push_hash": "push_proof"}
+_HASHES = ("answer_hash", "events_hash", "push_hash")
 _CIRCUMSTANCES = {
     "peer": "the agent is a gateway, and passed it to {}",
     "approved_by": "it was approved by {}",
@@ -38,6 +38,8 @@ class Narration:
     def __init__(self, receipts: Receipts, folding: Folding) -> None:
         self._all, self._sound = receipts, [each for each in receipts if not each.fault]
         self._folding = folding
+        requests = {each.text("request_hash") for each in self._sound} - {""}
+        self._is_call_shown = len(requests) == 1 and any(each.shows_its_call for each in self._sound)
         self._hop = hop = Hop.of(receipts)
         self._task, part = hop.said("task"), hop.said("part")
         self._setting = Setting(
@@ -73,17 +75,16 @@ class Narration:
     def _request(self, receipts: Receipts) -> None:
         """`receipts` are those that have one `request_hash`."""
         holder = next((each for each in receipts if each.bodies("request")), None)
-        saying, are_parts_signed = Saying("call", id=first_text(receipts, "message")), False
+        saying, envelope = Saying("call", id=first_text(receipts, "message")), ""
         if holder:
             asked = reading.request(holder.receipt, holder.bodies("request")[0].data)
             saying = asked.saying
-            if asked.envelope and (signed := first_text(receipts, basis.ENVELOPE)):
-                payload = members(orjson.loads(signed).get("payload"))
-                are_parts_signed = asked.envelope() == (payload.get("messageId"), payload.get("partsDigest"))
-                if not are_parts_signed:
+            if asked.envelope and (envelope := first_text(receipts, basis.ENVELOPE)):
+                payload = members(orjson.loads(envelope).get("payload"))
+                if asked.envelope() != (payload.get("messageId"), payload.get("partsDigest")):
                     self._fail("the message's parts are not those that its envelope signs", receipts)
                     return
-        item = self._item(saying, "caller", basis.of_request(receipts, are_parts_signed))
+        item = self._item(saying, "caller", basis.of_request(receipts, self._setting.caller, envelope))
         item.notes += [
             text.format(said) for name, text in _CIRCUMSTANCES.items() if (said := self._hop.said(name))
         ]
@@ -100,34 +101,46 @@ class Narration:
         """Tells what some receipts that agree add to the call."""
         holder = max(step, key=lambda each: len(each.kept.bodies))
         receipt, is_refused = holder.receipt, holder.text("outcome") not in _NOT_REFUSED
-        proof = next((proof for name, proof in _PROOFS.items() if name in receipt), "")
-        rests_on = basis.of_answer(step, proof)
-        cause: Sequence[ShownPart] = ()
-        for saying in self._sayings(holder):
-            if is_refused and saying.kind == "error":
-                cause = saying.parts
-            else:
-                self._say(saying, rests_on, step)
+        is_hashed = any(name in receipt for name in (*_HASHES, "websocket"))
+        cause: tuple[Sequence[ShownPart], Basis] = (), basis.word(step)
+        for proof, sayings in self._sayings(holder):
+            rests_on = self._basis(step, proof, receipt.get("status"))
+            for saying in sayings:
+                if not (is_refused and saying.kind == "error"):
+                    self._say(saying, rests_on, step)
+                elif saying.parts:
+                    cause = saying.parts, rests_on
         self._frames(holder, basis.word(step))
-        if not (holder.kept.bodies and (proof or "websocket" in receipt)):
-            self._from_receipts(step, has_body=bool(proof) or "websocket" in receipt)
+        if not (holder.kept.bodies and is_hashed):
+            self._from_receipts(step, has_body=is_hashed)
         elif (status := receipt.get("final_status")) and not is_refused:
-            self._add(Saying("error", id=f"gRPC {status}"), "agent", rests_on)
+            self._add(Saying("error", id=f"gRPC {status}"), "agent", self._basis(step, "seal_proof"))
         if is_refused:
-            self._refusal(step, cause, rests_on if cause else basis.word(step))
+            self._refusal(step, *cause)
         elif receipt["outcome"] == UNDELIVERED:
             self._add(Saying("gap"), "agent", basis.word(step), "it was not delivered")
         elif receipt["outcome"] == CALLER_LEFT:
             self._add(Saying("gap"), "caller", basis.word(step), "the caller left")
 
-    def _sayings(self, holder: CheckedReceipt) -> Iterator[Saying]:
-        """Sets the time of each. An event has no receipt, so it goes between two by the agent's own clock."""
+    def _basis(self, step: Receipts, proof: str, status: int | None = None) -> Basis:
+        """A proof covers only its own kind of body, and an answer's also the status that it is read by."""
+        if proof == "answer_proof":
+            step = [each for each in step if each.receipt.get("status") == status]
+        if proof == "push_proof" or self._is_call_shown:
+            return basis.of_answer(step, proof, self._setting.callee)
+        return basis.word(step)
+
+    def _sayings(self, holder: CheckedReceipt) -> Iterator[tuple[str, list[Saying]]]:
+        """Yields what each body says, with the proof that may cover it, and sets its time.
+
+        An event has no receipt, so it goes between two by the agent's own clock.
+        """
         receipt, sealed_at = holder.receipt, self._at
         for body in holder.bodies("answer"):
-            yield from reading.answer(receipt, body.data, receipt.get("status"))
+            yield "answer_proof", reading.answer(receipt, body.data, receipt.get("status"))
         for body in set(holder.bodies("notification")) - self._notifications:
             self._notifications.add(body)
-            yield from reading.notification(body.data)
+            yield "push_proof", reading.notification(body.data)
         events = holder.bodies("event")
         told = sum(takewhile(bool, map(eq, events, self._events)))
         if told < len(events):
@@ -136,7 +149,7 @@ class Narration:
             sayings = reading.answer(receipt, event.data)
             stated = max((_milliseconds(each.stamp) for each in sayings), default=0)
             self._at = sealed_at if number == len(events) else min(max(self._at, stated), sealed_at)
-            yield from sayings
+            yield "seal_proof", sayings
 
     def _say(self, saying: Saying, rests_on: Basis, step: Receipts) -> None:
         if saying.is_quoted:
@@ -245,7 +258,7 @@ def _step_name(checked: CheckedReceipt) -> Hashable:
     """Is equal in the two sides' receipts of one step, if they agree."""
     receipt = checked.receipt
     frames = sorted((party, str(each["hash"])) for party, each in receipt.get("websocket", {}).items())
-    return *map(receipt.get, ("part", "outcome", "final_status", *_PROOFS)), *frames
+    return *map(receipt.get, ("part", "outcome", "final_status", *_HASHES)), *frames
 
 
 def _absence(receipts: Receipts) -> str:

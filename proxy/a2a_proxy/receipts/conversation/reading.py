@@ -1,5 +1,6 @@
 """Reads what a body says, in any version and binding. What is not A2A is given as it is."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -61,7 +62,7 @@ def request(receipt: Mapping[str, Any], data: bytes) -> ReadRequest:
         if call.binding is Binding.GRPC:
             call.params = protobuf.read_request(call.request.path, data, MAX_DEPTH, MAX_VALUES)
         else:
-            document = members(exact_json.parse(data))
+            document = members(_json(data))
             call.params = members(document.get("params")) if call.binding is Binding.JSONRPC else document
         fields.read(call)
         if not (message := call.message):
@@ -107,7 +108,7 @@ def notification(data: bytes) -> list[Saying]:
     call = _call({"operation": "SubscribeToTask", "binding": Binding.JSONRPC}, b"")
     try:
         _check_size(call, data)
-        document = members(exact_json.parse(data))
+        document = members(_json(data))
         call.version = V10 if _wrapped(document) else V03
         return _of_result(call, document)
     except _UNREADABLE as error:
@@ -153,18 +154,29 @@ def _as_it_is(call: Call, data: bytes, error: Exception) -> Saying:
     return Saying("body", parts.of_bytes(data, _is_grpc(call)), note=note)
 
 
+def _json(data: bytes) -> Any:
+    """Raises Unreadable for a repeated key, since parsers differ on which of its values counts."""
+
+    def check(pairs: list[tuple[str, Any]]) -> None:
+        if len(dict(pairs)) < len(pairs):
+            raise content.Unreadable("it has a key twice, so it can be read in two ways")
+
+    json.loads(data, object_pairs_hook=check, parse_int=len)
+    return exact_json.parse(data)
+
+
 def _parsed_answer(call: Call, data: bytes) -> Any:
-    return protobuf.read_response(call.request.path, data) if _is_grpc(call) else exact_json.parse(data)
+    return protobuf.read_response(call.request.path, data) if _is_grpc(call) else _json(data)
 
 
 def _words_of_error(call: Call, data: bytes) -> list[ShownPart]:
     """Returns an error's message, or else all of it."""
     message: Any = None
-    with suppress(ValueError):
+    with suppress(ValueError, content.Unreadable):
         if _is_grpc(call):
             message = protobuf.read_status(data)
         else:
-            document = members(exact_json.parse(data))
+            document = members(_json(data))
             message = members(document.get("error")).get("message") or document.get("message")
     return [parts.of_text(message)] if isinstance(message, str) else parts.of_bytes(data)
 
