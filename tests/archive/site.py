@@ -1,7 +1,9 @@
 """A proxy's config, store and archive, filled without a proxy, and ways to tamper with them."""
 
+import asyncio
 import json
 import time
+from contextlib import contextmanager
 
 from a2a_proxy.archive import erasure, segments
 from a2a_proxy.archive.body_writer import BodyWriter
@@ -74,6 +76,14 @@ class Site(Side):
 
     def files(self, pattern):
         return sorted(self.folder.rglob(pattern))
+
+
+@contextmanager
+def site_in(folder):
+    with asyncio.Runner() as runner:
+        site = Site(folder, runner)
+        yield site
+        runner.run(site.opened.close())
 
 
 class Written:

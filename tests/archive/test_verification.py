@@ -3,7 +3,6 @@
 import asyncio
 import codecs
 import shutil
-from contextlib import contextmanager
 
 import pytest
 from hypothesis import given, settings
@@ -17,25 +16,11 @@ from a2a_proxy.archive.verification import problems, whole
 from a2a_proxy.crypto import key_links
 from a2a_proxy.receipts import lines
 from a2a_proxy.receipts.export import chain_line
-from tests.archive.site import Site, Written, append
+from tests.archive.site import Written, append, site_in
 from tests.cli.test_receipts import records, run
 from tests.receipts.sample import HOTELS, STRANGER, TRAVEL, exchange, identity, plain
 
 BODY_KEY = identity(7).key
-
-
-@contextmanager
-def site_in(folder):
-    with asyncio.Runner() as runner:
-        site = Site(folder, runner)
-        yield site
-        runner.run(site.opened.close())
-
-
-@pytest.fixture
-def site(tmp_path):
-    with site_in(tmp_path) as site:
-        yield site
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ from a2a_proxy.archive import segments
 from a2a_proxy.cli.receipts.sources import Sources
 from a2a_proxy.config.loader import load
 from a2a_proxy.receipts.filter import Filter
-from tests.archive.test_verification import site_in
 from tests.cli.test_receipts import records, run
 from tests.cli.test_trace import shapes, trip_of
 from tests.receipts.sample import TRAVEL, exchange, plain
@@ -14,12 +13,6 @@ from tests.receipts.trees import ALICE, BOB, World
 from tests.support.names import identity
 
 AT_HOTELS = [["travel>hotels proved", " hotels>rooms proved"]]
-
-
-@pytest.fixture
-def site(tmp_path):
-    with site_in(tmp_path) as site:
-        yield site
 
 
 @pytest.fixture

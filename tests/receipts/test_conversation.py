@@ -69,13 +69,13 @@ def test_a_request_that_is_recorded_after_a_poll_takes_the_place_of_its_copy():
     ]
 
 
-def test_two_agents_tasks_of_one_id_are_kept_apart_and_warned_of():
+def test_two_agents_tasks_of_one_id_are_kept_apart_and_told_of():
     ours = send(message("hello"), task())
     unsigned = dict.fromkeys(("call", "call_proof", "answer_proof"))
     theirs = changed(ours, STRANGER, callee=STRANGER.did, **unsigned)
 
     assert [each["title"] for each in told(ours, theirs)] == ["message", "state: completed"] * 2
-    assert "2 agents" in next(disclosure.warnings([ours, theirs]))
+    assert "2 agents" in disclosure.mixture([ours, theirs])
 
 
 def test_it_says_for_whom():

@@ -48,7 +48,8 @@ class Gathering:
         self, each: Verified, readers: Sequence[BodyReader], policy: SignerPolicy
     ) -> KeptReceipt:
         """Every archive that has the bodies must have the true ones. Raises ArchiveError."""
-        kept = KeptReceipt(each.receipt, each.line, each.signer, is_key_known=each.signer in policy.own)
+        witnesses = policy.witnesses(each.signer, each.witnesses)
+        kept = KeptReceipt(each.receipt, each.line, each.signer, witnesses, policy.knows_key(each.signer))
         if "bodies" not in each.receipt or malformed(each.receipt):
             return kept._replace(absent="not recorded")
         kept, hold = kept._replace(absent="missing"), self.holding
@@ -61,9 +62,11 @@ class Gathering:
             except FalseBodies as error:
                 return kept._replace(bodies=(), absent="", fault=str(error))
             except NoBodies as none:
-                if (eraser := none.erased_by) and not _may_erase(eraser, each.signer, policy):
-                    cause = f"its bodies were erased by {eraser}, which is none of the known signers"
-                    return kept._replace(bodies=(), absent="", fault=cause)
+                try:
+                    if none.erased_by:
+                        policy.admit_eraser(none.erased_by, each.signer)
+                except ValueError as error:
+                    return kept._replace(bodies=(), absent="", fault=f"its {error}")
                 if kept.absent == "missing":
                     kept = kept._replace(absent=none.absence)
         return kept
@@ -92,12 +95,6 @@ async def conversation(
     except TimeoutError:
         raise TooLong(f"it was not read in {MAX_SECONDS} s") from None
     return await asyncio.to_thread(_as_json, kept)
-
-
-def _may_erase(eraser: Signer, recorder: Signer, policy: SignerPolicy) -> bool:
-    """A reader who knows no signer has only those of the archive's segments to go by."""
-    is_among_signers = eraser in policy.seen and not (policy.own or policy.named)
-    return is_among_signers or policy.vouches([eraser], recorder)
 
 
 def _as_json(kept: Sequence[KeptReceipt]) -> list[dict[str, Any]]:

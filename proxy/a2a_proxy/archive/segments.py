@@ -124,7 +124,7 @@ def receipts(data: bytes, opened: Opening) -> Iterator[Archived]:
                 raise Broken(number, f"{which} {cause if expected else 'was already false in the store'}")
             receipt = parsed(line)
             if (receipt.get("chain"), receipt.get("seq")) != (stretch.chain, seq):
-                raise Broken(number, f"{which} belongs here, and this is another")
+                raise Broken(number, f"{which} belongs here, and this is not it")
             yield Archived(receipt, line, number, checkpoint.signer, () if is_covered else opened.signers)
             expected = str(receipt.get("prev"))
     if list(rest) != [b""]:
@@ -142,8 +142,8 @@ def unverified(data: bytes) -> Iterator[dict[str, Any]]:
 def parsed(line: bytes) -> dict[str, Any]:
     """Returns a line's JSON object, or an empty one."""
     try:
-        record = orjson.loads(line)
-    except ValueError:
+        orjson.dumps(record := orjson.loads(line))  # It refuses nesting that is too deep to print.
+    except (ValueError, TypeError):
         return {}
     return record if isinstance(record, dict) else {}
 

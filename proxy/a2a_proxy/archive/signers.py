@@ -30,21 +30,29 @@ class SignerPolicy:
         """Returns, if there is a config, those who signed and are not known."""
         return [signer for signer in self.seen if self.own and not self.knows(signer)]
 
+    def witnesses(self, signer: Signer, witnesses: Sequence[Signer]) -> Sequence[Signer]:
+        """Returns those of a cut stretch, or none if one is another key of the chain's signer."""
+        return witnesses if witnesses and with_linked([signer], self.links).isdisjoint(witnesses) else ()
+
     def add_links(self, tokens: Iterable[str]) -> None:
         if new := {token: verified_link(token) for token in tokens if token not in self._links}:
             self._links |= new
             self.own = with_linked(self.own, self.links)
 
     def knows(self, signer: Signer) -> bool:
-        return signer in self.own or signer.is_among(self.named)
+        """A did:web's bare name stands for any key, unless the config has that DID's keys."""
+        is_named = signer.did in self.named and all(each.did != signer.did for each in self.own)
+        return is_named or self.knows_key(signer)
+
+    def knows_key(self, signer: Signer) -> bool:
+        return signer in self.own or signer.is_pinned(self.named)
 
     def admit(self, chain: str, signer: Signer, witnesses: Sequence[Signer] = ()) -> None:
         if self.named and not self.knows(signer):
             raise ValueError(f"chain {chain} was signed by {signer}, which no --signer names")
-        if witnesses:
+        if self.witnesses(signer, witnesses):
             self.admit_witnesses(chain, signer, witnesses)
-            if with_linked([signer], self.links).isdisjoint(witnesses):
-                self._witnessed[signer] = witnesses
+            self._witnessed[signer] = witnesses
         self.seen[signer] = None
 
     def admit_witnesses(self, chain: str, signer: Signer, witnesses: Sequence[Signer]) -> None:
@@ -59,6 +67,14 @@ class SignerPolicy:
         if self.named and not any(map(self.knows, signers)):
             raise ValueError(f"the segment was signed by {listed(signers)}, which no --signer names")
         self.seen |= dict.fromkeys(signers)
+
+    def admit_eraser(self, eraser: Signer, recorder: Signer) -> None:
+        """Anybody can sign an erasure, so a known signer's bodies take a known key, or one of its own."""
+        if not (self.vouches([eraser], recorder) or (eraser in self.seen and not self.knows(recorder))):
+            raise ValueError(
+                f"bodies were erased by {eraser}, which is no key of {recorder}. "
+                "If you trust that, name both with --signer"
+            )
 
     def vouches(self, signers: Sequence[Signer], *of_chains: Signer) -> bool:
         """Tells whether one of the signers is known, or is a key of one who signed the chains."""

@@ -47,8 +47,10 @@ class KnownKeys:
 
     def confirms(self, signer: Signer, named: Sequence[str], links: Sequence[Link]) -> bool:
         """Tells whether a signer's key is named, is known as its DID's, or is linked from one that is."""
-        known = [each for each in (signer, *(link[0] for link in links)) if self._has(each)]
-        return signer.is_among(set(named) - {signer.did}) or signer in with_linked(known, links)
+        starts = (signer, *(link[0] for link in links))
+        return signer in with_linked(
+            (each for each in starts if self._has(each) or each.is_pinned(named)), links
+        )
 
     def contradictions(
         self, signers: Sequence[Signer], named: Sequence[str], links: Sequence[Link]

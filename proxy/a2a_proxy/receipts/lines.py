@@ -1,7 +1,7 @@
 """The stored form of receipts and checkpoints. docs/receipts.md specifies it."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -34,9 +34,13 @@ class Signer(NamedTuple):
     def public(self) -> bytes:
         return did.key_of(f"did:key:{self.key}")
 
-    def is_among(self, names: Iterable[str]) -> bool:
+    def is_among(self, names: Collection[str]) -> bool:
         """A name is the DID, the DID with `#` and the key, or the key's own did:key."""
-        return not {self.did, f"{self.did}#{self.key}", f"did:key:{self.key}"}.isdisjoint(names)
+        return self.did in names or self.is_pinned(names)
+
+    def is_pinned(self, names: Collection[str]) -> bool:
+        """Tells whether a name spells out its key."""
+        return f"{self.did}#{self.key}" in names or f"did:key:{self.key}" in names
 
     def __str__(self) -> str:
         return self.did if self.did.startswith("did:key:") else f"{self.did}#{self.key}"

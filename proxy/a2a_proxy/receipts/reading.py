@@ -6,6 +6,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import orjson
 
+from a2a_proxy.receipts.display import printable
 from a2a_proxy.receipts.export import chain_line
 from a2a_proxy.receipts.lines import Checkpoint
 
@@ -17,7 +18,7 @@ class Broken(Exception):
     """A file that does not verify, the first line that shows it, and any further places that do."""
 
     def __init__(self, line: int, cause: str, further: Sequence["Broken"] = ()) -> None:
-        super().__init__("\n".join([f"line {line}: {cause}", *map(str, further)]))
+        super().__init__("\n".join([f"line {line}: {printable(cause)}", *map(str, further)]))
         self.further = further
         self.line = line
         self.cause = cause

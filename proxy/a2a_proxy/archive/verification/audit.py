@@ -30,7 +30,7 @@ class ArchiveAudit:
         self.counts: Counter[str] = Counter()  # It has `segments`, `indexes`, `packs` and `stored`.
         self.bodies: Counter[str] = Counter()  # Receipts are counted by what became of their bodies.
         self.segment_signers: dict[tuple[Signer, ...], str] = {}  # Each has the first file that they signed.
-        self.erasers: dict[Signer, str] = {}
+        self.erasures: dict[tuple[Signer, Signer], str] = {}  # Who erased whose bodies, and in which pack.
         self.unarchived: list[Checkpoint] = []  # These were kept, and are older than the archive.
         self._false_proofs = ProblemList()  # They come late, so they are apart for the order to be fixed.
         self._proofs = ProofChecker[tuple[str, int, str]](tally, self._false_proof)
@@ -60,6 +60,10 @@ class ArchiveAudit:
     @property
     def archivers(self) -> list[Signer]:
         return list(dict.fromkeys(signer for signers in self.segment_signers for signer in signers))
+
+    @property
+    def erasers(self) -> list[Signer]:
+        return list(dict.fromkeys(eraser for eraser, _ in self.erasures))
 
     def segment(self, name: str, data: bytes, number: int | None = None) -> Iterator[Verified]:
         """Yields the receipts that verify, but for those that it has seen before."""
@@ -159,11 +163,11 @@ class ArchiveAudit:
                 policy.admit_witnesses(state.checkpoint.chain, state.checkpoint.signer, witnesses)
             except ValueError as error:
                 yield Problem(stretch.file, 1, str(error))
-        for eraser, name in self.erasers.items():
-            if policy.named and not policy.knows(eraser):
-                yield Problem(name, 0, f"bodies were erased by {eraser}, which no --signer names")
-            elif not policy.vouches([eraser], *of_chains):
-                yield Problem(name, 0, f"bodies were erased by {eraser}, which signed no chain. {advice}")
+        for (eraser, recorder), name in self.erasures.items():
+            try:
+                policy.admit_eraser(eraser, recorder)
+            except ValueError as error:
+                yield Problem(name, 0, str(error))
         foreign = [signer for signer in (*of_chains, *self.archivers) if signer not in policy.own]
         for cause in self.tally.keys.contradictions(foreign, policy.named, policy.links):
             yield Problem(self.name, 0, cause)

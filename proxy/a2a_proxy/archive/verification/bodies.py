@@ -34,7 +34,9 @@ class KeptBodies:
             audit.bodies["missing" if is_early else none.absence] += 1
             if none.erased_by:
                 pointer = Pointer.parse(receipt["bodies"])
-                audit.erasers.setdefault(none.erased_by, packs.name(pointer.writer, pointer.first))
+                audit.erasures.setdefault(
+                    (none.erased_by, found.signer), packs.name(pointer.writer, pointer.first)
+                )
         except FalseBodies as error:
             audit.problems.add(found.source, f"{which} are false: {error}", found.number)
         except (AttributeError, LookupError, TypeError):  # A chain's signer can sign any JSON.

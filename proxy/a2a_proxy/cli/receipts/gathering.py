@@ -8,12 +8,10 @@ from typing import NamedTuple
 
 from a2a_proxy.archive.body_reader import BodyReader
 from a2a_proxy.archive.conversation import Gathering
-from a2a_proxy.cli.options import blame
 from a2a_proxy.cli.receipts.common import reading_export
+from a2a_proxy.cli.receipts.keys import decryption_keys
 from a2a_proxy.cli.receipts.sources import Sources
-from a2a_proxy.config.files import read_secret
 from a2a_proxy.config.models import Config
-from a2a_proxy.crypto.keys import Key
 from a2a_proxy.receipts.conversation import display, task_file
 from a2a_proxy.receipts.conversation.model import KeptReceipt
 from a2a_proxy.receipts.filter import Filter
@@ -25,6 +23,7 @@ class Gathered(NamedTuple):
     receipts: list[KeptReceipt]
     own: list[KeptReceipt]  # These are the config's, for which its agents may vouch.
     strangers: list[Signer]  # They signed something in the config's store or archive, and are not known.
+    witnesses: list[Signer]  # Only they say that some of `own` are true.
     notes: list[str]
 
 
@@ -39,10 +38,8 @@ def gather(
     no_archive: bool,
 ) -> Gathered:
     """Ends the command if a source does not verify. Raises TooLong."""
-    with blame("--key-file"):
-        decryption = [Key.parse(read_secret(path).text) for path in key_files]
-    decryption += config.archive.decryption_keys if config and config.archive else ()
-    gathering, gathered = Gathering(), Gathered([], [], [], [])
+    decryption = decryption_keys(key_files, config)
+    gathering, gathered = Gathering(), Gathered([], [], [], [], [])
     theirs = replace(wanted, agent="") if config else wanted  # The other side has its own names.
     for name in tasks:
         with reading_export(Path(name)) as source:
@@ -61,18 +58,27 @@ def gather(
             BodyReader(bucket, decryption) for bucket in own.archives + (named.archives if named else [])
         ]
 
-        async def add_bodies() -> None:
-            for each in gathering.found:
-                is_at_home = id(each) in at_home
-                policy = named.policy if named and not is_at_home else own.policy
-                kept = await gathering.with_bodies(each, readers, policy)
-                is_own = policy.knows(each.signer) if is_at_home else each.signer in policy.own
-                gathered.receipts.append(kept._replace(is_stranger=is_at_home and not is_own))
-                gathered.own.extend([kept] * is_own)
-
-        own.run(add_bodies())
-        gathered.strangers.extend(own.policy.strangers)
         for sources in filter(None, (own, named)):
             sources.check_signers(keys)
             gathered.notes.extend(f"Note: {note}" for note in sources.notes(keys))
+
+        async def add_bodies() -> None:
+            for each in gathering.found:
+                sources = own if id(each) in at_home or not named else named
+                kept, policy = await gathering.with_bodies(each, readers, sources.policy), sources.policy
+                is_own = policy.knows_key(each.signer) if sources is own else each.signer in policy.own
+                is_key_known = kept.is_key_known or keys.confirms(each.signer, signers, sources.links)
+                gathered.receipts.append(
+                    kept._replace(is_key_known=is_key_known, is_stranger=sources is own and not is_own)
+                )
+                gathered.own.extend([kept] * is_own)
+
+        own.run(add_bodies())
+        gathered.strangers.extend(signer for signer in own.policy.seen if not own.policy.knows_key(signer))
+        # A stretch that the config's own key witnessed is one that its proxy followed from the checkpoint.
+        gathered.witnesses.extend(
+            kept.witnesses[0]
+            for kept in gathered.own
+            if kept.witnesses and own.policy.own.isdisjoint(kept.witnesses)
+        )
     return gathered

@@ -14,6 +14,7 @@ from a2a_proxy.wire.refusal import Refusal, quoted
 
 if TYPE_CHECKING:
     from a2a_proxy.config.models import Config
+    from a2a_proxy.crypto.keys import Key
     from a2a_proxy.receipts.known_keys import KnownKeys
     from a2a_proxy.receipts.lines import Signer
 
@@ -28,6 +29,10 @@ Keys = Annotated[
     ),
 ]
 Resolve = Annotated[bool, typer.Option("--resolve", help="Fetch the DID documents of did:webs that signed.")]
+KeyFiles = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="A key that decrypts an archive's bodies. Repeat it for each."),
+]
 Files = Annotated[
     list[str] | None,
     typer.Argument(
@@ -59,6 +64,15 @@ def known_keys(
         for text in map(str.strip, typed or ()):
             given += [_spelled(text)] if text.lower().startswith("did:") else _in_document(Path(text))
     return KnownKeys(given, partial(_look_up, config) if resolve else None)
+
+
+def decryption_keys(key_files: Sequence[Path], config: "Config | None") -> list["Key"]:
+    from a2a_proxy.config.files import read_secret
+    from a2a_proxy.crypto.keys import Key
+
+    with blame("--key-file"):
+        given = [Key.parse(read_secret(path).text) for path in key_files]
+    return [*given, *(config.archive.decryption_keys if config and config.archive else ())]
 
 
 def _spelled(text: str) -> "Signer":

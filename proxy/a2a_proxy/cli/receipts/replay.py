@@ -85,6 +85,7 @@ def _verified(
 ) -> list[dict[str, Any]]:
     from a2a_proxy.cli.receipts.sources import Sources
     from a2a_proxy.receipts import evidence
+    from a2a_proxy.receipts.display import printable
 
     with Sources(files, config_for(files, config), signers) as sources:
         found = sources.matching(wanted)
@@ -92,7 +93,7 @@ def _verified(
         try:
             evidence.signatures(each.receipt, each.signer, {})
         except ValueError as error:
-            fail(f"FAILED: {each.where}: the receipt is as it was signed, but {error}")
+            fail(printable(f"FAILED: {each.where}: the receipt is as it was signed, but {error}"))
     for path, report in sources.exports.items():
         names = " and ".join(map(str, report.signers or report.exporters))
         typer.echo(f"{path} verifies, signed by {names}", err=True)

@@ -14,15 +14,17 @@ from a2a_proxy.cli.receipts.common import (
     Caller,
     Context,
     NoArchive,
+    Party,
     Signers,
     Since,
     Task,
     Until,
+    User,
     parse_filter,
     parse_signers,
     print_lines,
 )
-from a2a_proxy.cli.receipts.keys import Keys, OptionalConfig, Resolve, known_keys
+from a2a_proxy.cli.receipts.keys import KeyFiles, Keys, OptionalConfig, Resolve, known_keys
 from a2a_proxy.wire.refusal import quoted
 
 
@@ -39,6 +41,8 @@ def show(
     request: Annotated[str, typer.Option(metavar="ID", help="Only the call with this X-Request-Id.")] = "",
     agent: Agent = "",
     caller: Caller = "",
+    party: Party = "",
+    user: User = "",
     since: Since = "",
     until: Until = "",
     out: Annotated[
@@ -53,10 +57,7 @@ def show(
     signer: Signers = None,
     key: Keys = None,
     resolve: Resolve = False,
-    key_file: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="A key that decrypts an archive's bodies. Repeat it for each."),
-    ] = None,
+    key_file: KeyFiles = None,
     no_archive: NoArchive = False,
     as_json: AsJson = False,
 ) -> None:
@@ -68,7 +69,15 @@ def show(
     from a2a_proxy.receipts.conversation.holding import TooLong
 
     wanted = parse_filter(
-        task=task, context=context, request=request, agent=agent, caller=caller, since=since, until=until
+        task=task,
+        context=context,
+        request=request,
+        agent=agent,
+        caller=caller,
+        party=party,
+        user=user,
+        since=since,
+        until=until,
     )
     name = wanted.task or wanted.context or wanted.request
     if not name and (out or not files):

@@ -22,6 +22,7 @@ from a2a_proxy.config.archive import ArchiveSettings
 from a2a_proxy.config.files import FILE_URL, Folder
 from a2a_proxy.config.models import Config, Network
 from a2a_proxy.receipts import verdict, verifier
+from a2a_proxy.receipts.display import printable
 from a2a_proxy.receipts.filter import Filter
 from a2a_proxy.receipts.known_keys import KnownKeys, Link
 from a2a_proxy.receipts.lines import Signer
@@ -106,7 +107,7 @@ class Sources:
             for reader in self._readers:
                 reader(near, keep)
         except FalseReceipts as error:
-            fail(f"FAILED: {error}")
+            fail(printable(f"FAILED: {error}"))
 
     def check_signers(self, keys: KnownKeys) -> None:
         """A did:web that signed receipts must have done so with one of its known keys."""

@@ -78,9 +78,13 @@ def write(path: Path, found: Gathered, config: Config, wanted: Filter, withhold:
     """The conversation of `found` must have had no fault."""
     if found.strangers:
         strangers = " and ".join(map(str, found.strangers))
-        advice = "If you can vouch for that key, name it with --signer"
+        advice = "If you can vouch for that key, name it with --signer, key and all"
         fail(f"{path} was not written: {strangers} signed, and is none of the config's keys. {advice}.")
+    if found.witnesses:
+        fail(f"{path} was not written: some of its receipts are only the word of {found.witnesses[0]}.")
     receipts = _withheld(found.own, [name.strip() for name in withhold])
+    if mixture := disclosure.mixture(receipts):
+        fail(f"{path} was not written: {mixture}, or leave a call's bodies out with --withhold ID.", 2)
     recorders = {name for each in receipts for name in (each.receipt["agent"], each.signer.did)}
     agents = [agent for agent in config.agents.values() if recorders & {agent.name, agent.did}]
     if not agents:
@@ -108,7 +112,7 @@ def write(path: Path, found: Gathered, config: Config, wanted: Filter, withhold:
     if warnings := [f"Warning: {each}" for each in dict.fromkeys(disclosure.warnings(receipts))]:
         notes += [
             *warnings,
-            "To leave calls out, use --agent, --caller or --since, and for a call's bodies --withhold ID.",
+            "To leave calls out, use --since or --until, and for a call's bodies --withhold ID.",
         ]
     typer.echo("\n".join(notes), err=True)
 

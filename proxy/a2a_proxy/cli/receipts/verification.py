@@ -16,13 +16,11 @@ from a2a_proxy.archive.verification.bodies import KeptBodies
 from a2a_proxy.archive.verification.problems import Problem
 from a2a_proxy.archive.verification.whole import ArchiveWalk, join_store
 from a2a_proxy.cli.common import fail
-from a2a_proxy.cli.options import blame
 from a2a_proxy.cli.receipts.common import print_lines, reading_export
+from a2a_proxy.cli.receipts.keys import decryption_keys
 from a2a_proxy.cli.receipts.sources import archive_at, learn_links, policy_of
 from a2a_proxy.cli.storage import archive_of, with_store
-from a2a_proxy.config.files import read_secret
 from a2a_proxy.config.models import Config
-from a2a_proxy.crypto.keys import Key
 from a2a_proxy.receipts import lines, verdict, verifier
 from a2a_proxy.receipts.checking import Tally
 from a2a_proxy.receipts.display import printable
@@ -118,9 +116,7 @@ class Verification:
 
     async def _walk(self, bucket: Bucket, done: ArchiveProgress, audit: ArchiveAudit) -> ArchiveWalk:
         settings = self.config.archive if self.config else None
-        with blame("--key-file"):
-            keys = [Key.parse(read_secret(path).text) for path in self.key_files]
-        keys += settings.decryption_keys if settings else ()
+        keys = decryption_keys(self.key_files, self.config)
         bodies = KeptBodies(bucket, keys, (settings.retention or math.inf) if settings else 0, audit)
         walk = ArchiveWalk(bucket, self.start, done, bodies, audit)
         with counting("Verifying") as show:

@@ -7,7 +7,7 @@ import typer
 
 from a2a_proxy.cli.common import DEFAULT_CONFIG, fail
 from a2a_proxy.cli.receipts.common import AsJson, Signers, parse_signers, reading_export
-from a2a_proxy.cli.receipts.keys import Keys, OptionalConfig, Resolve, config_for, known_keys
+from a2a_proxy.cli.receipts.keys import KeyFiles, Keys, OptionalConfig, Resolve, config_for, known_keys
 
 
 def verify(
@@ -27,10 +27,7 @@ def verify(
     ] = None,
     key: Keys = None,
     resolve: Resolve = False,
-    key_file: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="A key that decrypts an archive's bodies. Repeat it for each."),
-    ] = None,
+    key_file: KeyFiles = None,
     start: Annotated[
         int,
         typer.Option("--from", min=1, metavar="N", help="Start an archive at this segment."),

@@ -84,7 +84,7 @@ def read(file: BinaryIO, named: Sequence[str], keys: KnownKeys, holding: Holding
     """
     found = reading.read(file)
     first = next(found, Line(1, b"", {}))
-    header, signers = _header(first, named, keys)
+    header, signers = _header(first, named)
     task = TaskFile(header, signers, [], [])
     bodies: dict[str, list[bytes]] = {}  # These are the blocks of each, by the hash that its lines state.
     said: _RecordLine | None = None
@@ -104,7 +104,15 @@ def read(file: BinaryIO, named: Sequence[str], keys: KnownKeys, holding: Holding
             raise Broken(line.number, f"it is as it was signed, but {error}") from None
     if not task.numbers or task.numbers[-1] != line.number:
         raise Broken(first.number, "it is as it was signed, but does not end with a receipt")
-    return task
+    # A did:web that signs the file thereby names the earlier keys of its own that are in it.
+    recorders = list(dict.fromkeys(each.signer for each in task.receipts))
+    links = [(signer, other) for signer in signers for other in recorders if signer.did == other.did]
+    for cause in keys.contradictions([*signers, *recorders], named, links):
+        raise Broken(first.number, cause)
+    known = {each for each in recorders if keys.confirms(each, named, links)}
+    return task._replace(
+        receipts=[each._replace(is_key_known=each.signer in known) for each in task.receipts]
+    )
 
 
 def _content(receipts: Sequence[KeptReceipt]) -> Iterator[bytes]:
@@ -130,7 +138,7 @@ def _line(content: _BodyLine | _RecordLine) -> bytes:
     return lines.dumps(msgspec.to_builtins(content))
 
 
-def _header(line: Line, named: Sequence[str], keys: KnownKeys) -> tuple[TaskHeader, list[Signer]]:
+def _header(line: Line, named: Sequence[str]) -> tuple[TaskHeader, list[Signer]]:
     if line.record.get("type") != TYPE:
         raise Broken(line.number, "it does not start a task's file, and any other FILE needs --task")
     if line.record.get("v") != VERSION:
@@ -144,8 +152,6 @@ def _header(line: Line, named: Sequence[str], keys: KnownKeys) -> tuple[TaskHead
     for signer in signers:
         if named and not signer.is_among(named):
             raise Broken(line.number, f"the file was signed by {signer}, which no --signer names")
-    for cause in keys.contradictions(signers, named, ()):
-        raise Broken(line.number, cause)
     return header, signers
 
 
