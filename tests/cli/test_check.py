@@ -24,6 +24,12 @@ def test_warnings_do_not_fail_it(tmp_path, monkeypatch):
     assert result.stderr.startswith("warning: a2a-proxy.yaml:3: agents.a.callers: ")
 
 
+def test_it_says_where_the_archive_is_and_how_it_keeps_bodies(tmp_path):
+    text = config("record: bodies", "archive: {url: file://kept, retention: 3m}")
+    said = run("check", "-c", write(tmp_path, text)).stdout
+    assert f"The archive is file://{tmp_path}/kept\n    It keeps bodies unencrypted, for 3 minutes" in said
+
+
 def test_a_fault_in_the_registry_file(tmp_path):
     (tmp_path / "registry.yaml").write_text("agents:\n  - did: hotels\n")
     result = run("check", "-c", write(tmp_path, config(top="registry: {file: registry.yaml}")))

@@ -62,6 +62,7 @@ async def test_names_ids_and_the_outcome_columns_own_words_are_found(browser, st
     )
     await filter_by(browser, task=task[:8])
     await browser.shows("#receipts .empty", "must be given whole")
+    await browser.shows("#receipts .empty a", "its conversation")
     await filter_by(browser, outcome="replaid")
     await browser.shows("#receipts .problem", "did you mean REPLAYED?")
     await browser.shows("#status", "Live")

@@ -9,9 +9,10 @@ from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
-from a2a_proxy.archive import backlog, catalog, progress, segments
+from a2a_proxy.archive import backlog, catalog, presence, progress, segments
 from a2a_proxy.archive.backlog import Cut
 from a2a_proxy.archive.bucket import PROBE, ArchiveError, Bucket
+from a2a_proxy.archive.presence import RESTORE
 from a2a_proxy.archive.progress import COMPLETE, FAILURE, SEGMENT, ArchiveProgress
 from a2a_proxy.archive.segments import HEADER, SegmentHeader, Stretch
 from a2a_proxy.crypto.encoding import digest
@@ -26,7 +27,6 @@ from a2a_proxy.wire.refusal import Refusal
 # Only so many of the newest segments are read. What an older one has is at worst written twice.
 CATCH_UP = 16
 FORGOTTEN_AT_ONCE = 256
-RESTORE = "Restore it, or give `archive.url` a new place"
 
 
 class Archiver:
@@ -37,18 +37,16 @@ class Archiver:
 
     async def prepare(self, done: ArchiveProgress) -> None:
         """Comes before any write. Raises ArchiveError unless the archive is the one that `done` describes."""
+        if done.number:  # This comes first, so that a folder that is gone is not made anew.
+            name = segments.name(done.number)
+            start = await self._bucket.get(name, size=segments.FIRST_READ)
+            if start is None:  # A lifecycle rule may have removed it, if another store has written since.
+                await presence.require(self._bucket, done)
+            elif digest(start.partition(b"\n")[0]) != done.hash and await self._is_replaced(done):
+                raise ArchiveError(f"{name} is not the one that was written to the archive. {RESTORE}")
         if not self._is_prepared:
             await self._bucket.prepare()
             self._is_prepared = True
-        if not done.number:
-            return
-        name = segments.name(done.number)
-        start = await self._bucket.get(name, size=segments.FIRST_READ)
-        if start is None:  # A lifecycle rule may have removed it, if another store has written later ones.
-            if not await anext(segments.numbers(self._bucket, done.number), None):
-                raise ArchiveError(f"the archive ends before {name}, which was written to it. {RESTORE}")
-        elif digest(start.partition(b"\n")[0]) != done.hash and await self._is_replaced(done):
-            raise ArchiveError(f"{name} is not the one that was written to the archive. {RESTORE}")
 
     async def _is_replaced(self, done: ArchiveProgress) -> bool:
         """A header that is only damaged stops nothing, and `verify` names it."""

@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, M
 from contextlib import aclosing
 from typing import Any, NamedTuple
 
-from a2a_proxy.archive import catalog, progress, segments
+from a2a_proxy.archive import catalog, presence, progress, segments
 from a2a_proxy.archive.bucket import Bucket
 from a2a_proxy.archive.progress import ArchiveProgress
 from a2a_proxy.archive.signers import SignerPolicy
@@ -53,6 +53,8 @@ async def read_own(
     The store is read first, since what it prunes meanwhile is then in the archive. A receipt may come twice.
     """
     done = await progress.load(store, archive[1]) if archive else ArchiveProgress()
+    if archive:
+        await presence.require(archive[0], done)
     if not all(wanted.label for wanted in near):  # The store has no index for these.
         since = min(wanted.since for wanted in near)
         await _read_store(store, lambda chain: done.through(chain).seq + 1, since, keep, policy)

@@ -32,12 +32,25 @@ def command(config: ConfigOption = DEFAULT_CONFIG) -> None:
             typer.echo(f"    Its replicas are {found}. A conversation {moves}")
     if page := checked.config.consent_url:
         typer.echo(f"  The consent page is at {page}, and its redirect URI is {page}callback")
+    if archive := checked.config.archive:
+        typer.echo(f"  The archive is {archive.url}")
+        if any(agent.record == "bodies" for agent in checked.config.agents.values()):
+            kept = f"for {_time(archive.retention)}" if archive.retention else "for ever"
+            typer.echo(f"    It keeps bodies {'encrypted' if archive.key_file else 'unencrypted'}, {kept}")
     if registry:
         agents = sum(entry.did.startswith("did:") for entry in entries)
         others = (
             f" and {_count(len(entries) - agents, 'caller')} with no DID" if agents < len(entries) else ""
         )
         typer.echo(f"  {registry.name} lists {_count(agents, 'agent')}{others}")
+
+
+def _time(seconds: float) -> str:
+    """Spells the unit out, since `3m` may have been meant as months."""
+    for unit, length in ("day", 86_400), ("hour", 3600), ("minute", 60):
+        if seconds % length == 0:
+            return _count(int(seconds // length), unit)
+    return f"{seconds:g} seconds"
 
 
 def _count(number: int, noun: str) -> str:

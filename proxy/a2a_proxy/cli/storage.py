@@ -33,6 +33,15 @@ def archive_of(config: "Config", left_out: bool = False) -> "Bucket | None":
     return open_bucket(config.archive, config.network) if config.archive and not left_out else None
 
 
+async def archive_to_read(store: "Store", config: "Config", left_out: bool) -> "Bucket | None":
+    """Raises ArchiveError for an archive that is gone, which would otherwise read as an empty one."""
+    from a2a_proxy.archive import presence, progress
+
+    if (bucket := archive_of(config, left_out)) and config.archive:
+        await presence.require(bucket, await progress.load(store, config.archive.url))
+    return bucket
+
+
 def with_trail(config: "Config", change: Callable[["Store", "Trail"], Awaitable[T]]) -> T:
     """For a command that changes whom the proxies trust."""
     from a2a_proxy.incidents.trail import Trail

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from a2a_proxy.archive.body_reader import NoBodies
+from a2a_proxy.archive.bucket import ArchiveError
 from a2a_proxy.config.loader import load
 from a2a_proxy.server import retention
 from a2a_proxy.store.connect import open_store
@@ -163,6 +164,36 @@ async def test_a_task_is_erased_at_once_with_a_receipt_and_the_chains_still_veri
     assert (change["operation"], change["task"], change["reason"]) == ("erase", task, "request 17")
     (export := folder.with_name("export.jsonl")).write_text((await receipts(proxy, "export")).stdout)
     assert "4 receipts" in run("receipts", "verify", export).stdout
+
+
+async def test_no_reader_takes_an_archive_that_is_gone_for_an_empty_one(archiving, folder):
+    scene = await archiving(retention={"max_receipts": 1})
+    proxy, task = scene.inbound, (await scene.caller().send()).task
+    await scene.caller().send()
+    await stored(proxy, 1)
+    await written(proxy)
+    folder.rename(folder.with_name("away"))
+
+    for command in "list", "tail", "replay", "show", "erase":
+        with pytest.raises(ArchiveError, match="the archive ends before"):
+            await receipts(proxy, command, "--task", task)
+    for command in "export", "trace":
+        with pytest.raises(ArchiveError, match="the archive ends before"):
+            await receipts(proxy, command)
+    assert "the archive ends before" in (await proxy.admin(f"/api/conversation?task={task}")).body.decode()
+    assert len(tasks_in(await receipts(proxy, "list", "--json", "--no-archive"))) == 1
+    assert not folder.exists()
+
+
+async def test_a_mistyped_url_neither_verifies_nor_records_an_erasure(archiving, folder):
+    scene = await archiving()
+    task, typo = (await scene.caller().send()).task, scene.inbound.path.with_name("typo.yaml")
+    typo.write_text(scene.inbound.path.read_text().replace(str(folder), f"{folder}x"))
+
+    for arguments in ["verify"], ["erase", "--task", task]:
+        with pytest.raises(ArchiveError, match="there is no archive at"):
+            await asyncio.to_thread(run, "receipts", *arguments, "-c", typo)
+    assert await scene.inbound.receipts(outcome="CHANGED") == []
 
 
 async def test_erase_names_what_is_wrong_with_its_use(archiving):

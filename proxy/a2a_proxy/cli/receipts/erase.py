@@ -28,6 +28,7 @@ def erase(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the erasure's own receipt.")] = "",
 ) -> None:
     """Erase the bodies of a task, a context or a user for good. Their receipts stay."""
+    from a2a_proxy.archive import presence, progress
     from a2a_proxy.archive.archiver import Archiver
     from a2a_proxy.archive.connect import open_bucket
     from a2a_proxy.archive.erasure import Eraser, callee_of, receipts_of
@@ -48,6 +49,7 @@ def erase(
 
     async def work(store: "Store", trail: "Trail") -> "Eraser":
         bucket = open_bucket(archive, settings.network)
+        await presence.require_in_use(bucket, await progress.load(store, archive.url), archive.url)
         # No receipt can then slip from the store to the archive unseen, while both are searched.
         await Archiver(store, bucket, archive.url).run(settings.identities)
         change: ChangeFields = {"operation": "erase"}
@@ -78,7 +80,11 @@ def erase(
         return eraser
 
     done = with_trail(settings, work)
-    typer.echo(f"Erased the bodies of {counted(done.erased, 'call')}.")
+    typer.echo(
+        f"Erased the bodies of {counted(done.erased, 'call')}."
+        if done.erased
+        else "No bodies were left to erase."
+    )
     if done.absent:
         typer.echo(
             f"The bodies of {counted(done.absent, 'older call')} are not in the archive. If a proxy logs "

@@ -25,7 +25,7 @@ from a2a_proxy.cli.receipts.common import (
     parse_filter,
     print_lines,
 )
-from a2a_proxy.cli.storage import archive_of, with_store
+from a2a_proxy.cli.storage import archive_to_read, with_store
 from a2a_proxy.wire.refusal import Refusal
 
 if TYPE_CHECKING:
@@ -72,9 +72,11 @@ def list_(
 
     settings = loaded(config).config
     wanted = _with_names(wanted, settings)
-    found = with_store(
-        settings, lambda store: _newest(store, archive_of(settings, no_archive), wanted, limit + 1)
-    )
+
+    async def find(store: "Store") -> list[dict[str, Any]]:
+        return await _newest(store, await archive_to_read(store, settings, no_archive), wanted, limit + 1)
+
+    found = with_store(settings, find)
     _printer(as_json)(found[:limit])
     if not found:
         typer.echo("No receipts match.", err=True)
@@ -124,7 +126,8 @@ def tail(
         following = Tail(store, await as_meant(store, wanted))
         if follow:
             await following.skip_stored()
-        found = (await _newest(store, archive_of(settings, no_archive), wanted, limit))[::-1]
+        bucket = await archive_to_read(store, settings, no_archive)
+        found = (await _newest(store, bucket, wanted, limit))[::-1]
         show(found)
         following.skip(found)
         failing = False

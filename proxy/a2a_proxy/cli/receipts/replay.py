@@ -18,7 +18,7 @@ from a2a_proxy.cli.receipts.common import (
     print_lines,
 )
 from a2a_proxy.cli.receipts.keys import Files, OptionalConfig, config_for
-from a2a_proxy.cli.storage import archive_of, with_store
+from a2a_proxy.cli.storage import archive_to_read, with_store
 from a2a_proxy.wire.refusal import quoted
 
 if TYPE_CHECKING:
@@ -75,7 +75,8 @@ def _stored(config: Path, wanted: "Filter", no_archive: bool) -> list[dict[str, 
     settings = loaded(config).config
 
     async def find(store: "Store") -> list[dict[str, Any]]:
-        return [receipt async for receipt in matching(store, archive_of(settings, no_archive), wanted)]
+        bucket = await archive_to_read(store, settings, no_archive)
+        return [receipt async for receipt in matching(store, bucket, wanted)]
 
     return with_store(settings, find)
 

@@ -99,7 +99,11 @@ def show(
     except TooLong as error:
         fail(f"That is too much to show: {error}. Take a part, with --since, --until or --request.", 2)
     if not items:
-        fail(f"No receipt names {quoted(name)}." if name else "No receipt in the file matches.")
+        fail(
+            f"No receipt names {quoted(name)}. An id must be given whole."
+            if name
+            else "No receipt in the file matches."
+        )
     if as_json:
         print_lines(lines.dumps(item.to_json()).decode() for item in items)
     else:

@@ -8,7 +8,7 @@ import typer
 from a2a_proxy.archive.bucket import ArchiveError
 from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, fail, loaded
 from a2a_proxy.cli.receipts.common import NoArchive, print_lines
-from a2a_proxy.cli.storage import archive_of, with_store
+from a2a_proxy.cli.storage import archive_of, archive_to_read, with_store
 
 if TYPE_CHECKING:
     from a2a_proxy.config.models import Config
@@ -27,7 +27,7 @@ def export(config: ConfigOption = DEFAULT_CONFIG, no_archive: NoArchive = False)
 
     async def write(store: "Store") -> None:
         chains, older = await store.chains(), None
-        if bucket := archive_of(settings, no_archive):
+        if bucket := await archive_to_read(store, settings, no_archive):
             await (older := ArchivedChains(bucket)).load()
             # A chain that has grown meanwhile must not seem to end sooner in the store than in the archive.
             chains = [*{chain.id: chain for chain in (*chains, *await store.chains())}.values()]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from a2a_proxy.archive import progress, segment_file, verified
+from a2a_proxy.archive import presence, progress, segment_file, verified
 from a2a_proxy.archive.bucket import Bucket
 from a2a_proxy.archive.progress import ArchiveProgress
 from a2a_proxy.archive.verification import verdict as archive_verdict
@@ -109,7 +109,9 @@ class Verification:
         await learn_links(store, audit.policy)
         walk = None
         if config.archive and (bucket := archive_of(config)):
-            walk = await self._walk(bucket, await progress.load(store, config.archive.url), audit)
+            done = await progress.load(store, config.archive.url)
+            await presence.require_in_use(bucket, done, config.archive.url)
+            walk = await self._walk(bucket, done, audit)
         await join_store(store, walk, audit)
         if walk:
             await walk.settle()

@@ -31,7 +31,9 @@ function whyEmpty(cursor) {
   if (refused.length && !refused.some((each) => each.has_receipt)) return "The refusals above left no receipt.";
   if (!isFiltered()) return "No receipts yet.";
   const hint = isFiltered(["request", "task", "context", "user", "txn"]) ? " An id or a user must be given whole." : "";
-  return `No receipt in the store has ${filterInWords()}.${hint}`;
+  const { task } = view();
+  const archived = task && link("archived", opened({ conversation: task }), "Look for its conversation in the archive.");
+  return el("span", `No receipt in the store has ${filterInWords()}.${hint}`, task && " ", archived);
 }
 
 export const action = ({ operation, part }) => [

@@ -1,0 +1,21 @@
+"""Tells an archive that is gone from one that is empty, by what the store knows of it."""
+
+from a2a_proxy.archive import segments
+from a2a_proxy.archive.bucket import ArchiveError, Bucket
+from a2a_proxy.archive.progress import ArchiveProgress
+
+RESTORE = "Restore it, or give `archive.url` a new place"
+
+
+async def require(bucket: Bucket, done: ArchiveProgress) -> None:
+    """Raises ArchiveError unless the archive has the segment that the store wrote last, or a later one."""
+    if done.number and not await anext(segments.numbers(bucket, done.number - 1), None):
+        name = segments.name(done.number)
+        raise ArchiveError(f"the archive ends before {name}, which was written to it. {RESTORE}")
+
+
+async def require_in_use(bucket: Bucket, done: ArchiveProgress, url: str) -> None:
+    """Raises ArchiveError for a place that no proxy has tried to write to, as after a typo in its URL."""
+    is_known = done.complete or done.failure or done.number
+    if not is_known and not await anext(segments.numbers(bucket), 0):
+        raise ArchiveError(f"there is no archive at {url}, and no proxy has used it yet. Check `archive.url`")
