@@ -87,7 +87,7 @@ async def fill(url, archive, count, per_segment):
     store, bucket, chance = open_store(url, "a2a"), opened(archive), random.Random(0)
     archiver, writer = Archiver(store, bucket, archive["url"]), BodyWriter(bucket, sys.maxsize)
     recorders, samples = [Recorder(store) for _ in range(CHAINS)], []
-    await archiver.prepare()
+    await bucket.prepare()
     for turn, start in enumerate(range(0, count, per_segment)):
         recorder, has_bodies = recorders[start * CHAINS // count], turn % WITH_BODIES == 0
         writes = []
