@@ -12,9 +12,9 @@ from a2a_proxy.archive import catalog, index, packs
 from a2a_proxy.archive.body_reader import ERASURE
 from a2a_proxy.archive.packs import Item
 from a2a_proxy.archive.signers import SignerPolicy
-from a2a_proxy.archive.verification import problems, whole
+from a2a_proxy.archive.verification import whole
 from a2a_proxy.crypto import key_links
-from a2a_proxy.receipts import lines
+from a2a_proxy.receipts import lines, problems
 from a2a_proxy.receipts.export import chain_line
 from tests.archive.site import Written, append, site_in
 from tests.cli.test_receipts import records, run

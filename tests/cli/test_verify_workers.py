@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from a2a_proxy.receipts import checking, workers
-from tests.cli.test_receipts import COMMAND, run
+from a2a_proxy.receipts import checking, problems, workers
+from tests.cli.test_receipts import COMMAND, records, run
 from tests.receipts.trees import World
 from tests.support.names import identity
 
@@ -36,9 +36,9 @@ def export(tmp_path_factory):
 
 @pytest.fixture
 def pools(monkeypatch):
-    started, start = [], workers.WorkerPool
-    monkeypatch.setattr(workers, "WorkerPool", lambda size: started.append(size) or start(size))
-    monkeypatch.setattr(workers, "cores", lambda: 2)
+    started, start = [], workers.Worker
+    monkeypatch.setattr(workers, "Worker", lambda: started.append(1) or start())
+    monkeypatch.setattr(workers, "cores", lambda: 64)
     return started
 
 
@@ -49,10 +49,20 @@ def test_workers_give_the_output_of_one_core_and_a_small_file_starts_none(export
     alone = output()
     assert (alone.count("was changed"), alone.count("match no key"), pools) == (12, 2, [])
 
-    monkeypatch.setattr(checking, "BATCH_BYTES", 1)
+    monkeypatch.setattr(checking, "BATCH_BYTES", 20_000)
+    monkeypatch.setattr(checking, "ALONE", 0)
     assert (output(), pools) == (alone, [1])
     monkeypatch.setattr(workers, "cores", lambda: 1)
     assert (output(), pools) == (alone, [1])
+
+
+def test_an_exports_problems_are_listed_up_to_a_limit_and_counted(export, monkeypatch):
+    every = records(run("verify", export, "--json", code=1))[0]["problems"]
+    monkeypatch.setattr(problems, "MAX_PROBLEMS", 2)
+
+    (said,) = records(run("verify", export, "--json", code=1))
+
+    assert (said["problems"][0], len(said["problems"]), said["unlisted"]) == (every[0], 4, len(every) - 4)
 
 
 @needs_cores

@@ -1,8 +1,12 @@
-"""Checks the proofs in many receipts, in batches and on every core, with the result that one core gives."""
+"""Checks the proofs in many receipts, in batches and on several cores, with the result that one core gives.
+
+A process takes 24 MB, so there is one worker, which has a thread for each further core. libsodium lets go of
+the interpreter's lock for three quarters of the work.
+"""
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, NamedTuple, Self, TypeVar
 
 import orjson
@@ -14,8 +18,9 @@ from a2a_proxy.receipts.lines import Signer
 from a2a_proxy.wire.refusal import quoted
 
 BATCH_BYTES = 256 << 10
-ALONE = 16  # This many batches take about as long as starting workers does, so they get none.
-QUEUED = 4  # If each worker has this many batches, the command checks the next one itself.
+ALONE = 16  # This many batches take about as long as starting a worker does, so they get none.
+QUEUED = 4  # If the worker has this many batches, the command checks the next one itself.
+MAX_THREADS = 4  # More would only wait for the interpreter's lock.
 MAX_DIDS = 1000  # Signatures of further DIDs with no known key are counted together.
 
 W = TypeVar("W")  # where a receipt is
@@ -59,16 +64,16 @@ class ProofChecker(Generic[W]):
         self._batch: _Batch = []
         self._size = self._batches = 0
         self._jobs: deque[_Job[W]] = deque()
-        self._cores = workers.cores()
-        self._pool: workers.WorkerPool | None = None
+        self._threads = min(workers.cores() - 1, MAX_THREADS)
+        self._worker: workers.Worker | None = None
         self._first_mismatch: dict[str, W] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._pool:
-            self._pool.close()
+        if self._worker:
+            self._worker.close()
 
     def add(self, place: W, line: bytes, signer: Signer) -> None:
         """`line` is a JSON object, whose hash is the one that `signer` signed."""
@@ -89,16 +94,16 @@ class ProofChecker(Generic[W]):
 
     def _submit(self) -> None:
         self._batches += 1
-        if self._batches == ALONE + 1 and self._cores > 1:
-            self._pool = workers.WorkerPool(self._cores - 1)
+        if self._batches == ALONE + 1 and self._threads:
+            self._worker = workers.Worker()
         batch, keys = self._batch, self._keys.by_did
-        if self._pool and sum(not job.result.done() for job in self._jobs) < QUEUED * (self._cores - 1):
-            result = self._pool.submit(_check, batch, keys)
+        if self._worker and sum(not job.result.done() for job in self._jobs) < QUEUED:
+            result = self._worker.submit(_check_in_threads, batch, keys, self._threads)
         else:
             (result := Future[_Checked]()).set_result(_check(batch, keys))
         self._jobs.append(_Job(self._places, batch, keys, result))
         self._places, self._batch, self._size = [], [], 0
-        while self._jobs and (self._jobs[0].result.done() or len(self._jobs) > 2 * QUEUED * self._cores):
+        while self._jobs and (self._jobs[0].result.done() or len(self._jobs) > 4 * QUEUED):
             self._collect(self._jobs.popleft())
 
     def _collect(self, job: _Job[W]) -> None:
@@ -122,9 +127,20 @@ class ProofChecker(Generic[W]):
             yield place, f"{which}, the first of them here, match {self._keys.mismatch(did)}"
 
 
-def _check(batch: _Batch, keys: StatedKeys) -> _Checked:
+def _check_in_threads(batch: _Batch, keys: StatedKeys, threads: int) -> _Checked:
+    size, whole = len(batch) // threads + 1, _Checked([], Counter(), {})
+    with ThreadPoolExecutor(threads) as pool:
+        for part in pool.map(lambda at: _check(batch[at : at + size], keys, at), range(0, len(batch), size)):
+            whole.faults.extend(part.faults)
+            whole.counts.update(part.counts)
+            for did, number in part.first_unchecked.items():
+                whole.first_unchecked.setdefault(did, number)
+    return whole
+
+
+def _check(batch: _Batch, keys: StatedKeys, start: int = 0) -> _Checked:
     checked = _Checked([], Counter(), {})
-    for number, (line, signer) in enumerate(batch):
+    for number, (line, signer) in enumerate(batch, start):
         try:
             for did in evidence.check(orjson.loads(line), signer, checked.counts, keys):
                 checked.first_unchecked.setdefault(did, number)

@@ -17,9 +17,9 @@ MAX_MANIFEST = 1 << 30  # It lists every chain, in about 110 bytes each.
 class Broken(Exception):
     """A file that does not verify, the first line that shows it, and any further places that do."""
 
-    def __init__(self, line: int, cause: str, further: Sequence["Broken"] = ()) -> None:
+    def __init__(self, line: int, cause: str, further: Sequence["Broken"] = (), unlisted: int = 0) -> None:
         super().__init__("\n".join([f"line {line}: {printable(cause)}", *map(str, further)]))
-        self.further = further
+        self.further, self.unlisted = further, unlisted
         self.line = line
         self.cause = cause
 

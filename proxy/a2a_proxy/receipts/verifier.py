@@ -23,6 +23,7 @@ from a2a_proxy.receipts.export import HEADER
 from a2a_proxy.receipts.known_keys import KnownKeys, Link, verified_link, with_linked
 from a2a_proxy.receipts.lines import Checkpoint, Signer
 from a2a_proxy.receipts.manifest import MANIFEST, Manifest, Range
+from a2a_proxy.receipts.problems import ProblemList
 from a2a_proxy.receipts.reading import Broken, Line
 from a2a_proxy.wire.refusal import quoted
 
@@ -77,16 +78,16 @@ def verify(
     visit: Visitor = lambda line, signer: True,
     tally: Tally | None = None,
 ) -> Report:
-    """Raises `Broken`, with every place that is. `visit` says whether to check a receipt's proofs.
+    """Raises `Broken`, with the first places that are. `visit` says whether to check a receipt's proofs.
 
     What `visit` saw is authentic only if this returns.
     """
     walk = _Walk(signers, kept, visit, tally or Tally(KnownKeys()))
     with walk.proofs, walk.going_on():
         report = walk.through(file)
-    if walk.problems:
-        first, *further = walk.problems
-        raise Broken(first.line, first.cause, further)
+    if walk.problems.count:
+        first, *further = (Broken(each.line, each.cause) for each in walk.problems.kept)
+        raise Broken(first.line, first.cause, further, walk.problems.count - 1 - len(further))
     return report
 
 
@@ -96,7 +97,8 @@ class _Walk:
     def __init__(
         self, signers: Sequence[str], kept: Sequence[Checkpoint], visit: Visitor, tally: Tally
     ) -> None:
-        self.problems: list[Broken] = []
+        self.problems = ProblemList()
+        self._false_proofs = ProblemList()  # They come late, so they are apart for the order to be fixed.
         self._signers, self._kept, self._visit = signers, kept, visit
         self._heads: dict[tuple[str, int], set[str]] = {}
         for checkpoint in kept:
@@ -104,11 +106,11 @@ class _Walk:
         self._sections: dict[str, ChainSection] = {}
         self._section: ChainSection | None = None
         self._skipped: object = _NO_CHAIN  # This chain's receipts have no checkpoint, which was reported.
-        self.proofs = ProofChecker[int](tally, lambda line, cause: self.note(Broken(line, cause)))
+        self.proofs = ProofChecker[int](tally, lambda line, cause: self._false_proofs.add("", cause, line))
         self._has_begun = False
 
     def note(self, broken: Broken) -> None:
-        self.problems.append(Broken(broken.line, broken.cause))  # A copy holds no frames, and so no line.
+        self.problems.add("", broken.cause, broken.line)
 
     @contextmanager
     def going_on(self) -> Iterator[None]:
@@ -148,7 +150,8 @@ class _Walk:
     def _await_proofs(self) -> None:
         """What the proofs show comes late, so it is put in its place."""
         self.proofs.finish()
-        self.problems.sort(key=lambda broken: (broken.line, broken.cause))
+        self.problems.kept = sorted(self.problems.kept + self._false_proofs.kept)
+        self.problems.count += self._false_proofs.count
 
     def _unreadable(self, broken: Broken) -> None:
         if not self._has_begun:
@@ -197,7 +200,8 @@ class _Walk:
             raise Broken(line.number, f"the manifest does not verify: {error}") from None
         if extra := next(rest, None):
             raise Broken(extra.number, f"nothing may follow the manifest, which is at line {line.number}")
-        self.problems += _misplaced_chains(report, line.number)
+        for broken in _misplaced_chains(report, line.number):
+            self.note(broken)
         for listed in report.manifest.chains:
             if section := self._sections.get(listed.chain):
                 with self.going_on():

@@ -1,4 +1,4 @@
-"""Processes that share a command's work among the cores, and never outlive it."""
+"""A process that shares a command's work, and never outlives it."""
 
 import os
 import signal
@@ -16,11 +16,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class WorkerPool:
-    """A worker starts only when all others are busy, and imports only what its work needs."""
+class Worker:
+    """It starts with its first work, and imports only what that needs."""
 
-    def __init__(self, size: int) -> None:
-        self._executor = ProcessPoolExecutor(size, get_context("spawn"), _end_with_parent)
+    def __init__(self) -> None:
+        self._executor = ProcessPoolExecutor(1, get_context("spawn"), _end_with_parent)
 
     def submit(self, work: Callable[..., T], *arguments: Any) -> Future[T]:
         """A worker that starts here inherits the mask, so Ctrl-C reaches the command alone."""

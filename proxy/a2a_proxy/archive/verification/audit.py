@@ -10,11 +10,11 @@ from a2a_proxy.archive.segments import Opening
 from a2a_proxy.archive.signers import SignerPolicy, listed
 from a2a_proxy.archive.verification import stretches
 from a2a_proxy.archive.verification.chains import ChainLedger, ChainState, SeqRun, Witnessed
-from a2a_proxy.archive.verification.problems import Problem, ProblemList
 from a2a_proxy.archive.verification.stretches import ReadStretch
 from a2a_proxy.archive.verified import Verified
 from a2a_proxy.receipts.checking import ProofChecker, Tally
 from a2a_proxy.receipts.lines import MAX_NUMBER, Checkpoint, Signer, iso
+from a2a_proxy.receipts.problems import Problem, ProblemList
 from a2a_proxy.receipts.reading import Broken
 
 

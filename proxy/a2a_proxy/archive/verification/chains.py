@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from a2a_proxy.archive.verification.problems import Problem, ProblemList
 from a2a_proxy.archive.verified import STORE
 from a2a_proxy.receipts.lines import MAX_NUMBER, Checkpoint, Signer
+from a2a_proxy.receipts.problems import Problem, ProblemList
 
 Hashes = Mapping[int, str]  # by `seq`. One that a damaged stretch does not give is left out.
 

@@ -9,8 +9,8 @@ from a2a_proxy.archive.progress import ArchiveProgress
 from a2a_proxy.archive.verification.audit import ArchiveAudit
 from a2a_proxy.archive.verification.bodies import KeptBodies
 from a2a_proxy.archive.verification.indexes import IndexCheck
-from a2a_proxy.archive.verification.problems import Problem
 from a2a_proxy.archive.verified import STORE
+from a2a_proxy.receipts.problems import Problem
 from a2a_proxy.store.base import Chain, Store
 
 

@@ -13,7 +13,6 @@ from a2a_proxy.archive.progress import ArchiveProgress
 from a2a_proxy.archive.verification import verdict as archive_verdict
 from a2a_proxy.archive.verification.audit import ArchiveAudit
 from a2a_proxy.archive.verification.bodies import KeptBodies
-from a2a_proxy.archive.verification.problems import Problem
 from a2a_proxy.archive.verification.whole import ArchiveWalk, join_store
 from a2a_proxy.cli.common import fail
 from a2a_proxy.cli.receipts.common import print_lines, reading_export
@@ -26,6 +25,7 @@ from a2a_proxy.receipts.checking import Tally
 from a2a_proxy.receipts.display import printable
 from a2a_proxy.receipts.known_keys import KnownKeys
 from a2a_proxy.receipts.lines import Checkpoint
+from a2a_proxy.receipts.problems import Problem
 from a2a_proxy.receipts.progress import counting
 from a2a_proxy.receipts.reading import Broken
 from a2a_proxy.store.base import Store
@@ -86,7 +86,7 @@ class Verification:
             report = verifier.verify(source, self.signers, self.kept, tally=tally)
         except Broken as broken:
             problems = [Problem("", each.line, each.cause) for each in (broken, *broken.further)]
-            return _failure(name, problems, len(problems), tally)
+            return _failure(name, problems, len(problems) + broken.unlisted, tally)
         return _Said(
             verdict.summary(report, self.signers), verdict.text(report, self.signers, len(self.kept))
         )

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-MAX_PROBLEMS = 200
+MAX_PROBLEMS = 1000
 
 
 class Problem(NamedTuple):
