@@ -224,6 +224,10 @@ def _header(source: Iterator[Line]) -> Line:
         raise Broken(1, "the file is empty")
     if line.record.get("type") == "export" and (version := line.record.get("v")) != lines.VERSION:
         raise Broken(line.number, f"the export has version {quoted(version)}; this reads {lines.VERSION}")
+    if line.record.get("type") in ("segment", "task"):
+        raise Broken(
+            line.number, "it is no export's first line, and if it is another file's, it was reformatted"
+        )
     if line.text != HEADER:
         raise Broken(line.number, f"an export starts with {HEADER.decode()}, exactly as it was written")
     return line

@@ -4,7 +4,6 @@ A first pass finds those that match. Each further pass finds those that share a 
 Anybody can reuse a `txn`, so `tree` decides which of these belong together.
 """
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -20,12 +19,6 @@ MAX_BYTES = 64 << 20
 MAX_PASSES = 3  # for the matches, the rest of their trees, and the other sides of those that kept no `txn`
 NEARBY = 60_000  # The two sides of a call that has no id are sought within this many milliseconds.
 
-# Most receipts have the same text in these fields, so it is held once.
-_RECURRING = (
-    "type", "chain", "action", "part", "outcome", "agent", "method", "caller", "callee", "user", "operation",
-    "binding", "version", "state",
-)  # fmt: skip
-
 
 class TooMany(Exception):
     """The search found more than a trace holds."""
@@ -35,6 +28,7 @@ class TreeSearch:
     def __init__(self, wanted: Filter) -> None:
         self._wanted = wanted
         self._size = 0
+        self._texts: dict[str, str] = {}  # Both sides of a call keep the same proofs, which are held once.
         self._ids: set[tuple[str, str]] = set()
         self._leads: set[Filter] = set()
         self._kept: dict[tuple[Signer, bytes], tuple[Signer, dict[str, Any]]] = {}
@@ -42,7 +36,7 @@ class TreeSearch:
     def finish(self) -> list[tuple[Signer, dict[str, Any]]]:
         """Returns the receipts, whose proofs are unchecked, and lets go of all else."""
         receipts = list(self._kept.values())
-        self._ids, self._leads, self._kept = set(), set(), {}
+        self._ids, self._leads, self._kept, self._texts = set(), set(), {}, {}
         return receipts
 
     def passes(self) -> Iterator[Sequence[Filter]]:
@@ -66,8 +60,9 @@ class TreeSearch:
             return False
         if (name := (signer, sha256(line).digest())) not in self._kept:
             self._kept[name] = signer, receipt
+            texts = self._texts
             receipt.update(
-                {field: sys.intern(receipt[field]) for field in _RECURRING if type(receipt.get(field)) is str}
+                {key: texts.setdefault(each, each) for key, each in receipt.items() if type(each) is str}
             )
             if wanted.user or wanted.caller or wanted.txn:  # Otherwise the whole of each tree matches.
                 self._ids |= ids

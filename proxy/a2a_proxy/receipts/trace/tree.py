@@ -48,7 +48,11 @@ def _heard(
 ) -> Iterator[Testimony]:
     """A receipt is read again if a key for one of its signatures has been looked up since."""
     at_hand = keys.with_stated(stated)
-    heard = [Testimony(*each, at_hand) for each in receipts]
+    heard = []
+    chains: dict[object, UserChain | None] = {}  # Both sides of a call have the same, which is held once.
+    for each in receipts:
+        heard.append(testimony := Testimony(*each, at_hand))
+        testimony.chain = chains.setdefault(testimony.chain and testimony.text("user_chain"), testimony.chain)
     keys.look_up(did for each in heard for did in each.unchecked)
     at_hand = keys.with_stated(stated)
     for each, testimony in zip(receipts, heard, strict=True):
