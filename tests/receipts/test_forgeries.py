@@ -137,3 +137,19 @@ def test_a_partys_name_starts_no_line_and_adds_no_word_to_one():
     rows = printed(send(message("hello"), task(), user=user))
 
     assert not any(row.startswith("FAILED") or "\xa0" in row or "\t" in row for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("target", "body"),
+    [
+        ("GET /tasks/t?historyLength=1", b""),
+        ("/a2a.v1.A2AService/GetTask", b""),
+        ("", b'{"method":"tasks/get"}'),
+    ],
+)
+def test_a_signed_poll_is_not_a_signed_cancel(target, body):
+    token = proof.sign_call(TRAVEL, HOTELS.did, {"target": target, "body": digest(body)}, 2e9)
+    asked = call(body, {}, **UNSIGNED | {"call_proof": token})
+
+    for operation, verdict in ("GetTask", "signed"), ("CancelTask", "word"):
+        assert told(changed(asked, operation=operation))[0]["verdict"] == verdict

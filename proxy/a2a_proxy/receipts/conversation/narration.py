@@ -19,6 +19,7 @@ from a2a_proxy.receipts.conversation.reading import Saying
 from a2a_proxy.receipts.model import ACCEPTED, ANSWERED, CALLER_LEFT, UNDELIVERED
 from a2a_proxy.receipts.trace.hop import Hop, first_text
 from a2a_proxy.wire.cards import members
+from a2a_proxy.wire.operations import HTTP_REQUEST
 from a2a_proxy.wire.refusal import quoted
 from a2a_proxy.wire.websocket import SWITCHING
 
@@ -76,15 +77,23 @@ class Narration:
         """`receipts` are those that have one `request_hash`."""
         holder = next((each for each in receipts if each.bodies("request")), None)
         saying, envelope = Saying("call", id=first_text(receipts, "message")), ""
+        data = holder.bodies("request")[0].data if holder else b""
         if holder:
-            asked = reading.request(holder.receipt, holder.bodies("request")[0].data)
+            asked = reading.request(holder.receipt, data)
             saying = asked.saying
             if asked.envelope and (envelope := first_text(receipts, basis.ENVELOPE)):
                 payload = members(orjson.loads(envelope).get("payload"))
                 if asked.envelope() != (payload.get("messageId"), payload.get("partsDigest")):
                     self._fail("the message's parts are not those that its envelope signs", receipts)
                     return
-        item = self._item(saying, "caller", basis.of_request(receipts, self._setting.caller, envelope))
+        rests_on, operation = (
+            basis.of_request(receipts, self._setting.caller, envelope),
+            self._setting.operation,
+        )
+        named = {reading.signed_operation(each.receipt, data) for each in receipts} - {"", operation}
+        if named and operation != HTTP_REQUEST.name:  # The caller signed something else than is shown.
+            rests_on = basis.word(receipts)
+        item = self._item(saying, "caller", rests_on)
         item.notes += [
             text.format(said) for name, text in _CIRCUMSTANCES.items() if (said := self._hop.said(name))
         ]

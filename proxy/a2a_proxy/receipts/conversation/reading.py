@@ -1,18 +1,22 @@
 """Reads what a body says, in any version and binding. What is not A2A is given as it is."""
 
+import codecs
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import msgspec
+
 from a2a_proxy.crypto import envelope
+from a2a_proxy.receipts import evidence
 from a2a_proxy.receipts.conversation import parts
 from a2a_proxy.receipts.conversation.model import ItemKind, ShownPart
-from a2a_proxy.wire import answers, content, exact_json, fields, protobuf, protobuf_size, strict_json
+from a2a_proxy.wire import answers, content, exact_json, fields, paths, protobuf, protobuf_size, strict_json
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.cards import members, objects
 from a2a_proxy.wire.codecs import CODECS
-from a2a_proxy.wire.operations import BY_GRPC_METHOD, HTTP_REQUEST, OPERATIONS, V03, V10
+from a2a_proxy.wire.operations import BY_GRPC_METHOD, BY_JSONRPC_METHOD, HTTP_REQUEST, OPERATIONS, V03, V10
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.traffic import Binding, Headers, Request
 
@@ -25,6 +29,10 @@ _OPERATIONS = {operation.name: operation for operation in OPERATIONS}
 _GRPC_METHODS = {form: method for method, form in BY_GRPC_METHOD.items()}
 _CALLERS_ROLE = ("user", "ROLE_USER", 1)
 _UNREADABLE = (ValueError, RecursionError, Refusal, content.Unreadable)
+
+
+class _JsonRpcMethod(msgspec.Struct):
+    method: str
 
 
 class Saying(NamedTuple):
@@ -79,6 +87,20 @@ def request(receipt: Mapping[str, Any], data: bytes) -> ReadRequest:
         bool(call.webhooks),
         call.references,
     )
+
+
+def signed_operation(receipt: dict[str, Any], data: bytes) -> str:
+    """Returns the A2A operation that the call's proof and its request name, or "" if they tell of none."""
+    target = str(evidence.call_claims(receipt).get("target", "")).partition("?")[0]
+    with suppress(*_UNREADABLE, KeyError, msgspec.DecodeError):
+        if target.startswith("/"):
+            return BY_GRPC_METHOD[target][0].name
+        if target:
+            method, _, path = target.partition(" ")
+            return paths.match(method, path)[0].name
+        named = msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=_JsonRpcMethod)
+        return BY_JSONRPC_METHOD[named.method][0].name
+    return ""
 
 
 def answer(receipt: Mapping[str, Any], data: bytes, status: int | None = None) -> list[Saying]:
