@@ -17,7 +17,6 @@ from a2a_proxy.receipts.filter import Filter
 from a2a_proxy.receipts.known_keys import KnownKeys
 from a2a_proxy.receipts.lines import Signer
 from a2a_proxy.receipts.model import CHANGED
-from a2a_proxy.store import keyring
 from a2a_proxy.store.base import Store
 
 MAX_SECONDS = 10
@@ -85,8 +84,7 @@ async def conversation(
     kept = []
     try:
         async with asyncio.timeout(MAX_SECONDS):
-            for did in {signer.did for signer in policy.own}:
-                policy.add_links(await keyring.links(store, did))
+            await verified.learn_links(store, policy)
             await verified.read_own(store, archive, [wanted], gathering.keeper(wanted), policy)
             for each in gathering.found:
                 found = await gathering.with_bodies(each, readers, policy)

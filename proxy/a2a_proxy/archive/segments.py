@@ -133,10 +133,12 @@ def receipts(data: bytes, opened: Opening) -> Iterator[Archived]:
 
 def unverified(data: bytes) -> Iterator[dict[str, Any]]:
     """Yields what can be read as a receipt, as a query of the store would."""
-    for line in data.split(b"\n")[1:]:
-        receipt = parsed(line)
-        if [type(receipt.get(field)) for field in ("at", "chain", "seq")] == [int, str, int]:
-            yield receipt
+    return filter(is_receipt, map(parsed, data.split(b"\n")[1:]))
+
+
+def is_receipt(record: dict[str, Any]) -> bool:
+    """A chain's signer can sign any text."""
+    return (type(record.get("at")), type(record.get("chain")), type(record.get("seq"))) == (int, str, int)
 
 
 def parsed(line: bytes) -> dict[str, Any]:

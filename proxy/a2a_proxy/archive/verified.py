@@ -19,6 +19,7 @@ from a2a_proxy.receipts.filter import Filter
 from a2a_proxy.receipts.lines import MAX_NUMBER, Checkpoint, Signer
 from a2a_proxy.receipts.merge import Span, one_by_one
 from a2a_proxy.receipts.reading import Broken
+from a2a_proxy.store import keyring
 from a2a_proxy.store.base import Chain, Place, Store
 
 STORE = "the store"
@@ -43,6 +44,12 @@ Keep = Callable[[Verified], bool]  # It gets each receipt that is read, and tell
 
 class FalseReceipts(Exception):
     """What was read does not verify. The text says where and why."""
+
+
+async def learn_links(store: Store, policy: SignerPolicy) -> None:
+    """Only the store has all the links to the config's earlier keys."""
+    for did in {signer.did for signer in policy.own}:
+        policy.add_links(await keyring.links(store, did))
 
 
 async def read_own(
@@ -91,7 +98,7 @@ def read_segment(data: bytes, name: str, keep: Keep, policy: SignerPolicy, numbe
         policy.add_links(opened.header.key_links)
         for each in segments.receipts(data, opened):
             found = Verified(each.receipt, each.line, each.signer, name, each.number, each.witnesses)
-            if _is_receipt(each.receipt) and keep(found):
+            if segments.is_receipt(each.receipt) and keep(found):
                 policy.admit_segment(opened.signers)
                 policy.admit(each.receipt["chain"], each.signer, each.witnesses)
     except Broken as broken:
@@ -127,7 +134,7 @@ async def stored(store: Store, chain: Chain, oldest: int) -> AsyncIterator[Verif
     seq, expected = said.seq, said.head
     async for place, entry in one_by_one(store, [Span.of(chain)]):
         receipt = segments.parsed(entry.line)
-        if digest(entry.line) != expected or not _is_receipt(receipt):
+        if digest(entry.line) != expected or not segments.is_receipt(receipt):
             cause = "was changed: its hash is not the signed one" if place.seq == seq else "is missing"
             raise ValueError(f"receipt {seq} of chain {chain.id} {cause}")
         yield Verified(receipt, entry.line, said.signer, STORE)
@@ -171,8 +178,3 @@ async def _read_chain(
 
 def _place(receipt: Mapping[str, Any]) -> Place:
     return Place(receipt["at"], receipt["chain"], receipt["seq"])
-
-
-def _is_receipt(record: Mapping[str, Any]) -> bool:
-    """A chain's signer can sign any text."""
-    return (type(record.get("at")), type(record.get("chain")), type(record.get("seq"))) == (int, str, int)

@@ -41,7 +41,7 @@ def _one(text: bytes, opened: Opening, stretch: Stretch, offset: int) -> ReadStr
         if not 0 < stretch.first <= stretch.last:
             raise Broken(1, "its header lists a stretch with no receipts")
         for each in segments.receipts(text, alone):
-            if type(each.receipt.get("at")) is not int or type(each.receipt["seq"]) is not int:
+            if not segments.is_receipt(each.receipt):
                 raise Broken(each.number, "it is as it was signed, but is no receipt")
             found.append(each._replace(number=each.number + offset))
     except Broken as broken:

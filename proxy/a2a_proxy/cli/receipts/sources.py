@@ -27,7 +27,6 @@ from a2a_proxy.receipts.filter import Filter
 from a2a_proxy.receipts.known_keys import KnownKeys, Link
 from a2a_proxy.receipts.lines import Signer
 from a2a_proxy.receipts.reading import Line
-from a2a_proxy.store import keyring
 from a2a_proxy.store.base import Store
 from a2a_proxy.store.connect import open_store
 
@@ -131,7 +130,7 @@ class Sources:
     def _own(self, config: Config) -> _Reader:
         store = self.run(connected(config))
         self._stack.callback(lambda: self.run(store.close()))
-        self.run(learn_links(store, self.policy))
+        self.run(verified.learn_links(store, self.policy))
         archive = None
         if config.archive and (bucket := archive_of(config, self._no_archive)):
             archive = bucket, config.archive.url
@@ -181,8 +180,3 @@ def policy_of(config: Config | None, signers: Sequence[str]) -> SignerPolicy:
 
 async def connected(config: Config) -> Store:
     return open_store(config.store, config.store_prefix)
-
-
-async def learn_links(store: Store, policy: SignerPolicy) -> None:
-    for did in {signer.did for signer in policy.own}:
-        policy.add_links(await keyring.links(store, did))

@@ -17,7 +17,7 @@ from a2a_proxy.archive.verification.whole import ArchiveWalk, join_store
 from a2a_proxy.cli.common import fail
 from a2a_proxy.cli.receipts.common import print_lines, reading_export
 from a2a_proxy.cli.receipts.keys import decryption_keys
-from a2a_proxy.cli.receipts.sources import archive_at, learn_links, policy_of
+from a2a_proxy.cli.receipts.sources import archive_at, policy_of
 from a2a_proxy.cli.storage import archive_of, with_store
 from a2a_proxy.config.models import Config
 from a2a_proxy.receipts import lines, verdict, verifier
@@ -106,7 +106,7 @@ class Verification:
         await walk.settle()
 
     async def _of_config(self, config: Config, store: Store, audit: ArchiveAudit) -> None:
-        await learn_links(store, audit.policy)
+        await verified.learn_links(store, audit.policy)
         walk = None
         if config.archive and (bucket := archive_of(config)):
             done = await progress.load(store, config.archive.url)
