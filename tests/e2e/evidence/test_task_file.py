@@ -108,14 +108,14 @@ async def test_nothing_is_signed_over_a_forgery(recorded, stage, tmp_path, file,
         [pack] = folder_of(proxy).rglob("*.pack")
         pack.write_bytes(pack.read_bytes().replace(b"pay 100", b"pay 900"))
     elif forgery == "the store":
-        shutil.rmtree(folder_of(proxy) / "segments")
         [database] = proxy.directory.glob("*.db")
         with closing(sqlite3.connect(database)) as store, store:
             store.execute("UPDATE receipts SET line = CAST(replace(line, 'completed', 'canceled') AS BLOB)")
     else:  # All of it is well formed, and the config's agent has another key.
         (proxy.directory / "hotels.key").write_text("11" * 32)
 
-    result = await receipts("show", "-c", proxy.path, "--task", task, "--out", file, code=1)
+    alone = ["--no-archive"] * (forgery == "the store")
+    result = await receipts("show", "-c", proxy.path, "--task", task, "--out", file, *alone, code=1)
 
     causes = {"a body": "request was changed", "the store": "hash is not the signed one"}
     assert causes.get(forgery, "none of the config's keys") in result.stderr
