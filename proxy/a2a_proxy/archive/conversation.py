@@ -78,7 +78,7 @@ async def conversation(
 
     Raises TooLong, FalseReceipts, ArchiveError, or the store's Refusal.
     """
-    policy, gathering = SignerPolicy((), [agent.identity for agent in config.agents.values()]), Gathering()
+    policy, gathering = SignerPolicy((), config.identities), Gathering()
     archive = (bucket, config.archive.url) if bucket and config.archive else None
     readers = [BodyReader(bucket, config.archive.decryption_keys)] if bucket and config.archive else []
     kept = []

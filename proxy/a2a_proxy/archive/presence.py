@@ -7,9 +7,13 @@ from a2a_proxy.archive.progress import ArchiveProgress
 RESTORE = "Restore it, or give `archive.url` a new place"
 
 
+async def has_segments(bucket: Bucket, after: int = 0) -> bool:
+    return await anext(segments.numbers(bucket, after), None) is not None
+
+
 async def require(bucket: Bucket, done: ArchiveProgress) -> None:
     """Raises ArchiveError unless the archive has the segment that the store wrote last, or a later one."""
-    if done.number and not await anext(segments.numbers(bucket, done.number - 1), None):
+    if done.number and not await has_segments(bucket, done.number - 1):
         name = segments.name(done.number)
         raise ArchiveError(f"the archive ends before {name}, which was written to it. {RESTORE}")
 
@@ -17,5 +21,5 @@ async def require(bucket: Bucket, done: ArchiveProgress) -> None:
 async def require_in_use(bucket: Bucket, done: ArchiveProgress, url: str) -> None:
     """Raises ArchiveError for a place that no proxy has tried to write to, as after a typo in its URL."""
     is_known = done.complete or done.failure or done.number
-    if not is_known and not await anext(segments.numbers(bucket), 0):
+    if not is_known and not await has_segments(bucket):
         raise ArchiveError(f"there is no archive at {url}, and no proxy has used it yet. Check `archive.url`")

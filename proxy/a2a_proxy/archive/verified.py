@@ -124,10 +124,6 @@ async def loading(bucket: Bucket, numbers: Iterable[int]) -> AsyncGenerator[tupl
         )
 
 
-async def has_segments(bucket: Bucket) -> bool:
-    return await anext(segments.numbers(bucket), None) is not None
-
-
 async def stored(store: Store, chain: Chain, oldest: int) -> AsyncIterator[Verified]:
     """Yields a chain from its checkpoint back to this `seq`, unless it ends sooner. Raises ValueError."""
     said = checkpoint_of(chain)

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from a2a_proxy.archive import segment_file, verified
+from a2a_proxy.archive import presence, segment_file, verified
 from a2a_proxy.archive.bucket import Bucket
 from a2a_proxy.archive.connect import open_bucket
 from a2a_proxy.archive.signers import SignerPolicy
@@ -140,7 +140,7 @@ class Sources:
     def _named(self, file: str) -> _Reader:
         if bucket := archive_at(file, self._config):
             self.archives.append(bucket)
-            if not self.run(verified.has_segments(bucket)):
+            if not self.run(presence.has_segments(bucket)):
                 fail(f"{file} cannot be read as an archive: it has no segments.", 2)
             return lambda near, keep: self.run(verified.read_archive(bucket, near, keep, self.policy))
         if file != "-" and Path(file).is_file():
@@ -175,7 +175,7 @@ def archive_at(file: str, config: Config | None) -> Bucket | None:
 
 
 def policy_of(config: Config | None, signers: Sequence[str]) -> SignerPolicy:
-    return SignerPolicy(signers, [agent.identity for agent in config.agents.values()] if config else ())
+    return SignerPolicy(signers, config.identities if config else ())
 
 
 async def connected(config: Config) -> Store:
