@@ -109,7 +109,7 @@ class Server:
             self._tasks.append(asyncio.create_task(periodic.every(seconds, job)))
         self._tasks.append(asyncio.create_task(Pruner(state).forever()))
         if self._archiving:
-            self._tasks.append(asyncio.create_task(self._archiving.forever()))
+            self._tasks += map(asyncio.create_task, self._archiving.jobs())
         self._tasks.append(asyncio.create_task(ReplicaMonitor(state).forever()))
         self._tasks.append(asyncio.create_task(asyncio.to_thread(_import_ahead, config)))
         self._warn()
@@ -164,6 +164,7 @@ class Server:
         await self._calls_ended(1)
         await self._listeners.close()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._tasks.clear()  # A cancelled task keeps its frames, and so the bodies that it was writing.
         await self._services.recorder.drain()
         if self._archiving:
             await self._archiving.finish()

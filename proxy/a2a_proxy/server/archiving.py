@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, suppress
 
 from a2a_proxy.archive import expiry, progress
@@ -43,11 +43,12 @@ class Archiving:
         assert settings, "only a restart can remove `archive`"
         return settings
 
-    async def forever(self) -> None:
-        await asyncio.gather(self._keep_archiving(), self._keep_writing_bodies(), self._keep_expiring())
+    def jobs(self) -> list[Coroutine[None, None, None]]:
+        """Each runs until it is cancelled."""
+        return [self._keep_archiving(), self._keep_writing_bodies(), self._keep_expiring()]
 
     async def finish(self) -> None:
-        """Writes what is left, since the store may go with the process. `forever` must have ended."""
+        """Writes what is left, since the store may go with the process. The `jobs` must have ended."""
         with suppress(TimeoutError):
             async with asyncio.timeout(LAST_SECONDS):
                 await asyncio.gather(

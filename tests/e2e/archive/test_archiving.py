@@ -9,6 +9,7 @@ import pytest
 
 from a2a_proxy.archive.body_reader import NoBodies
 from a2a_proxy.archive.bucket import ArchiveError
+from a2a_proxy.archive.folder import FolderBucket
 from a2a_proxy.config.loader import load
 from a2a_proxy.server import retention
 from a2a_proxy.store.connect import open_store
@@ -125,6 +126,25 @@ async def test_bodies_are_never_in_redis_or_the_log_and_a_key_can_be_replaced(ar
     first, *_, second = await archived(folder)
     assert b"first secret" in (await bodies(folder, first, [names.identity("old").key]))[0][1]
     assert b"second secret" in (await bodies(folder, second, [names.identity("new").key]))[0][1]
+
+
+async def test_a_stop_in_the_middle_of_a_write_keeps_the_bodies_and_frees_them(
+    archiving, folder, monkeypatch
+):
+    scene, is_writing, create = await archiving(), asyncio.Event(), FolderBucket.create
+
+    async def hangs_at_the_first_pack(bucket, name, data):
+        if name.endswith(".pack") and not is_writing.is_set():
+            is_writing.set()
+            await asyncio.Future()
+        return await create(bucket, name, data)
+
+    monkeypatch.setattr(FolderBucket, "create", hangs_at_the_first_pack)
+    await scene.caller().send("last words")
+    await is_writing.wait()
+    await scene.inbound.stop()
+
+    assert b"last words" in (await bodies(folder, (await archived(folder))[0]))[0][1]
 
 
 async def test_bodies_that_find_no_room_are_counted_and_their_calls_answered(archiving):
