@@ -98,7 +98,7 @@ def build():
         ),
     }
     vectors = {
-        "about": "For docs/proof.md and docs/receipts.md. Text stands for its UTF-8. Test keys only.",
+        "about": "For docs/proof.md and docs/formats.md. Text stands for its UTF-8. Test keys only.",
         "now": NOW,
         "keys": {name: {"seed": seed, "did": Key.parse(seed).did} for name, seed in SEEDS.items()},
         "cases": [{"name": name, **case} for name, case in cases.items()],

@@ -1,1 +1,1 @@
-"""Keeps receipts, and the bodies that they cover, in a folder or a bucket. docs/archive.md has the format."""
+"""Keeps receipts, and the bodies that they cover, in a folder or a bucket. docs/formats.md has the format."""

@@ -1,4 +1,4 @@
-"""A key's signed word that another key speaks for the same did:web. docs/rotation.md specifies it."""
+"""A key's signed word that another key speaks for the same did:web. docs/formats.md specifies it."""
 
 from typing import NamedTuple
 

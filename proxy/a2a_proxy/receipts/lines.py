@@ -1,4 +1,4 @@
-"""The stored form of receipts and checkpoints. docs/receipts.md specifies it."""
+"""The stored form of receipts and checkpoints. docs/formats.md specifies it."""
 
 import json
 from collections.abc import Collection

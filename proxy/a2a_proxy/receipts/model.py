@@ -1,4 +1,4 @@
-"""What a receipt says. docs/receipts.md specifies the stored form."""
+"""What a receipt says. docs/formats.md specifies the stored form."""
 
 from collections.abc import Sequence
 from typing import Literal, TypedDict

@@ -1,4 +1,4 @@
-"""Every key in the store. docs/storage.md lists them, and they are part of the stored format.
+"""Every key in the store. docs/formats.md lists them, and they are part of the stored format.
 
 A key is a kind and a hash, so callers' text never appears in one and no two lists of names collide.
 """

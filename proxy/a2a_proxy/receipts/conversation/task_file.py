@@ -1,4 +1,4 @@
-"""One task's receipts and bodies as a signed file. docs/evidence.md specifies it.
+"""One task's receipts and bodies as a signed file. docs/formats.md specifies it.
 
 Its first line is signed, and has the hash of each line that follows.
 """
