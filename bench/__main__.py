@@ -8,7 +8,20 @@ from pathlib import Path
 
 import uvloop
 
-from bench import blocks, calls, large, memory, reloads, replicas, rules, scale, streams, translation, users
+from bench import (
+    blocks,
+    calls,
+    idle,
+    large,
+    memory,
+    reloads,
+    replicas,
+    rules,
+    scale,
+    streams,
+    translation,
+    users,
+)
 from bench.rig import Rig
 
 USUAL = {
@@ -19,7 +32,7 @@ USUAL = {
     "translation": translation.cost,
     "users": users.cost,
     "rules": rules.cost,
-    "idle": calls.idle,
+    "idle": idle.beside_release,
     "streams": streams.many,
     "stalled": streams.stalled,
     "blocks": blocks.ending,

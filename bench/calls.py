@@ -76,10 +76,3 @@ async def latency(rig, options):
         verdict = bar(ratio, 3) if each in own else f"{ratio:.2f}"
         rows.append([each.name, each.spread, f"{added:,.0f}", verdict])
     table("Latency on one connection", ["Proxy", "µs: median (range)", "Added µs", "Times bare's"], rows)
-
-
-async def idle(rig, _):
-    proxy = rig.inbound()
-    await load.send(proxy.port, [load.request("/", CALLER, HOTELS.did)], 1)
-    row = [bar(proxy.memory() / 1e6, 80, " MB", 0), bar(proxy.start_seconds, 1.5, " s")]
-    table("At rest", ["Resident memory after one call", "Start to listening"], [row])
