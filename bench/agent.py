@@ -3,8 +3,8 @@
 A message gets a new task of 1 KB. A stream gets an event, and then one more for each `POST /tick`
 with its `X-Group` header. A stream whose text is `flood` gets events as fast as it will take them.
 With `X-Hold`, the task stays open, and its metadata has the call's handle.
-Under `/signing` it stands for a peer's proxy, as cheaply as can be: it signs its card and its answers.
-Its card is of A2A 1.0, but of 0.3 under `/0.3` and `/signing/0.3`.
+Under `/signing` it stands for a peer's proxy, as cheaply as can be: it signs its card and its answers,
+and needs no envelope. Its card is of A2A 1.0, but of 0.3 under `/0.3` and `/signing/0.3`.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from aiohttp import web
 from a2a_proxy.crypto import proof
 from a2a_proxy.crypto.cards import signed
 from a2a_proxy.crypto.encoding import digest
-from a2a_proxy.wire.cards import EXTENSION
+from a2a_proxy.wire.cards import EXTENSION, NEEDS_NO_ENVELOPE
 from tests.support.names import identity
 
 HOTELS = identity("hotels")
@@ -66,7 +66,8 @@ def task(request):
 async def signing(request):
     if request.method == "GET":
         described = card(base(request))
-        described["capabilities"]["extensions"] = [{"uri": EXTENSION, "params": {"did": HOTELS.did}}]
+        params = {"did": HOTELS.did, NEEDS_NO_ENVELOPE: True}
+        described["capabilities"]["extensions"] = [{"uri": EXTENSION, "params": params}]
         return web.json_response(signed(described, HOTELS))
     await request.content.read()
     body = task(request)

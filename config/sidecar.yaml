@@ -40,4 +40,5 @@ agents:
           reason: Booking needs your approval
 
     targets:
+      sign: auto
       min_trust: 70

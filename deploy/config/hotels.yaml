@@ -23,5 +23,6 @@ agents:
     callers:
       min_trust: 70
     targets:
+      sign: auto
       min_trust: 70
       require_proof: true

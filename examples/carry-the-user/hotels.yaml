@@ -18,4 +18,5 @@ agents:
     users:
       vouched_by: ["${PLANNER}"]
     targets:
+      sign: auto
       pass_user: ["${PAYMENTS}"]

@@ -17,4 +17,5 @@ agents:
       accept: [jwt]
       jwt: {issuer: "${ISSUER}", audience: "https://planner.example", users: true}
     targets:
+      sign: auto
       pass_user: ["${HOTELS}"]

@@ -32,4 +32,5 @@ agents:
   planner:                         # only calls
     key_file: planner.key
     targets:
+      sign: auto
       min_trust: 70

@@ -27,4 +27,4 @@ proxy:
         key_file: hotels.key
         path: /
         callers: {min_trust: 70}
-        targets: {min_trust: 70}             # it calls its peers through http://127.0.0.1:8081
+        targets: {sign: auto, min_trust: 70} # it calls its peers through http://127.0.0.1:8081

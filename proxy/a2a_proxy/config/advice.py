@@ -224,7 +224,7 @@ def _targets(targets: Targets, gateway: bool, config: Config) -> Iterator[Fault]
     if targets.require_proof and gateway:
         why = "refuses every call: a gateway signs none, and a peer signs only its answer to a signed one"
         yield Fault(("targets", "require_proof"), why)
-    elif targets.require_proof and "proof" not in targets.sign:
+    elif targets.require_proof and "proof" not in targets.signatures:
         yield Fault(("targets", "require_proof"), "needs `proof` in `sign`: a signed answer refers to it")
     yield from list_advice.of_lists("targets", targets.allow, targets.deny, ["did:"])
     for peer, credential in targets.credentials.items():
@@ -240,7 +240,7 @@ def _targets(targets: Targets, gateway: bool, config: Config) -> Iterator[Fault]
 
 
 def _carrying(agent: Agent, targets: Targets) -> Iterator[Fault]:
-    if targets.pass_user and not agent.gateway and "proof" not in targets.sign:
+    if targets.pass_user and not agent.gateway and "proof" not in targets.signatures:
         yield Fault(("targets", "pass_user"), "needs `proof` in `sign`: a chain counts only beside a proof")
     for place, entry in enumerate(targets.pass_user):
         keys, (pattern,) = ("targets", "pass_user", place), entry.did.patterns

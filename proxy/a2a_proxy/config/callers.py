@@ -38,6 +38,9 @@ class Callers(Section):
     allow: Patterns = key("`Trust-Caller` values or globs that may call.", ["*"])
     deny: Patterns = key("Those that may not, by any credential of the call. Wins over `allow`.", [])
     require_delegation: bool = key("Every message needs a user's delegation.", False)
+    needs_envelope: bool = key(
+        "The agent checks Aletheia envelopes itself, though its card does not show that.", False
+    )
     max_message_age: Period = key("How old an Aletheia envelope may be. A proof lasts 60 s.", "5m")
     rate: CallRate = key("Calls for each caller across replicas, such as `100/s`. Also the burst.", None)
     max_calls: Count | None = key("The most calls in flight for each caller, on each replica.", None)

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Annotated
 
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from a2a_proxy.config import parse
 from a2a_proxy.config.credentials import Credential
@@ -38,7 +38,13 @@ def _selector(text: str) -> str | Plugin:
     return text.lower()
 
 
-Signature = Annotated[str, one_of("proof", "aletheia")]
+def _auto_alone(sign: tuple[str, ...]) -> tuple[str, ...]:
+    if "auto" in sign and len(set(sign)) > 1:
+        raise ValueError("`auto` chooses the signatures itself; write `sign: auto`, or a list without it")
+    return sign
+
+
+Signature = Annotated[str, one_of("proof", "aletheia", "auto")]
 Binding = Annotated[str, one_of("JSONRPC", "HTTP+JSON", "GRPC")]
 Selector = Annotated[str | Plugin, parsed(_selector, examples=list(SELECTORS))]
 
@@ -63,7 +69,11 @@ class Targets(Section):
     require_proof: bool = key(
         "Only peers with a card signed by their DID, and signed answers. The call must be signed too.", False
     )
-    sign: Many[Signature] = key("The signatures to add to a call.", ["proof", "aletheia"])
+    sign: Annotated[Many[Signature], AfterValidator(_auto_alone)] = key(
+        "The signatures to add to a call. `auto` is the proof, and an Aletheia envelope unless the peer's "
+        "signed card says that it needs none.",
+        ["proof", "aletheia"],
+    )
     selector: Selector = key(
         "Picks a peer for a capability: `highest_trust`, `random`, `first` or `package.module:function`.",
         "highest_trust",
@@ -80,6 +90,11 @@ class Targets(Section):
     webhooks: OwnWebhooks = key("How the peers' push notifications reach this agent.", {})
     credentials: Annotated[dict[Did, Credential], OrEmpty] = key("What to send to a peer, by its DID.", {})
     token_file: TokenFile | None = key("Holds the token that this agent gives the outbound listener.", None)
+
+    @cached_property
+    def signatures(self) -> tuple[str, ...]:
+        """Those that a call may get, with `auto` spelled out."""
+        return ("proof", "aletheia") if "auto" in self.sign else self.sign
 
     @cached_property
     def exchanges_tokens(self) -> bool:

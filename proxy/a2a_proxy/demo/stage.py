@@ -37,12 +37,12 @@ _POLICIES = {
     callers:
       accept: [proof, jwt]
       jwt: {{issuer: "{issuer}", audience: planner, jwks_file: issuer.json, users: true}}
-    targets: {{min_trust: 50, require_proof: true, pass_user: ["{hotels}"]}}
+    targets: {{sign: auto, min_trust: 50, require_proof: true, pass_user: ["{hotels}"]}}
 """,
     "hotels": """\
     callers: {{min_trust: 50}}
     users: {{vouched_by: ["{planner}"]}}
-    targets: {{min_trust: 50, require_proof: true, pass_user: ["{payments}"]}}
+    targets: {{sign: auto, min_trust: 50, require_proof: true, pass_user: ["{payments}"]}}
     default_skill: search
     skills:
       search: {{}}
@@ -53,7 +53,7 @@ _POLICIES = {
     "payments": """\
     callers: {{min_trust: 50}}
     users: {{vouched_by: ["{planner}"], required: true}}
-    targets: {{min_trust: 50, require_proof: true}}
+    targets: {{sign: auto, min_trust: 50, require_proof: true}}
 """,
 }
 

@@ -46,6 +46,7 @@ class ResolvedCard:
     source: Interface | None = None  # This gave the card, after any redirects.
     received: Card | None = None  # as it came, if it is signed and that differs
     doubtful: tuple[Interface, ...] = ()  # The card lists these, though the agent may well not speak them.
+    needs_no_envelope: bool = False  # It says so, which counts only if it is signed.
     _checked: dict[Sequence[bytes], bool] = field(default_factory=dict)
 
     @classmethod
@@ -58,7 +59,11 @@ class ResolvedCard:
         # A card that a redirect has brought from another origin may lead the credential to no other either.
         strays = found.has_left and not all(interfaces.is_near(each, URL(key.url)) for each in listed)
         credential = None if strays else key.credential
-        return cls(card, key.url, resolve, listed, signs, key, credential, found.source, received, doubtful)
+        resolved = cls(
+            card, key.url, resolve, listed, signs, key, credential, found.source, received, doubtful
+        )
+        resolved.needs_no_envelope = cards.needs_no_envelope(card)
+        return resolved
 
     @classmethod
     def without_card(

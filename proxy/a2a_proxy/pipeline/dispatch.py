@@ -13,7 +13,7 @@ from typing import NamedTuple
 from a2a_proxy.pipeline import audit, outgoing, redirects, translation
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
-from a2a_proxy.pipeline.routing import credentials
+from a2a_proxy.pipeline.routing import credentials, peers
 from a2a_proxy.pipeline.routing.route import RewriteCard, Route, Upstream
 from a2a_proxy.pipeline.translation import Translator
 from a2a_proxy.policy import rules, targets
@@ -48,7 +48,7 @@ class Sender(ABC):
     async def prepare(self) -> None:  # noqa: B027
         """Is the last to see the parsed call as it came, before anything is sent. Raises Refusal."""
 
-    async def prepare_form(self, sent: Call) -> None:  # noqa: B027
+    async def prepare_form(self, sent: Call, upstream: Upstream) -> None:  # noqa: B027
         """Is the last to see the parsed call as it is sent, again if a failover needs another form."""
 
     @abstractmethod
@@ -104,7 +104,7 @@ async def dispatch(
                     break
                 await attempt.sender.discard(answer)
             attempt = following
-            if _needs_another_form(ctx, attempt.upstream):
+            if _needs_another_form(ctx, upstream, attempt.upstream):
                 attempt, translator = await _first_that_fits(ctx, route, attempt, is_failover=True)
     except (Refusal, asyncio.CancelledError):
         if sender.charge and not flight.is_sent:
@@ -147,8 +147,9 @@ async def _first(ctx: Context, route: Route, sender: Sender, upstream: Upstream)
     raise refusal
 
 
-def _needs_another_form(ctx: Context, upstream: Upstream) -> bool:
-    return ctx.sent.form != (upstream.interface if upstream.is_translated else ctx.call).form
+def _needs_another_form(ctx: Context, last: Upstream, upstream: Upstream) -> bool:
+    form = (upstream.interface if upstream.is_translated else ctx.call).form
+    return form != ctx.sent.form or upstream.skips_envelope != last.skips_envelope
 
 
 async def _first_that_fits(
@@ -183,7 +184,7 @@ async def _give_form(ctx: Context, route: Route, attempt: Attempt) -> Translator
     translator = await translation.translate(ctx, upstream.interface) if upstream.is_translated else None
     if ctx.flight.spans:
         ctx.flight.spans.sent = ctx.sent
-    await sender.prepare_form(ctx.translated or await ctx.parsed())
+    await sender.prepare_form(ctx.translated or await ctx.parsed(), upstream)
     if route.targets and (refusal := targets.verifiable(route.targets, sender.signs)):
         raise refusal
     ctx.admit()
@@ -223,6 +224,8 @@ async def _after(ctx: Context, route: Route, attempt: Attempt, token: str, answe
     try:
         if answer.undelivered and answer.peer_refusal == Reason.AGENT_UNREACHABLE:
             return await _failover(ctx, route, attempt, "its proxy signed that it cannot reach the agent")
+        if answer.undelivered and (enveloped := await _with_envelope(ctx, attempt, answer.peer_refusal)):
+            return enveloped
         if token and not attempt.renewed_token and answer.reply.status == ctx.sent_codec.unauthenticated:
             with suppress(Refusal):
                 upstream, user = attempt.upstream, attempt.sender.facts.user
@@ -235,6 +238,16 @@ async def _after(ctx: Context, route: Route, attempt: Attempt, token: str, answe
             await attempt.sender.discard(answer)
         raise
     return None
+
+
+async def _with_envelope(ctx: Context, refused: Attempt, reason: str) -> Attempt | None:
+    """Returns the same attempt with an envelope, if only an outdated card had it left out."""
+    upstream, peer = refused.upstream, refused.upstream.peer
+    if not (peer and ctx.sent.message and ctx.sent_codec.keeps_key_order):
+        return None
+    if not await peers.now_needs_envelope(ctx.runtime, peer, reason):
+        return None
+    return refused._replace(upstream=upstream._replace(peer=peer._replace(skips_envelope=False)))
 
 
 async def _failover(ctx: Context, route: Route, failed: Attempt, cause: str) -> Attempt | None:

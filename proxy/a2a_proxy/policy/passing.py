@@ -29,7 +29,7 @@ def passed_scope(targets: Targets, peer: str, scope: Sequence[str]) -> tuple[str
 
     The first entry of `targets.pass_user` that matches decides. A chain counts only beside a proof.
     """
-    return _listed_scope(targets, peer, scope) if "proof" in targets.sign else None
+    return _listed_scope(targets, peer, scope) if "proof" in targets.signatures else None
 
 
 def told_by_gateway(targets: Targets, peer: str, user: User) -> User | None:

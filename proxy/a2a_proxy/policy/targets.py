@@ -86,6 +86,6 @@ def verifiable(targets: Targets, signed: bool) -> Refusal | None:
 def as_caller(did: str, targets: Targets) -> Caller:
     """Returns a local agent with the method by which its peers will know it."""
     for method in SIGNED:
-        if method in targets.sign:
+        if method in targets.signatures:
             return Caller(did, method)
     return Caller(did, ANONYMOUS)

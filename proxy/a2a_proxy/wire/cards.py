@@ -15,6 +15,9 @@ EXTENSION = "urn:a2a-trust-proxy:proof:v1"
 # In its parameters, these list the forms that a proxy translates, and those that its agent may not speak.
 TRANSLATED, DOUBTFUL = "translated", "doubtful"
 SIGNS_PUSH = "signsPush"  # This parameter is true where a proxy signs its agent's push notifications.
+# This one is true where a caller that sends a proof may leave the Aletheia envelope out. It is never false,
+# since some signed forms of a card omit false values, and so anybody could add one.
+NEEDS_NO_ENVELOPE = "needsNoEnvelope"
 PUSH_FIELDS = ("pushNotifications", "push_notifications")
 # A card of 0.3 lists its interfaces in these fields.
 OLD_LISTING = ("url", "preferredTransport", "additionalInterfaces", "protocolVersion")
@@ -29,6 +32,7 @@ _BINDINGS = {
 }
 _NOISE = re.compile(r"^TRANSPORT.?PROTOCOL|[^A-Z0-9]")
 _VERSION = re.compile(r"[0-9]+\.[0-9]+(\.[0-9]+)?")
+_JS_SDK_VERSION = re.compile(r"0\.3\.[0-9]{2}")
 _SNAKE = re.compile(r"(?<=[a-z0-9])_([a-z])")
 _URL = re.compile(r"""\b(?:https?|grpcs?|wss?)://([^\s/?#"'<>]+)[^\s"'<>]*""", re.IGNORECASE)
 
@@ -230,6 +234,23 @@ def noted_forms(card: Card, parameter: str) -> list[str]:
 
 def signs_push(card: Card) -> bool:
     return _our_parameters(card).get(SIGNS_PUSH) is True
+
+
+def needs_no_envelope(card: Card) -> bool:
+    return _our_parameters(card).get(NEEDS_NO_ENVELOPE) is True
+
+
+def may_check_envelopes(card: Card) -> bool:
+    """Tells whether an agent's own card has any trace of the Aletheia SDK.
+
+    That SDK writes `aletheiaExtensions` only if it is given some. But as `protocolVersion` it always writes
+    the version of the package @a2a-js/sdk, which is 0.3.10 or later, and which A2A itself never had.
+    """
+    return (
+        "aletheiaExtensions" in card
+        or bool(_JS_SDK_VERSION.match(str(card.get("protocolVersion"))))
+        or any(str(each.get("uri")).startswith("urn:aletheia:") for each in extensions(card))
+    )
 
 
 def _our_parameters(card: Card) -> Card:

@@ -2,12 +2,15 @@
 
 import asyncio
 
-from tests.e2e.matrix.table import GATEWAY, NO_TARGETS, NOT_A2A, ONE_CANDIDATE, OUTBOUND, Gap, row
+from a2a_proxy.crypto import envelope
+from tests.e2e.matrix.table import GATEWAY, INBOUND, NO_TARGETS, NOT_A2A, ONE_CANDIDATE, OUTBOUND, Gap, row
 from tests.e2e.policy.issuer import Issuer
 from tests.support.names import did
 from tests.support.stub import Stub
 from tests.support.waiting import eventually
 
+SIGNS_NOTHING = Gap("only an outbound proxy signs calls", (*INBOUND, *GATEWAY))
+NEVER_ENVELOPED = Gap("only a message in JSON gets an envelope", bindings=("GRPC", "HTTP"))
 ALWAYS_SIGNS = Gap(
     "an outbound proxy always needs the signature of a service that is not A2A", OUTBOUND, ("HTTP",)
 )
@@ -63,6 +66,39 @@ async def call_is_not_signed(cell):
     await cell.reload(targets={"require_proof": True})
     reply = await cell.refuses("IDENTITY_MISMATCH")
     assert "targets.require_proof" in reply.error["message"]
+
+
+@row("targets.sign: with auto, a body crosses both proxies as it is", SIGNS_NOTHING)
+async def auto_keeps_bodies(cell):
+    await cell.open(targets={"sign": "auto"})
+    for operation in ("send", "stream"):
+        request = cell.request(operation, text="Grüße", metadata={"n": 1.0})
+
+        assert (await request.send()).refusal is None
+
+        assert (cell.seen[-1].body, cell.seen[-1].headers["Trust-Method"]) == (request.body, "proof")
+
+
+@row("targets.sign: with auto, a peer that has no proxy gets an envelope", SIGNS_NOTHING, NEVER_ENVELOPED)
+async def auto_to_a_plain_peer(cell):
+    await cell.open(targets={"sign": "auto"}, guarded=False)
+
+    await cell.admits()
+
+    assert envelope.KEY.encode() in cell.seen[0].body
+
+
+@row("targets.sign: with auto, a call outlives a peer's change of mind", SIGNS_NOTHING, NEVER_ENVELOPED)
+async def auto_with_an_old_card(cell):
+    await cell.open(targets={"sign": "auto"})
+    await cell.admits()
+    await cell.guard.reload({"agents": {"hotels": {"callers": {"accept": ["aletheia"]}}}})
+
+    await cell.admits()
+    await cell.admits("stream", text="stream")
+
+    assert [seen.headers["Trust-Method"] for seen in cell.seen] == ["proof", "aletheia", "aletheia"]
+    assert len(await cell.guard.receipts(outcome="SIGNATURE_REQUIRED")) == 1
 
 
 @row("targets.credentials", NO_TARGETS)

@@ -43,6 +43,8 @@ def as_agent(
     params: dict[str, Any] = {"did": agent.did, **_noted_forms(source, card, mount)}
     if agent.webhooks.relay:
         params[cards.SIGNS_PUSH] = True
+    if not _needs_envelope(agent, source, mount):
+        params[cards.NEEDS_NO_ENVELOPE] = True
     ours = {"uri": cards.EXTENSION, "description": "Signs its answers.", "params": params}
     card["capabilities"] = {**card.get("capabilities", {}), "extensions": [*others, ours]}
     if not webhooks.offered(agent):
@@ -73,6 +75,20 @@ def reply(request: Request, card: Card) -> Reply:
     if tag in request.headers.get("If-None-Match", ""):
         written.status, written.body = 304, b""
     return written
+
+
+def _needs_envelope(agent: Agent, source: ResolvedCard, mount: Mount) -> bool:
+    """Tells whether a message may fare worse with only a proof than with an envelope beside it.
+
+    A gateway passes no proof on, so an envelope is all that its peers can verify. Only a peer's own proxy is
+    known to have no use for one: it refuses an envelope that has lost its proof.
+    """
+    callers = agent.callers
+    if callers.needs_envelope or ("aletheia" in callers.accept and "proof" not in callers.accept):
+        return True
+    if agent.gateway:
+        return mount.generic or not source.signs
+    return cards.may_check_envelopes(source.card)
 
 
 def _noted_forms(source: ResolvedCard, card: Card, mount: Mount) -> dict[str, list[str]]:

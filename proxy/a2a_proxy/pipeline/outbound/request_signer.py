@@ -66,12 +66,12 @@ class RequestSigner(Sender):
         self._parts_digest = ""
         # An extension's method that this agent does not list goes only to a proxy, which has its own list.
         self._needs_guard = bool(call.method) and call.method not in entrance.agent.extension_methods
-        self._wants_envelope = "aletheia" in entrance.targets.sign
-        self._adds_proof = "proof" in entrance.targets.sign
+        self._wants_envelope = "aletheia" in entrance.targets.signatures
+        self._adds_proof = "proof" in entrance.targets.signatures
 
-    async def prepare_form(self, sent: Call) -> None:
+    async def prepare_form(self, sent: Call, upstream: Upstream) -> None:
         fits_envelope = bool(sent.message and sent.message.id) and self._ctx.sent_codec.keeps_key_order
-        self._adds_envelope = fits_envelope and self._wants_envelope
+        self._adds_envelope = fits_envelope and self._wants_envelope and not upstream.skips_envelope
         self.signs = self._adds_proof or self._adds_envelope
         if self._adds_envelope and (message := sent.message):
             self._parts_digest = await offload(len(sent.request.body), envelope.parts_digest, message.parts)
@@ -121,10 +121,10 @@ class RequestSigner(Sender):
         call, codec, now = self._ctx.sent, self._ctx.sent_codec, time.time()
         evidence: CallEvidence = {}
         if message := call.message:
-            call = call if request is call.request else replace(call, request=request)
-            request, evidence = await offload(
-                len(request.body), self._with_metadata, call, message, ids, peer, now
-            )
+            metadata, evidence = self._metadata(message, peer, now)
+            if ids or metadata:
+                call = call if request is call.request else replace(call, request=request)
+                request = await offload(len(request.body), edit.with_message, call, ids, metadata)
         if not self._adds_proof:
             return request, {}, evidence
         claims, sub, txn = await covered(codec, request), await self._sub(peer), self._ctx.record.txn
@@ -143,10 +143,11 @@ class RequestSigner(Sender):
             return behalf.pseudonym(secrets, user, peer, session.name if session else "")
         return session.sub if session else ""
 
-    def _with_metadata(
-        self, call: Call, message: Message, ids: dict[str, str], peer: str, now: float
-    ) -> tuple[Request, CallEvidence]:
-        """Adds the ids, the envelope and a delegation. There is evidence if no proof goes with them."""
+    def _metadata(self, message: Message, peer: str, now: float) -> tuple[Patch, CallEvidence]:
+        """Returns the envelope and a delegation, with evidence if no proof goes with them.
+
+        An envelope that the local agent wrote is replaced or removed.
+        """
         metadata: Patch = {}
         evidence: CallEvidence = {}
         if self._adds_envelope:
@@ -163,7 +164,7 @@ class RequestSigner(Sender):
         )
         if attached := self._delegation or stored:
             metadata[delegation.KEY] = attached
-        return edit.with_message(call, ids, metadata), evidence
+        return metadata, evidence
 
 
 def _unused(message_id: str, milliseconds: int) -> int:

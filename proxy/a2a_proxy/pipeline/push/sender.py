@@ -67,8 +67,8 @@ class RelayingSender(Sender):
                 await destination.check_address(self._ctx.runtime, url)
         await self._inner.prepare()
 
-    async def prepare_form(self, sent: Call) -> None:
-        await self._inner.prepare_form(sent)
+    async def prepare_form(self, sent: Call, upstream: Upstream) -> None:
+        await self._inner.prepare_form(sent, upstream)
         self.signs, self._given = self._inner.signs, push_configs.given(sent)
         if sent.operation.name == _DELETE:
             self._config_id = push_configs.named_id(sent)

@@ -13,6 +13,14 @@ from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.registry import Record
 
+# These may mean that the peer took a caller with no envelope for an anonymous one.
+_UNRECOGNISED = (
+    Reason.SIGNATURE_REQUIRED,
+    Reason.CALLER_DENIED,
+    Reason.TRUST_SCORE_BELOW_THRESHOLD,
+    Reason.DELEGATION_INVALID,
+)
+
 
 class Peer(NamedTuple):
     """An agent of the registry that has passed `targets`."""
@@ -22,6 +30,7 @@ class Peer(NamedTuple):
     keys: Keys  # These are none if its DID has no Ed25519 key, or need not resolve and does not.
     signs: bool  # Its answers must be signed.
     status: PeerStatus
+    skips_envelope: bool = False  # `targets.sign` is `auto`, and its signed card says that it needs none.
 
 
 async def vet(runtime: Runtime, targets: Targets, entry: Record, version: str) -> Peer:
@@ -49,9 +58,16 @@ async def vet(runtime: Runtime, targets: Targets, entry: Record, version: str) -
         raise _mismatch(f"targets.require_proof is on, and the card of {entry.did} is not signed by that DID")
     if card.signs and not card_signed and (keys or (targets.verify_identity and not has_keys(entry.did))):
         raise _mismatch(f"the card of {entry.did} says that it signs, and is not signed by that DID")
-    return Peer(
-        entry, card, keys, card.signs and card_signed, PeerStatus(entry.did, entry, is_live, card_signed)
-    )
+    status = PeerStatus(entry.did, entry, is_live, card_signed)
+    skips_envelope = card_signed and card.needs_no_envelope and "auto" in targets.sign
+    return Peer(entry, card, keys, card.signs and card_signed, status, skips_envelope)
+
+
+async def now_needs_envelope(runtime: Runtime, peer: Peer, refusal: str) -> bool:
+    """Tells whether the peer refused a call because its card has changed since it was cached."""
+    if not (peer.skips_envelope and refusal in _UNRECOGNISED):
+        return False
+    return not (await _newer_card(runtime, peer.card)).needs_no_envelope
 
 
 async def is_live(runtime: Runtime, entry: Record, targets: Targets | None = None) -> bool:
@@ -113,11 +129,16 @@ async def _after_rotation(
     runtime: Runtime, did: str, keys: Keys, card: ResolvedCard
 ) -> tuple[Keys, ResolvedCard]:
     """A card and its DID's keys are cached apart, so either may be from before a change of key."""
-    dids, cards = runtime.directory.dids, runtime.directory.cards.peers
-    keys = await dids.newer_keys(did, keys, registered=True) or keys
-    if not card.is_signed_by(keys) and isinstance(card.key, PeerCardKey):
-        card = await cards.refresh(card.key) or cards.fresh(card.key) or card
-    return keys, card
+    keys = await runtime.directory.dids.newer_keys(did, keys, registered=True) or keys
+    return keys, card if card.is_signed_by(keys) else await _newer_card(runtime, card)
+
+
+async def _newer_card(runtime: Runtime, card: ResolvedCard) -> ResolvedCard:
+    """Fetches a peer's card before its time. Returns the same one if there is no newer."""
+    if not isinstance(card.key, PeerCardKey):
+        return card
+    cards = runtime.directory.cards.peers
+    return await cards.refresh(card.key) or cards.fresh(card.key) or card
 
 
 def _mismatch(cause: str) -> Refusal:

@@ -55,6 +55,10 @@ class Upstream(NamedTuple):
     def peer_did(self) -> str:
         return self.peer.entry.did if self.peer else ""
 
+    @property
+    def skips_envelope(self) -> bool:
+        return self.peer is not None and self.peer.skips_envelope
+
 
 class Route(ABC):
     """Finds the upstreams of one call. `dispatch` asks for another when one cannot be reached."""
