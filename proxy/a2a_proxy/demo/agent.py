@@ -5,7 +5,7 @@ the agent at NEXT_URL, if there is one.
 """
 
 import json
-import sys
+from argparse import ArgumentParser
 from collections.abc import Mapping
 from typing import Any
 from uuid import uuid4
@@ -17,6 +17,7 @@ from cachetools import FIFOCache
 from a2a_proxy.config import parse
 
 _tasks: FIFOCache[str, dict[str, Any]] = FIFOCache(10_000)
+_NAME = web.AppKey("name", str)
 _NEXT_URL = web.AppKey("next_url", str)
 
 
@@ -25,7 +26,7 @@ async def card(request: web.Request) -> web.Response:
     skills = [{"id": name, "name": name, "description": name, "tags": [name]} for name in ("search", "book")]
     return web.json_response(
         {
-            "name": "Demo agent",
+            "name": request.app[_NAME],
             "description": "Says who called it.",
             "version": "1.0.0",
             "supportedInterfaces": [interface],
@@ -62,7 +63,7 @@ async def _work(request: web.Request, message: dict[str, Any]) -> dict[str, Any]
     elif request.app[_NEXT_URL]:
         text = await _hand_on(request, message)
     else:
-        text = f"Paid for {request.headers.get('Trust-User')}, via {request.headers.get('Trust-Via')}."
+        text = _payment(request.headers)
     task_id = str(uuid4())
     _tasks[task_id] = task = {
         "id": task_id,
@@ -77,6 +78,11 @@ def _greeting(told: Mapping[str, str]) -> str:
     text = f"Hello, {told.get('Trust-Caller', 'stranger')}"
     text += f" (trust {told['Trust-Score']})." if "Trust-Score" in told else "."
     return text + (f" Booked for {told['Trust-User']}." if "Trust-User" in told else "")
+
+
+def _payment(told: Mapping[str, str]) -> str:
+    via = f", via {told['Trust-Via']}" if "Trust-Via" in told else ""
+    return f"Paid for {told.get('Trust-User', 'an unknown user')}{via}."
 
 
 async def _hand_on(request: web.Request, message: dict[str, Any]) -> str:
@@ -94,8 +100,16 @@ async def _hand_on(request: web.Request, message: dict[str, Any]) -> str:
 
 
 if __name__ == "__main__":
-    address = parse.address(sys.argv[1] if len(sys.argv) > 1 else "127.0.0.1:9000")
+    parser = ArgumentParser(
+        "python -m a2a_proxy.demo.agent", description="Run an agent that says who called."
+    )
+    parser.add_argument("address", nargs="?", type=parse.address, default="127.0.0.1:9000", help="HOST:PORT")
+    parser.add_argument(
+        "next_url", nargs="?", default="", help="where it hands on messages for the skill pay"
+    )
+    parser.add_argument("--name", default="Demo agent", help="the name in its card")
+    given = parser.parse_intermixed_args()
     app = web.Application(client_max_size=16 << 20)
-    app[_NEXT_URL] = sys.argv[2] if len(sys.argv) > 2 else ""
+    app[_NAME], app[_NEXT_URL] = given.name, given.next_url
     app.add_routes([web.get("/.well-known/agent-card.json", card), web.post("/", call)])
-    web.run_app(app, host=address.host, port=address.port, shutdown_timeout=1)
+    web.run_app(app, host=given.address.host, port=given.address.port, shutdown_timeout=1)

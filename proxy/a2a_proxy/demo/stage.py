@@ -66,7 +66,7 @@ class Stage:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.identities: dict[str, Identity] = {}
-        self.issuer = Issuer()
+        self.issuer = Issuer(folder / "issuer.pem")
         free = iter(_free_addresses(4 * len(AGENTS)))
         self._addresses = {
             name: {role: next(free) for role in ("agent", "inbound", "outbound", "admin")} for name in AGENTS
