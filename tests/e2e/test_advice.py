@@ -1,5 +1,6 @@
 """A refusal leads to its cause, and tells a stranger no internal address."""
 
+from tests.support.caller import UNSIGNED
 from tests.support.exchange import fetch
 from tests.support.names import did
 
@@ -41,3 +42,12 @@ async def test_the_health_of_a_service_is_no_failure_of_its_signature(stage):
     health = await fetch(scene.outbound.via("alice", f"/did/{did('hotels')}/health"))
 
     assert (health.status, health.json, health.info["responseVerified"]) == (200, {"status": "ok"}, None)
+
+
+async def test_an_unsigned_call_is_told_in_plain_words_what_to_do(stage):
+    scene = await stage(outbound=False)
+    reply = await scene.caller(sign=UNSIGNED).call("get", "1")
+
+    assert reply.refusal == "SIGNATURE_REQUIRED"
+    words = reply.error["message"]
+    assert "`a2a-proxy send`" in words and "callers.accept" in words and "aletheia" not in words.lower()
