@@ -10,6 +10,8 @@ from typer.testing import CliRunner
 
 from a2a_proxy.cli.app import app
 from a2a_proxy.crypto.encoding import b64
+from a2a_proxy.pipeline import audit
+from a2a_proxy.wire.refusal import Reason, Refusal
 from tests.e2e.push.relays import relayed
 from tests.e2e.routing.market import Market, task
 from tests.support import stub
@@ -166,6 +168,30 @@ async def test_a_changed_stream_is_not_called_verified(stage):
 
     assert result.exit_code == 1 and "RESPONSE_NOT_VERIFIED" in result.stderr
     assert "Answer:   NOT verified" in result.stdout
+
+
+@pytest.mark.parametrize("side", ["outbound", "inbound"])
+async def test_a_store_failure_in_a_stream_is_no_false_signature(stage, monkeypatch, side):
+    scene = await stage(scores={"alice": 90})
+    store_receipt = audit.store_receipt
+
+    async def failing(ctx, part, *more):
+        if part == "seal" and ctx.record.side == side and not ctx.record.refusal:
+            raise Refusal(Reason.STORE_UNAVAILABLE, "the store is down")
+        await store_receipt(ctx, part, *more)
+
+    monkeypatch.setattr(audit, "store_receipt", failing)
+    result = await send(scene.outbound, scene.did, "stream", "--stream")
+
+    assert result.exit_code == 1 and "STORE_UNAVAILABLE" in result.stderr
+    assert "Answer:   unchecked: " in result.stdout
+
+
+@pytest.mark.slow
+async def test_a_stream_that_times_out_is_no_false_signature(stage):
+    scene = await stage(scores={"alice": 90})
+    result = await send(scene.outbound, scene.did, "hold", "--stream", "--timeout", "1s")
+    assert result.exit_code == 1 and "Answer:   unchecked: " in result.stdout
 
 
 async def test_a_peers_text_stays_text(peer):

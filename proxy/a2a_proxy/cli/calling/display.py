@@ -6,6 +6,7 @@ from typing import Any
 import typer
 
 from a2a_proxy.cli.calling.reading import Turn
+from a2a_proxy.wire.refusal import Reason
 from a2a_proxy.wire.text import escaped
 
 QUOTE = "> "
@@ -16,6 +17,7 @@ _ANSWER = {
     False: "NOT verified: the peer signs, and no valid signature covers this",
     None: "not verified: it is unsigned",
 }
+_BROKEN_OFF = "unchecked: it broke off before a signature could vouch for it"
 
 
 class Readable:
@@ -40,7 +42,7 @@ class Readable:
         facts = {
             "Agent": _agent(trust),
             "Peer": answered and _PEER[trust["didVerified"]],
-            "Answer": answered and _ANSWER[verified],
+            "Answer": answered and _answer(turn),
             "State": turn.state,
             "Task": turn.task,
             "Context": turn.context,
@@ -64,6 +66,13 @@ class AsJson:
 
     def end(self, turn: Turn) -> None:
         typer.echo(json.dumps(turn.to_json()))
+
+
+def _answer(turn: Turn) -> str:
+    """A stream's signature comes last, so a failure of any other kind says nothing about it."""
+    verified = turn.trust["responseVerified"]
+    is_false = (turn.refusal or turn.error or "").startswith(Reason.RESPONSE_NOT_VERIFIED)
+    return _BROKEN_OFF if verified is False and not is_false else _ANSWER[verified]
 
 
 def _agent(trust: dict[str, Any]) -> str:
