@@ -111,6 +111,34 @@ def test_tail_prints_the_newest_then_follows_new_chains(hotels):
     assert process.returncode == -signal.SIGTERM
 
 
+def test_tail_keeps_each_row_under_a_heading_that_fits(tmp_path):
+    hotels = Side(tmp_path, "hotels", 2)
+    hotels.record(plain(task="t1"))
+    with subprocess.Popen(
+        [*COMMAND, "tail", "-n", "1", "-c", hotels.config], stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            lines = [process.stdout.readline() for _ in range(2)]
+            for task, outcome in ("t2", "TRUST_SCORE_BELOW_THRESHOLD"), ("t3", "X" * 60):
+                hotels.record(plain(task=task, outcome=outcome))
+                while f" {task}" not in lines[-1]:
+                    lines.append(process.stdout.readline())
+        finally:
+            process.terminate()
+    heading, first, second, gap, wider, third = lines
+    assert heading.index("TASK") == first.rindex("t1") == second.rindex("t2")
+    assert gap == "\n" and wider.index("TASK") == third.rindex("t3")
+
+
+@pytest.mark.parametrize(
+    ("command", "option"), [("show", "--task"), ("replay", "--task"), ("trace", "--txn")]
+)
+def test_an_id_in_place_of_a_file_gets_a_hint(command, option):
+    name = str(uuid.uuid4())
+    assert f"{option} {name}" in run(command, name, code=2).stderr
+    assert option not in run(command, "trail.jsonl", code=2).stderr
+
+
 def test_verify_prints_who_signed_or_the_first_bad_line(hotels):
     hotels.record(*(exchange()[1] for _ in range(3)))
     file = hotels.export()

@@ -11,23 +11,30 @@ from a2a_proxy.wire.websocket import SWITCHING
 MAX_CELL = 100
 
 RECEIPT_COLUMNS = ("TIME", "AGENT", "OTHER PARTY", "OPERATION", "OUTCOME", "TASK", "USER")
+USUAL_WIDTHS = (0, 12, 27, 27, 27, 36, 0)  # These leave room for most receipts that are yet to come.
 STEP_COLUMNS = ("TIME", "CALLER", "CALLEE", "OPERATION", "OUTCOME", "RECORDED BY", "USER")
 
 
 class Table:
     """Its columns only widen, so that rows can be printed as they come."""
 
-    def __init__(self, columns: Sequence[str]) -> None:
-        self._heading = [list(columns)]
-        self._widths = [0] * len(columns)
+    def __init__(self, columns: Sequence[str], widths: Sequence[int] = ()) -> None:
+        self._columns = list(columns)
+        self._widths = list(widths) or [0] * len(columns)
+        self._has_heading = False
 
     def lines(self, rows: Sequence[Sequence[object]]) -> Iterator[str]:
-        """The first rows come under the heading."""
+        """The first rows come under the heading, and so do rows that move a column."""
         if not rows:
             return
-        cells, self._heading = self._heading + [[_cell(value) for value in row] for row in rows], []
+        cells, before = [self._columns, *([_cell(value) for value in row] for row in rows)], self._widths
         for row in cells:
             self._widths = [max(width, len(cell)) for width, cell in zip(self._widths, row, strict=True)]
+        if self._has_heading and self._widths[:-1] == before[:-1]:
+            del cells[0]
+        elif self._has_heading:
+            yield ""
+        self._has_heading = True
         for row in cells:
             yield "  ".join(map(str.ljust, row, self._widths)).rstrip()
 

@@ -1,5 +1,7 @@
 """The options and helpers that the `receipts` commands share."""
 
+import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -83,6 +85,13 @@ def reading_export(path: Path, as_json: bool = False, name: Path | None = None) 
             problems = [{"line": each.line, "cause": each.cause} for each in (broken, *broken.further)]
             print_lines([lines.dumps(verdict | {"problems": problems}).decode()])
         fail(f"FAILED: {name or path}, {broken}")
+
+
+def refuse_ids(files: Iterable[str] | None, option: str) -> None:
+    """Ends the command if a FILE is missing and looks like an id, which `option` takes."""
+    for name in files or ():
+        if re.fullmatch(r"\w[\w:-]*", name) and not os.path.lexists(name):
+            fail(f"There is no file {name}. If that is an id, give it as {option} {name}", 2)
 
 
 def print_lines(lines: Iterable[str]) -> None:

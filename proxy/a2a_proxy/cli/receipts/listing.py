@@ -119,7 +119,7 @@ def tail(
         outcome=outcome,
         since=since,
     )
-    show, settings = _printer(as_json), loaded(config).config
+    show, settings = _printer(as_json, follow), loaded(config).config
     wanted = _with_names(wanted, settings)
 
     async def watch(store: "Store") -> None:
@@ -166,10 +166,11 @@ async def _newest(
     return found if found or wanted.trimmed == wanted else await newest(store, bucket, wanted.trimmed, limit)
 
 
-def _printer(as_json: bool) -> Callable[[list[dict[str, Any]]], None]:
+def _printer(as_json: bool, follow: bool = False) -> Callable[[list[dict[str, Any]]], None]:
     from a2a_proxy.receipts import display, lines
 
     if as_json:
         return lambda receipts: print_lines(lines.dumps(receipt).decode() for receipt in receipts)
-    table, short = display.Table(display.RECEIPT_COLUMNS), sys.stdout.isatty()
+    table = display.Table(display.RECEIPT_COLUMNS, display.USUAL_WIDTHS if follow else ())
+    short = sys.stdout.isatty()
     return lambda receipts: print_lines(table.lines([display.receipt_row(each, short) for each in receipts]))

@@ -16,6 +16,7 @@ from a2a_proxy.cli.receipts.common import (
     parse_filter,
     parse_signers,
     print_lines,
+    refuse_ids,
 )
 from a2a_proxy.cli.receipts.keys import Files, OptionalConfig, config_for
 from a2a_proxy.cli.storage import archive_to_read, with_store
@@ -42,6 +43,7 @@ def replay(
     from a2a_proxy.receipts import display, lines
     from a2a_proxy.receipts.timeline import WebSockets, of_request, timeline
 
+    refuse_ids(files, "--task")
     if not (task or context or files or (config or DEFAULT_CONFIG).exists()):
         fail("Say what to replay, with --task ID or --context ID, or name exports for their WebSockets.", 2)
     if request and (task or context):

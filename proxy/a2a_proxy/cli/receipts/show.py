@@ -23,6 +23,7 @@ from a2a_proxy.cli.receipts.common import (
     parse_filter,
     parse_signers,
     print_lines,
+    refuse_ids,
 )
 from a2a_proxy.cli.receipts.keys import KeyFiles, Keys, OptionalConfig, Resolve, known_keys
 from a2a_proxy.wire.refusal import quoted
@@ -68,6 +69,7 @@ def show(
     from a2a_proxy.receipts.conversation import calls, display
     from a2a_proxy.receipts.conversation.holding import TooLong
 
+    refuse_ids(files, "--task")
     wanted = parse_filter(
         task=task,
         context=context,

@@ -15,6 +15,7 @@ from a2a_proxy.cli.receipts.common import (
     parse_filter,
     parse_signers,
     print_lines,
+    refuse_ids,
 )
 from a2a_proxy.cli.receipts.keys import Files, Keys, OptionalConfig, Resolve, config_for, known_keys
 
@@ -38,6 +39,7 @@ def trace(
     from a2a_proxy.receipts import display, lines
     from a2a_proxy.receipts.trace import report, search, tree
 
+    refuse_ids(files, "--txn")
     wanted = parse_filter(user=user, caller=caller, txn=txn, since=since, until=until)
     signers, settings = parse_signers(signer), config_for(files, config)
     keys, finder = known_keys(key, signers, resolve, settings), search.TreeSearch(wanted)
