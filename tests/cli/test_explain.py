@@ -193,3 +193,23 @@ def test_require_proof_refuses_a_target_of_an_agent_that_signs_nothing(explain):
     assert decision(explain(asked, "targets: {require_proof: true}")) is None
     unsigned = explain(asked, "targets: {require_proof: true, sign: []}")
     assert decision(unsigned) == ("IDENTITY_MISMATCH", "targets.require_proof")
+
+
+def test_an_extensions_method_meets_the_rules_by_its_name(explain):
+    agent = """
+callers: {isolate_tasks: false}
+extension_methods: [acme/*]
+rules: [{name: no-wipes, when: 'operation == "acme/wipe"', then: deny}]
+targets: {}
+"""
+    ask = f"--caller {DID} --operation"
+    assert "sends acme/ping to" in explain(f"{ask} acme/ping", agent).stdout
+    assert decision(explain(f"{ask} acme/ping --json", agent)) is None
+    assert "no-wipes" in decision(explain(f"{ask} acme/wipe --json", agent))[1]
+
+    unlisted = explain(f"{ask} other/ping", agent)
+    assert unlisted.exit_code == 2 and "extension_methods" in unlisted.stderr
+
+    for method, needs_proxy in ("acme/ping", False), ("other/ping", True):
+        outgoing = explain(f"--target did:web:high.example --operation {method}", agent)
+        assert outgoing.exit_code == 0 and ("extension_methods" in outgoing.stdout) == needs_proxy

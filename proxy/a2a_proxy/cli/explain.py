@@ -12,7 +12,7 @@ from typer import Option
 
 from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, fail, loaded
 from a2a_proxy.cli.options import blame, wallet_address
-from a2a_proxy.config.errors import ConfigError, did_you_mean
+from a2a_proxy.config.errors import ConfigError, did_you_mean, nearest
 from a2a_proxy.wire.refusal import Refusal, quoted
 
 if TYPE_CHECKING:
@@ -41,7 +41,9 @@ def command(
     method: Annotated[
         Text, _option("NAME", "How a DID signs: proof or aletheia.  [default: as accepted]")
     ] = None,
-    operation: Annotated[Text, _option("NAME", "Such as GetTask.  [default: SendMessage]")] = None,
+    operation: Annotated[
+        Text, _option("NAME", "Such as GetTask, or an extension's method.  [default: SendMessage]")
+    ] = None,
     delegation: Annotated[Path | None, _option("FILE", "A file that `a2a-proxy delegate` printed.")] = None,
     user: Annotated[
         Text, _option("WHO", "Suppose this user: jwt:ISSUER#SUBJECT, or a wallet in place of --delegation.")
@@ -104,13 +106,13 @@ def command(
 
     record = _record(source.config, receiver) if receiver else None
     is_http = _is_http(local, record, bool(target), bool(request))
-    asked = _operation(is_http, operation)
+    asked, extension = _operation(local, is_http, bool(target), operation)
     if asked.takes != "message" and any(
         (skill, delegation, wallet, continues, said.has_message and not is_http)
     ):
         options = "--skill, --continues, --delegation, a wallet, --text, --data and --message"
-        fail(f"{options} need a message. {asked.name} has none.", 2)
-    call = partial(explain_call.call_of, said, asked, source.config.limits)
+        fail(f"{options} need a message. {extension or asked.name} has none.", 2)
+    call = partial(explain_call.call_of, said, asked, extension, source.config.limits)
 
     if target:
         subject = {"target": receiver}
@@ -118,7 +120,7 @@ def command(
     else:
         who = _caller(local, (caller or "").strip(), method)
         if webhook and asked.takes not in ("message", "new hook"):
-            fail(f"--webhook: {asked.name} carries no URL.", 2)
+            fail(f"--webhook: {extension or asked.name} carries no URL.", 2)
         grant = (
             _signed(delegation, who) if delegation else _supposed(wallet, scope, limit) if wallet else None
         )
@@ -134,7 +136,7 @@ def command(
             claimed,
             receiver,
         )
-        subject = {"caller": who.name, "method": who.method, "operation": asked.name}
+        subject = {"caller": who.name, "method": who.method, "operation": extension or asked.name}
         found = explanation.of_caller(local, question, call(), partial(_record, source.config))
         record = found.record
 
@@ -184,15 +186,19 @@ def _is_http(agent: "Agent", peer: "Record | Refusal | None", is_outgoing: bool,
     return has_request if is_outgoing or agent.gateway else agent.protocol == "http"
 
 
-def _operation(is_http: bool, name: str | None) -> "Operation":
-    from a2a_proxy.wire.operations import BY_JSONRPC_METHOD, HTTP_REQUEST
+def _operation(agent: "Agent", is_http: bool, is_outgoing: bool, name: str | None) -> tuple["Operation", str]:
+    """Returns it with the method's name if that is an extension's. A peer's proxy may list any such name."""
+    from a2a_proxy.wire.operations import BY_JSONRPC_METHOD, EXTENSION_METHOD, HTTP_REQUEST
 
     known = {method: operation for method, (operation, _) in BY_JSONRPC_METHOD.items()}
     if is_http:
         known = {HTTP_REQUEST.name: HTTP_REQUEST}
-    if name and name not in known:
-        fail(f"--operation: {did_you_mean(name, known)}", 2)
-    return known[name] if name else next(iter(known.values()))
+    if not name or name in known:
+        return known[name] if name else next(iter(known.values())), ""
+    if is_http or not (name in agent.extension_methods or (is_outgoing and not nearest(name, known))):
+        unlisted = "" if is_http else f"it is neither A2A's nor in {agent.name}'s extension_methods; "
+        fail(f"--operation: {unlisted}{did_you_mean(name, known)}", 2)
+    return EXTENSION_METHOD, name
 
 
 def _carried(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from a2a_proxy.cli.common import fail
 from a2a_proxy.config.models import Limits
-from a2a_proxy.wire import decode, strict_json
+from a2a_proxy.wire import decode, extension_methods, strict_json
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.content import MAX_DEPTH, MAX_VALUES
 from a2a_proxy.wire.operations import HTTP_REQUEST, V03, V10, Operation
@@ -27,7 +27,7 @@ class Said(NamedTuple):
         return bool(self.texts or self.data or self.message)
 
 
-def call_of(said: Said, operation: Operation, limits: Limits) -> Call:
+def call_of(said: Said, operation: Operation, extension: str, limits: Limits) -> Call:
     if not all(":" in line for line in said.headers):
         fail("--header: expected 'NAME: VALUE'", 2)
     pairs = [
@@ -43,7 +43,13 @@ def call_of(said: Said, operation: Operation, limits: Limits) -> Call:
     if said.message and (said.texts or said.data):
         fail("Give either --message, or any --text and --data.", 2)
     if operation.takes != "message":
-        return Call(request, Binding.JSONRPC, V10, operation)
+        call = Call(request, Binding.JSONRPC, V10, operation)
+        try:
+            if extension:
+                extension_methods.read(call, extension, {}, extension_methods.ANY)
+        except Refusal as refusal:
+            fail(f"--operation: {refusal.advice}", 2)
+        return call
 
     parts = [
         *({"text": text} for text in said.texts),

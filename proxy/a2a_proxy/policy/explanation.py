@@ -171,6 +171,8 @@ def of_target(
     found += _passing(agent, rules, peer, user)
     if carried.invalid:
         found.insert(0, ("chain", carried.invalid))
+    if call.method and call.method not in agent.extension_methods:
+        unknown.append("whether the peer is behind a proxy, which a method outside extension_methods needs")
     if rules.interceptors or rules.answer_interceptors:
         unknown.append("what the interceptors say")
     result = Explanation(unknown=unknown)
