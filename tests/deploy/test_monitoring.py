@@ -30,7 +30,7 @@ TARGET = {"namespace": "agents", "job": "proxy", "instance": "pod"}
 async def metrics(run_proxy, agent):
     """After an answer, a refusal, and a call that audit mode let through."""
     agents = {"hotels": {"url": [agent.url]}, "flights": {"url": agent.url, "mode": "audit"}}
-    proxy = await run_proxy({"agents": agents})
+    proxy = await run_proxy({"agents": agents}, registry=[])
     for name in agents:
         await Caller("planner", proxy.url(name), sign=UNSIGNED).send()
     return (await proxy.admin("/metrics")).body.decode()
@@ -99,6 +99,7 @@ def calls(outcome, values):
 
 HEALTHY = [
     *(series(f"a2a_proxy_{name}", "1x20") for name in ("build_info", "store_up", "config_ok")),
+    series("a2a_proxy_registry_up", "1x18 0x1", kind="http"),
     series("up", "1x20"),
     series("up", "0x20", job="something else"),
     series("a2a_proxy_process_cpu_seconds_total", "0+30x20"),
@@ -120,6 +121,7 @@ TROUBLE = [
     (DOWN, ["Down", "Gone"]),
     ([*DOWN, series("a2a_proxy_build_info", "1x20", instance="other")], ["Down"]),
     ([series("a2a_proxy_store_up", "1x9 0x10")], ["StoreDown"]),
+    ([series("a2a_proxy_registry_up", "1x9 0x10", kind="http")], ["RegistryDown"]),
     ([series("a2a_proxy_prune_failures_total", "0+30x20")], ["PruningFails"]),
     ([series("a2a_proxy_agent_replicas", "0x9 1x10", agent="hotels", state="down")], ["AgentReplicaDown"]),
     ([series("a2a_proxy_archive_failing", "0 1x19"), BEHIND], ["ArchiveFails"]),

@@ -27,6 +27,14 @@ groups:
           summary: "{{ $labels.job }} cannot write to its store, and refuses calls."
           description: The log line `store down` has the cause. If the store is nearly full, `nothing to prune` says what to change. The proxy recovers when the store does.
 
+      - alert: A2AProxyRegistryDown
+        expr: min by (namespace, job, kind) (a2a_proxy_registry_up) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} cannot read its {{ $labels.kind }} registry."
+          description: The log line `registry down` has the cause. The last records of a file stay in use. Those of an HTTP registry do so for registry.max_stale, and calls are then refused.
+
       - alert: A2AProxyPruningFails
         expr: sum by (namespace, job) (rate(a2a_proxy_prune_failures_total[5m])) > 0
         for: 10m

@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import quote
 
 from obstore.store import S3Store
 from yarl import URL
@@ -73,10 +72,9 @@ def _egress_options(egress: Egress, *urls: URL) -> "ClientConfig":
     """The client follows HTTPS_PROXY unless it is given a proxy, so "none" is one that exempts every host."""
     if not (proxy := next(filter(None, map(egress.via, urls)), None)):
         return {"proxy_url": "http://unused.invalid", "proxy_excludes": "*,0.0.0.0/0,::/0"}
-    login = f"{quote(proxy.login, safe=':')}@" if proxy.login else ""
     direct = [url.raw_host or "" for url in urls if not egress.via(url)]
     return {
-        "proxy_url": proxy.url.replace("//", f"//{login}"),
+        "proxy_url": proxy.url_with_login,
         "proxy_excludes": ",".join([*direct, *_ON_THIS_NODE]),
     }
 

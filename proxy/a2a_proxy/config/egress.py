@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import unquote_to_bytes, urlsplit
+from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from a2a_proxy.config.values import Address
 
@@ -45,6 +45,11 @@ class EgressProxy:
     @property
     def url(self) -> str:
         return f"{'https' if self.secure else 'http'}://{self.address}"
+
+    @property
+    def url_with_login(self) -> str:
+        """This is for libraries that take a proxy as one URL. It must never be shown."""
+        return self.url.replace("//", f"//{quote(self.login, safe=':')}@") if self.login else self.url
 
     @property
     def headers(self) -> dict[str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from operator import attrgetter
+from time import monotonic
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
@@ -25,6 +26,7 @@ MAX_PAGES = 200
 PAGES_AT_ONCE = 8
 RETRY_SECONDS = 1
 CHECK_SECONDS = 2  # Whether it answers is asked at most once in this time, and awaited for half as long.
+IDLE_CHECK_SECONDS = 30  # It is asked this often while no lookup fails.
 TOP_SCORE = 100
 SEARCHES_ROOM = 96 * MIB  # for the results of all searches, and so the most that one reads
 LONG_SEARCHES = 2  # Only this many at once go past their first page.
@@ -65,12 +67,23 @@ class HttpRegistry:
         )
         self._long_searches = asyncio.Semaphore(LONG_SEARCHES)
         self._checks: Cache[None, None] = Cache(self._check, fresh=CHECK_SECONDS, retry=CHECK_SECONDS)
+        self._check_at = monotonic() + IDLE_CHECK_SECONDS
+
+    async def watch(self) -> str | None:
+        """Checks it if a lookup has failed or a check is due. Says why the last check failed, if it did."""
+        if monotonic() >= self._check_at:
+            with suppress(Refusal):
+                await self._checks.get(None)
+        return self._last_failure()
 
     async def failure(self) -> str | None:
         """Says why it does not answer, which its callers do not notice while they get stale records."""
         with suppress(Refusal, TimeoutError):
             async with asyncio.timeout(CHECK_SECONDS / 2):
                 await self._checks.get(None)
+        return self._last_failure()
+
+    def _last_failure(self) -> str | None:
         if not (failed := self._checks.failure(None)):
             return None
         stale = (
@@ -80,6 +93,7 @@ class HttpRegistry:
 
     async def _check(self, _: None) -> None:
         await self._page(Search())
+        self._check_at = monotonic() + IDLE_CHECK_SECONDS
 
     async def check_live(self, did: str) -> bool:
         answer = await self._ask(f"/api/agents/{quote(did, safe='')}/liveness", b"{}")
@@ -93,9 +107,9 @@ class HttpRegistry:
         try:
             record = Record.from_json(answer)
         except ValueError as error:
-            raise _unavailable(str(error)) from None
+            raise self._failed(str(error)) from None
         if record.did != did:
-            raise _unavailable("it answered with another agent than the one asked for")
+            raise self._failed("it answered with another agent than the one asked for")
         return record
 
     async def _search(self, search: Search) -> _Result:
@@ -150,7 +164,7 @@ class HttpRegistry:
             "/api/discover?" + urlencode({k: v for k, v in query.items() if v}, quote_via=quote)
         )
         if not isinstance(answer, dict) or not isinstance(answer.get("items"), list):
-            raise _unavailable("its answer is not a page of agents")
+            raise self._failed("its answer is not a page of agents")
         records, pages = list(map(_read, answer["items"])), answer.get("totalPages")
         return _SearchPage(
             [record for record in records if _matches(record, search)],
@@ -172,7 +186,12 @@ class HttpRegistry:
             if error.status in unknown:
                 return _NOT_FOUND
             hint = " (see registry.token_file)" if error.status in (401, 403) else ""
-            raise _unavailable(f"{error}{hint}") from None
+            raise self._failed(f"{error}{hint}") from None
+
+    def _failed(self, cause: str) -> Refusal:
+        """Makes a check due, which tells an outage from one bad record."""
+        self._check_at = 0
+        return Refusal(Reason.REGISTRY_UNAVAILABLE, f"the registry failed: {cause}{_RETRY}")
 
 
 _NOT_FOUND = object()
@@ -199,7 +218,3 @@ def _matches(record: Record, search: Search) -> bool:
         search.capability and record.capabilities is not None and search.capability not in record.capabilities
     )
     return is_did(record.did) and not lacks
-
-
-def _unavailable(cause: str) -> Refusal:
-    return Refusal(Reason.REGISTRY_UNAVAILABLE, f"the registry failed: {cause}{_RETRY}")

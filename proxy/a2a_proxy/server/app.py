@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import time
 from contextlib import suppress
 from importlib import import_module
@@ -24,6 +25,7 @@ from a2a_proxy.receipts.recorder import Recorder
 from a2a_proxy.server import periodic, watch
 from a2a_proxy.server.listeners.listeners import SIDES, Listeners, StartError, fixed
 from a2a_proxy.server.push import PushWorker
+from a2a_proxy.server.registry_monitor import RegistryMonitor
 from a2a_proxy.server.registry_reader import RegistryReader
 from a2a_proxy.server.replica_monitor import ReplicaMonitor
 from a2a_proxy.server.retention import Pruner
@@ -76,7 +78,7 @@ class Server:
         if config.traces:
             from a2a_proxy.telemetry.traces import Tracer
 
-            self._services.tracer = Tracer(config.traces)
+            self._services.tracer = Tracer(config.traces, config.network)
         metrics.config_ok.set(1)
         metrics.in_flight.set_function(lambda: state.calls)
         metrics.buffered.set_function(lambda: state.buffered)
@@ -86,6 +88,8 @@ class Server:
         failure = state.store_failure
         if failure and config.store.startswith("sqlite") and not isinstance(failure, StoreFull):
             raise StartError(f"store: {failure.advice}")
+        registries = RegistryMonitor(state, self._registry)
+        registries.start()
         blocks, reviewer = self._services.blocks, StreamReviewer()
         metrics.blocks.set_function(blocks.count)
         if not failure:
@@ -96,6 +100,7 @@ class Server:
         await self._listeners.open()
         for seconds, job in (
             (periodic.CHECK_SECONDS, store.check),
+            (periodic.CHECK_SECONDS, registries.check),
             (periodic.STATS_SECONDS, self._services.stats.flush),
             (periodic.STATS_SECONDS, self._services.refusals.flush),
             (periodic.RELEASE_SECONDS, periodic.release_memory),
@@ -136,6 +141,8 @@ class Server:
                 return
             self._loaded, self.state.failed_reload = loaded, None
             self._services.document = loaded.document
+            if tracer := self._services.tracer:
+                tracer.follow(loaded.config.network)
             self._push.follow_config()
         metrics.reloads.labels("ok").inc()
         metrics.config_ok.set(1)
@@ -180,10 +187,13 @@ class Server:
         await keyring.keep(self._services.store, config.identities)
 
     def _warn(self) -> None:
-        """Logs only the warnings that are new, since the registry file may change often."""
-        found = warnings(self._loaded)
-        for warning in found:
-            if warning not in self._warned:
+        """Logs only the warnings that are new, since the registry file may change often.
+
+        One that has only moved to another line is not new.
+        """
+        found = {re.sub(r":\d+: ", ": ", warning, count=1): warning for warning in warnings(self._loaded)}
+        for subject, warning in found.items():
+            if subject not in self._warned:
                 logs.log(logging.WARNING, "config warning", detail=warning)
         self._warned = set(found)
 

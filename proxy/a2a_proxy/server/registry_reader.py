@@ -21,10 +21,14 @@ class RegistryReader:
         self._read: tuple[Path, bytes] | None = None  # the last file, with its hash
         self._failure = ""  # of that file
 
+    @property
+    def has_failed(self) -> bool:
+        return bool(self._failure)
+
     def read(self, path: Path | None, turns: Turns) -> FileRegistry:
         """Raises ConfigError. An unchanged file gives the same registry, or the same error."""
         if not path:
-            self._registry, self._read = FileRegistry(), None
+            self._registry, self._read, self._failure = FileRegistry(), None, ""
             return self._registry
         raw = content(path, MAX_BYTES)
         if (read := (path, sha256(raw).digest())) != self._read:

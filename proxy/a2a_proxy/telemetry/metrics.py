@@ -77,6 +77,7 @@ class Metrics:
         self.reloads = counter("reloads", "Attempts to load a changed config.", "result")
         self.config_ok = gauge("config_ok", "0 while the files on disk are bad and an older config runs.")
         self.store_up = gauge("store_up", "Whether the store answered its last check.")
+        self.registry_up = gauge("registry_up", "Whether a registry could last be read.", "kind")
         self.in_flight = gauge("calls_in_flight", "Calls under way, open streams included.")
         self.streams = gauge("streams_open", "Streams under way.")
         self.websockets = gauge("websockets_open", "WebSockets that are open.")

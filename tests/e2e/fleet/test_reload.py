@@ -55,6 +55,15 @@ async def test_a_reload_warns_once_of_a_setting_that_it_brings(scene):
     assert sum("agents.hotels.mode" in detail for detail in warned) == 1
 
 
+async def test_a_reload_repeats_no_warning_of_the_start_even_on_another_line(stage):
+    proxy = (await stage(outbound=False, hotels={"mode": "audit"})).inbound
+    await proxy.reload()
+    await proxy.reload({"log": {"level": "info"}})
+
+    warned = [line["detail"] for line in proxy.logs if line["event"] == "config warning"]
+    assert sum("agents.hotels.mode" in detail for detail in warned) == 1
+
+
 async def test_a_changed_config_and_a_changed_registry_file_are_noticed(scene):
     edit(scene.inbound, STRICT)
     await until(scene.caller("bob"), LOW_TRUST)

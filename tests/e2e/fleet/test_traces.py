@@ -9,6 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from tests.support.caller import UNSIGNED, Caller
+from tests.support.egress import EgressProxy
 from tests.support.exchange import fetch
 from tests.support.service import HttpService
 from tests.support.stub import Stub, stream
@@ -254,3 +255,22 @@ async def test_a_collector_that_is_down_costs_no_call(traced, collector):
     await collector.start()
     await scene.caller(headers=CONTEXT).send()
     await eventually(lambda: TRACE in {span.trace_id.hex() for span in collector.spans})
+
+
+@pytest.mark.parametrize("by_reload", [False, True])
+@pytest.mark.parametrize("is_exempt", [False, True])
+async def test_spans_leave_by_network_proxy(stage, start, collector, monkeypatch, by_reload, is_exempt):
+    egress, of_environment = await start(EgressProxy("me:p@ss/word")), await start(EgressProxy())
+    monkeypatch.setenv("http_proxy", of_environment.url)
+    monkeypatch.setenv("no_proxy", "")
+    address = collector.url.removeprefix("http://")
+    network = {"network": {"proxy": egress.url, "no_proxy": [address] * is_exempt}}
+    settings = {"traces": {"endpoint": collector.url, "sample": 1}}
+    scene = await stage(outbound=False, inbound=settings | ({} if by_reload else network))
+    if by_reload:
+        await scene.inbound.reload(network)
+    await scene.caller().send()
+
+    assert await flushed(scene, collector)
+    assert (("POST", address) in egress.asked) != is_exempt
+    assert not of_environment.asked
