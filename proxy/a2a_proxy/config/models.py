@@ -174,10 +174,20 @@ class Agent(Section):
         """A list of one counts, so that its conversations stay where they are when the list grows."""
         return isinstance(self.url, tuple) or self.is_found_by_dns
 
-    @property
+    @cached_property
+    def takes_handles(self) -> bool:
+        """Its calls come with a `Trust-Context`."""
+        return not self.gateway and self.targets is not None and self.targets.carries_user
+
+    @cached_property
     def receives_push(self) -> bool:
         """Its peers' push notifications arrive on the inbound listener."""
         return bool(self.targets and self.targets.webhooks.relay)
+
+    @property
+    def relays_push(self) -> bool:
+        """The proxy relays push notifications for it, in either direction."""
+        return self.webhooks.relay or self.receives_push
 
     @property
     def served(self) -> bool:
@@ -220,6 +230,10 @@ class Config(Section):
     @property
     def identities(self) -> list[Identity]:
         return [agent.identity for agent in self.agents.values()]
+
+    @property
+    def listens_for_grpc(self) -> bool:
+        return any(listener and listener.grpc_listen for listener in (self.inbound, self.outbound))
 
     @property
     def consent_url(self) -> str:

@@ -1,11 +1,11 @@
 """The sections under an agent that say what it may be called for, and what it may send."""
 
 from collections import Counter
-from typing import Annotated, Any, Self, TypeVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from a2a_proxy.config import expressions
 from a2a_proxy.config.kinds import (
     BaseUrl,
     HostPatterns,
@@ -24,10 +24,20 @@ from a2a_proxy.config.kinds import (
     one_of,
     parsed,
 )
+from a2a_proxy.lazy import LazyModule
+
+if TYPE_CHECKING:
+    from a2a_proxy.config import expressions
+    from a2a_proxy.config.expressions import Expression
+else:
+    expressions = LazyModule("a2a_proxy.config.expressions")
+    Expression = Any  # pydantic evaluates an annotation, even one in quotes.
 
 R = TypeVar("R", bound="ContentRule")
 
-Condition = Annotated[expressions.Expression, parsed(expressions.compiled, type=["string", "boolean"])]
+Condition = Annotated[
+    Expression, parsed(lambda source: expressions.compiled(source), type=["string", "boolean"])
+]
 
 
 class Consent(Section):
@@ -79,6 +89,10 @@ class CallerRule(ContentRule):
         if "approvers" in self.model_fields_set and not self.approvers.patterns:
             raise ValueError("`approvers` is empty; list some, or remove it to ask the call's own user")
         return self
+
+
+def reads(rules: Sequence[ContentRule], variable: str) -> bool:
+    return any(variable in rule.when.reads for rule in rules)
 
 
 class Authzen(Section):

@@ -1,14 +1,16 @@
 """What a handler gives back."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from a2a_proxy.pipeline.masking import Mask
 from a2a_proxy.pipeline.proofs import ResponseProofs
-from a2a_proxy.pipeline.translation import Translator
 from a2a_proxy.store.base import Step
 from a2a_proxy.wire.outcome import Outcome
 from a2a_proxy.wire.traffic import Reply
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline.translation import Translator
 
 # Given what an answer says, this returns what to store with its receipt, such as the owner of a new task.
 OutcomeHook = Callable[[Outcome], Sequence[Step]]
@@ -22,5 +24,5 @@ class Answer(NamedTuple):
     hooks: tuple[OutcomeHook, ...] = ()
     peer_refusal: str = ""  # the reason, if the peer's proxy refused the call
     undelivered: bool = False  # The peer's proxy signed that its agent never got the call.
-    translator: Translator | None = None  # The reply is still in the peer's form, which its proofs cover.
+    translator: "Translator | None" = None  # The reply is still in the peer's form, which its proofs cover.
     mask: Mask | None = None  # A peer's stream gets this once its seals are checked.

@@ -5,17 +5,23 @@ import logging
 from collections.abc import Awaitable, Sequence
 from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from a2a_proxy.crypto.encoding import digest
-from a2a_proxy.pipeline import refused, tracing
+from a2a_proxy.lazy import LazyModule
+from a2a_proxy.pipeline import refused
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.record import CallRecord
 from a2a_proxy.receipts.model import ANSWERED, CALLER_LEFT, FAILED_STATES, AnswerEvidence, Part, Receipt
 from a2a_proxy.store.base import Step
 from a2a_proxy.telemetry import logs, summary
-from a2a_proxy.telemetry.spans import Spans
 from a2a_proxy.wire.refusal import Reason, Refusal
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline import tracing
+    from a2a_proxy.telemetry.spans import Spans
+else:
+    tracing = LazyModule("a2a_proxy.pipeline.tracing")
 
 _STORE_FAILURES = (Reason.STORE_UNAVAILABLE, Reason.OVERLOADED)
 
@@ -78,13 +84,13 @@ def failed_over(ctx: Context, cause: str) -> None:
     )
 
 
-def begin(ctx: Context) -> Spans | None:
+def begin(ctx: Context) -> "Spans | None":
     """Starts the request's span, if there are traces."""
     tracer = ctx.runtime.services.tracer
     return tracing.start(ctx, tracer) if tracer else None
 
 
-def report(ctx: Context, spans: Spans | None) -> None:
+def report(ctx: Context, spans: "Spans | None") -> None:
     """Writes the log line of a request that has ended, ends its span, and counts it if it is a call."""
     record, services, ended = ctx.record, ctx.runtime.services, perf_counter()
     side, agent, outcome = record.side, record.agent.name if record.agent else "", record.outcome

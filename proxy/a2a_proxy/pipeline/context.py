@@ -11,8 +11,6 @@ from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import delegation, envelope
 from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.pipeline.flight import Flight
-from a2a_proxy.pipeline.handles.life import Handle
-from a2a_proxy.pipeline.interceptors import AnswerInterceptors
 from a2a_proxy.pipeline.limits.memory import TINY_BODY
 from a2a_proxy.pipeline.limits.permit import Permit
 from a2a_proxy.pipeline.offload import offload
@@ -30,6 +28,8 @@ from a2a_proxy.wire.traffic import Binding, Event, Reply, Request
 
 if TYPE_CHECKING:
     from a2a_proxy.archive.body_writer import Tape
+    from a2a_proxy.pipeline.handles.life import Handle
+    from a2a_proxy.pipeline.interceptors import AnswerInterceptors
 
 REQUEST_ID = "X-Request-Id"
 
@@ -77,9 +77,9 @@ class Context:
     page: WebPage | None = None
     needed_scopes: tuple[str, ...] = ()  # A bearer token was refused for lacking one of these.
     facts: Facts | None = None  # The rules admitted the call on these.
-    handle: Handle | None = None  # The agent gets this as `Trust-Context`.
+    handle: "Handle | None" = None  # The agent gets this as `Trust-Context`.
     translated: Call | None = None  # The present attempt sends this in place of `call`.
-    answer_interceptors: AnswerInterceptors | None = None
+    answer_interceptors: "AnswerInterceptors | None" = None
     tape: "Tape | None" = None  # It keeps the bodies, under `record: bodies`.
 
     @property

@@ -8,22 +8,30 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from a2a_proxy.pipeline import audit, outgoing, redirects, translation
+from a2a_proxy.config.rules import reads
+from a2a_proxy.lazy import LazyModule
+from a2a_proxy.pipeline import audit, outgoing, redirects
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.routing import credentials, peers
 from a2a_proxy.pipeline.routing.route import RewriteCard, Route, Upstream
-from a2a_proxy.pipeline.translation import Translator
-from a2a_proxy.policy import rules, targets
+from a2a_proxy.policy import targets
 from a2a_proxy.policy.facts import Facts
 from a2a_proxy.store.base import Refund, Spend, Step
 from a2a_proxy.wire import answers, cards, query
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.refusal import NotSent, Reason, Refusal
 from a2a_proxy.wire.traffic import Headers, Reply, Request
-from a2a_proxy.wire.translation import cards as card_versions
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline import translation
+    from a2a_proxy.pipeline.translation import Translator
+    from a2a_proxy.wire.translation import cards as card_versions
+else:
+    translation = LazyModule("a2a_proxy.pipeline.translation")
+    card_versions = LazyModule("a2a_proxy.wire.translation.cards")
 
 _INEXPRESSIBLE = (Reason.MALFORMED_REQUEST, Reason.TOO_LARGE)
 
@@ -140,7 +148,7 @@ async def _first(ctx: Context, route: Route, sender: Sender, upstream: Upstream)
     """Raises the refusal of a block or of `targets.rules`, unless the call may go to another candidate."""
     if not (refusal := await outgoing.objection(ctx, route.targets, sender.facts, upstream)):
         return await _attempt(ctx, route, sender, upstream)
-    reads_peer = route.targets and rules.reads(route.targets.rules, "peer")
+    reads_peer = route.targets and reads(route.targets.rules, "peer")
     depends_on_peer = reads_peer or refusal.reason is Reason.BLOCKED
     if depends_on_peer and (attempt := await _moved(ctx, route, sender, await route.another())):
         return attempt
@@ -154,7 +162,7 @@ def _needs_another_form(ctx: Context, last: Upstream, upstream: Upstream) -> boo
 
 async def _first_that_fits(
     ctx: Context, route: Route, attempt: Attempt, is_failover: bool = False
-) -> tuple[Attempt, Translator | None]:
+) -> tuple[Attempt, "Translator | None"]:
     """Gives the call its form, passing over each upstream whose form cannot express it. Raises Refusal."""
     unfit: set[str] = set()
     while True:
@@ -177,7 +185,7 @@ def _only_unfit_left(cause: Refusal) -> Refusal:
     return Refusal(Reason.AGENT_UNREACHABLE, f"{advice}. For the others, {cause.advice}")
 
 
-async def _give_form(ctx: Context, route: Route, attempt: Attempt) -> Translator | None:
+async def _give_form(ctx: Context, route: Route, attempt: Attempt) -> "Translator | None":
     """Makes `ctx.sent` the call as this upstream takes it, and admits it. Raises Refusal."""
     upstream, sender, ctx.translated = attempt.upstream, attempt.sender, None
     ctx.record.takes_form(ctx.call, ctx.call)
@@ -191,7 +199,7 @@ async def _give_form(ctx: Context, route: Route, attempt: Attempt) -> Translator
     return translator
 
 
-async def _translated(ctx: Context, answer: Answer, translator: Translator) -> Answer:
+async def _translated(ctx: Context, answer: Answer, translator: "Translator") -> Answer:
     """Inbound, proofs cover what the caller gets. Outbound they cover what came, so `observe` translates."""
     reply, source = answer.reply, answer.reply.source
     if ctx.record.side == "inbound":
@@ -281,7 +289,7 @@ async def refund(ctx: Context, charge: Charge) -> None:
 
 
 def _with_card(
-    ctx: Context, route: Route, translator: Translator | None, reply: Reply, card: cards.Card
+    ctx: Context, route: Route, translator: "Translator | None", reply: Reply, card: cards.Card
 ) -> Reply:
     if translator:
         return translator.card(reply, card)

@@ -1,10 +1,13 @@
 """What a transport knows of the call that it carries, and what it tells the pipeline."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from a2a_proxy.pipeline.limits.memory import Share
-from a2a_proxy.telemetry.spans import Spans
 from a2a_proxy.wire.refusal import Refusal
+
+if TYPE_CHECKING:
+    from a2a_proxy.telemetry.spans import Spans
 
 
 class Flight:

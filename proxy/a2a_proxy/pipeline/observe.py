@@ -1,6 +1,7 @@
 """The observe phase: reads what an answer says, and has it stored before the caller may see it."""
 
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 from a2a_proxy.pipeline import audit
 from a2a_proxy.pipeline.answer import Answer, OutcomeHook
@@ -8,13 +9,15 @@ from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.masking import Mask, mask_ending, mask_events
 from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.proofs import Release, ResponseProofs, StreamProofs
-from a2a_proxy.pipeline.translation import Translator
 from a2a_proxy.receipts.model import AnswerEvidence, Part
 from a2a_proxy.store.base import Keep, Key, Step
 from a2a_proxy.wire import answers
 from a2a_proxy.wire.outcome import Outcome
 from a2a_proxy.wire.refusal import Refusal
 from a2a_proxy.wire.traffic import SEAL, Event, Reply
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline.translation import Translator
 
 _NO_OUTCOME = Outcome()
 
@@ -70,7 +73,7 @@ class StreamObserver:
         proofs: StreamProofs,
         hooks: Sequence[OutcomeHook],
         opening: AnswerEvidence,
-        translator: Translator | None = None,
+        translator: "Translator | None" = None,
         mask: Mask | None = None,
     ) -> None:
         self._ctx = ctx

@@ -1,15 +1,24 @@
 """What is checked for one call to one peer: blocks, `targets.rules` and the interceptors."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from a2a_proxy.config.models import Targets
-from a2a_proxy.pipeline import interceptors, rule_runner
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.routing.route import Upstream
 from a2a_proxy.policy.facts import Facts
-from a2a_proxy.policy.variables import CallVariables
 from a2a_proxy.wire.refusal import Refusal
 from a2a_proxy.wire.traffic import Headers
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline import interceptors, rule_runner
+    from a2a_proxy.policy import variables as call_variables
+    from a2a_proxy.policy.variables import CallVariables
+else:
+    interceptors = LazyModule("a2a_proxy.pipeline.interceptors")
+    rule_runner = LazyModule("a2a_proxy.pipeline.rule_runner")
+    call_variables = LazyModule("a2a_proxy.policy.variables")
 
 
 async def objection(
@@ -50,6 +59,6 @@ async def intercept(
     return added
 
 
-async def variables(ctx: Context, facts: Facts, upstream: Upstream) -> CallVariables:
+async def variables(ctx: Context, facts: Facts, upstream: Upstream) -> "CallVariables":
     assert ctx.record.agent, "a call has its agent before it has an upstream"
-    return CallVariables(ctx.record.agent, facts, await ctx.parsed(), upstream.peer_did)
+    return call_variables.CallVariables(ctx.record.agent, facts, await ctx.parsed(), upstream.peer_did)

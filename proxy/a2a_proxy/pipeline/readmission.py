@@ -6,18 +6,25 @@ counts.
 
 from collections.abc import Sequence
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from a2a_proxy.config.models import Agent, Targets
 from a2a_proxy.config.rules import ContentRule
-from a2a_proxy.pipeline import rule_runner
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.inbound.authn import withdrawn
 from a2a_proxy.pipeline.open_streams import OpenStream
 from a2a_proxy.pipeline.runtime import Runtime
 from a2a_proxy.policy import callers, passing, targets, users
 from a2a_proxy.policy.facts import Facts
-from a2a_proxy.policy.variables import CallVariables
 from a2a_proxy.wire.refusal import ApprovalNeeded, Reason, Refusal
 from a2a_proxy.wire.registry import Record
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline import rule_runner
+    from a2a_proxy.policy import variables
+else:
+    rule_runner = LazyModule("a2a_proxy.pipeline.rule_runner")
+    variables = LazyModule("a2a_proxy.policy.variables")
 
 _OF_CONTENT = ("message", "headers", "request")
 
@@ -89,10 +96,10 @@ async def _by_rules(
     if not (on_parties := [rule for rule in certain if not _reads(rule, unknown)]):
         return None
     refusal = await rule_runner.objection(
-        on_parties, CallVariables(agent, facts, stream.call, stream.peer), key
+        on_parties, variables.CallVariables(agent, facts, stream.call, stream.peer), key
     )
     return None if isinstance(refusal, ApprovalNeeded) else refusal
 
 
-def _reads(rule: ContentRule, variables: tuple[str, ...]) -> bool:
-    return any(name.startswith(variables) for name in rule.when.reads)
+def _reads(rule: ContentRule, prefixes: tuple[str, ...]) -> bool:
+    return any(name.startswith(prefixes) for name in rule.when.reads)

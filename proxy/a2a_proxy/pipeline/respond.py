@@ -3,8 +3,9 @@
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from time import perf_counter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline import audit, cleanup
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import REQUEST_ID, Context, Sink
@@ -12,11 +13,16 @@ from a2a_proxy.pipeline.cutoff import Cutoff
 from a2a_proxy.pipeline.observe import StreamObserver, observe_answer, observe_stream
 from a2a_proxy.pipeline.offload import LARGE_BODY
 from a2a_proxy.pipeline.proofs import ResponseProofs
-from a2a_proxy.pipeline.websocket import session
 from a2a_proxy.wire import errors
 from a2a_proxy.wire.refusal import Refusal
-from a2a_proxy.wire.traffic import Event, Reply, Source
-from a2a_proxy.wire.websocket import Upgraded
+from a2a_proxy.wire.traffic import SWITCHING, Event, Reply, Source
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline.websocket import session
+    from a2a_proxy.wire import websocket
+else:
+    session = LazyModule("a2a_proxy.pipeline.websocket.session")
+    websocket = LazyModule("a2a_proxy.wire.websocket")
 
 MAX_ADDRESS = 600  # An address may come with what a token endpoint said.
 
@@ -44,7 +50,7 @@ class Responder:
     async def send(self, ctx: Context, answer: Answer) -> Reply:
         """A whole answer must have been observed."""
         reply = answer.reply
-        if isinstance(reply.source, Upgraded):
+        if reply.status == SWITCHING and isinstance(reply.source, websocket.Upgraded):
             await session.carry(ctx, answer, reply.source.socket, self._complete_head)
             return reply
         if reply.source:

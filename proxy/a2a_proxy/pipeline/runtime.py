@@ -17,11 +17,10 @@ from a2a_proxy.directory.file_registry import FileRegistry
 from a2a_proxy.directory.rankings import Rankings
 from a2a_proxy.directory.registry import CombinedRegistry
 from a2a_proxy.incidents.block_list import BlockList
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.flight import Flight
 from a2a_proxy.pipeline.open_sockets import OpenSockets
 from a2a_proxy.pipeline.open_streams import OpenStreams
-from a2a_proxy.pipeline.replicas.members import ReplicaSets
-from a2a_proxy.receipts.bodies import Kind
 from a2a_proxy.receipts.recorder import Recorder
 from a2a_proxy.store.base import Store
 from a2a_proxy.store.keys import PushKeys
@@ -35,7 +34,12 @@ from a2a_proxy.wire.urls import below
 if TYPE_CHECKING:
     from a2a_proxy.archive.body_writer import BodyWriter, Tape
     from a2a_proxy.archive.bucket import Bucket
+    from a2a_proxy.pipeline.replicas import members
+    from a2a_proxy.pipeline.replicas.members import ReplicaSets
+    from a2a_proxy.receipts.bodies import Kind
     from a2a_proxy.telemetry.traces import Tracer
+else:
+    members = LazyModule("a2a_proxy.pipeline.replicas.members")
 
 MIN_ENVELOPE_MEMORY = 3600
 
@@ -63,7 +67,6 @@ class Services:
     bodies: "BodyWriter | None" = None  # It is there if the archive is.
     archive_failure: str = ""  # This says why the archive cannot be written, while that is so.
     websockets: OpenSockets = field(default_factory=OpenSockets)
-    replicas: ReplicaSets = field(default_factory=ReplicaSets)
     streams: OpenStreams = field(default_factory=OpenStreams)
     # This opens a gRPC port that stands for one outbound base URL, where it can, and returns its address.
     open_grpc_port: Callable[[str], Awaitable[str | None]] | None = None
@@ -72,8 +75,14 @@ class Services:
     passed_over: LRUCache[str, float] = field(default_factory=lambda: LRUCache(16_384))  # until when, by DID
     # These are the agents' latest answers to preflights, by `WebPage.place`.
     allowed_pages: TTLCache[str, str] = field(default_factory=lambda: TTLCache(4096, 600))
+    _replicas: "ReplicaSets | None" = None
 
-    def tape(self, agent: Agent | None, kind: Kind, data: bytes) -> "Tape | None":
+    @property
+    def replicas(self) -> "ReplicaSets":
+        self._replicas = self._replicas or members.ReplicaSets()
+        return self._replicas
+
+    def tape(self, agent: Agent | None, kind: "Kind", data: bytes) -> "Tape | None":
         """Begins to keep a call's bodies, if its agent has `record: bodies`."""
         return self.bodies.tape(kind, data) if self.bodies and agent and agent.record == "bodies" else None
 
@@ -99,6 +108,7 @@ class Runtime:
         self.served = {agent.name: agent for agent in agents if agent.served}
         self.local_dids = {agent.did for agent in agents}
         self.replicated = [agent for agent in agents if agent.has_replicas] if config.inbound else []
+        self.relays_push = any(agent.relays_push for agent in agents)
         self.public_urls = {name: _public_url(config, agent) for name, agent in self.served.items()}
         self.grpc_address = config.inbound.grpc_public_address if config.inbound else None
         self.consent_url = config.consent_url  # It is empty where there is no consent page.

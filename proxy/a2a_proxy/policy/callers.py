@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from a2a_proxy.config.models import Agent
-from a2a_proxy.policy import rules, skills, standing, users, webhooks
+from a2a_proxy.config.rules import reads
+from a2a_proxy.policy import skills, standing, users, webhooks
 from a2a_proxy.policy.facts import ANONYMOUS, SIGNED, Facts
 from a2a_proxy.wire.refusal import Reason, Refusal
 
@@ -144,7 +145,7 @@ def asks_http_registry(agent: Agent, facts: Facts) -> bool:
     So an agent with no such rule tells no registry of its users, and serves them while that is down.
     """
     skill, callers = skills.rule(agent, facts), agent.callers
-    needs_score = callers.min_trust or (skill and skill.min_trust) or rules.reads(agent.rules, "caller.score")
+    needs_score = callers.min_trust or (skill and skill.min_trust) or reads(agent.rules, "caller.score")
     return bool(facts.caller.did or callers.require_registered or needs_score)
 
 

@@ -78,10 +78,6 @@ def refusal_of(ruling: Ruling, call: CallVariables, key: str) -> Refusal | None:
     return Refusal(Reason.RULE_DENIED, f"the rule {quoted(rule.name)} of `{key}` {cause}").by(rule.name)
 
 
-def reads(rules: Sequence[ContentRule], variable: str) -> bool:
-    return any(variable in rule.when.reads for rule in rules)
-
-
 @lru_cache(4096)
 def _needs(*conditions: Expression) -> _Needs:
     keys: dict[str, set[str]] = {}

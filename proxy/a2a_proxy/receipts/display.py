@@ -6,7 +6,7 @@ from typing import Any
 from a2a_proxy.receipts.lines import iso
 from a2a_proxy.receipts.model import CHANGED
 from a2a_proxy.receipts.timeline import Step
-from a2a_proxy.wire.websocket import SWITCHING
+from a2a_proxy.wire.traffic import SWITCHING
 
 MAX_CELL = 100
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from a2a_proxy.receipts.filter import Filter
-from a2a_proxy.wire.websocket import SWITCHING
+from a2a_proxy.wire.traffic import SWITCHING
 
 _SHARED = ("request_hash", "answer_hash", "events_hash", "push_hash")
 

@@ -5,29 +5,24 @@ import logging
 import re
 import time
 from contextlib import suppress
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from a2a_proxy import __version__
 from a2a_proxy.config.advice import warnings
 from a2a_proxy.config.loader import ConfigError, Loaded, load
 from a2a_proxy.config.models import Config
-from a2a_proxy.config.translation import translates
-from a2a_proxy.crypto import delegation
 from a2a_proxy.directory.file_registry import FileRegistry
 from a2a_proxy.directory.registry import CombinedRegistry
 from a2a_proxy.incidents import block_list
 from a2a_proxy.incidents.block_list import BlockList
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.review import LOOKUP_SECONDS, REVIEW_SECONDS, StreamReviewer, ask_registry
 from a2a_proxy.pipeline.runtime import Runtime, Services
-from a2a_proxy.pipeline.tracing import TracedTransport
 from a2a_proxy.receipts.recorder import Recorder
-from a2a_proxy.server import periodic, watch
+from a2a_proxy.server import features, periodic, watch
 from a2a_proxy.server.listeners.listeners import SIDES, Listeners, StartError, fixed
-from a2a_proxy.server.push import PushWorker
 from a2a_proxy.server.registry_monitor import RegistryMonitor
 from a2a_proxy.server.registry_reader import RegistryReader
-from a2a_proxy.server.replica_monitor import ReplicaMonitor
 from a2a_proxy.server.retention import Pruner
 from a2a_proxy.server.state import FailedReload, ServerState
 from a2a_proxy.server.turns import Turns, free_in_turns, in_turns
@@ -42,13 +37,22 @@ from a2a_proxy.telemetry.stats import Stats
 from a2a_proxy.wire.refusal import Refusal
 
 if TYPE_CHECKING:
-    from a2a_proxy.server.archiving import Archiving
+    from a2a_proxy.pipeline import tracing
+    from a2a_proxy.server import archiving, push, replica_monitor
+    from a2a_proxy.telemetry import traces
+else:
+    tracing = LazyModule("a2a_proxy.pipeline.tracing")
+    archiving = LazyModule("a2a_proxy.server.archiving")
+    push = LazyModule("a2a_proxy.server.push")
+    replica_monitor = LazyModule("a2a_proxy.server.replica_monitor")
+    traces = LazyModule("a2a_proxy.telemetry.traces")
 
 
 class Server:
     def __init__(self, loaded: Loaded) -> None:
         """Raises ConfigError for a bad registry file. Needs a running event loop."""
         self._loaded, config = loaded, loaded.config
+        features.import_modules(config)
         self._watch = watch.Watch(loaded.files)
         self._registry = RegistryReader()
         file = self._registry.read(config.registry.file, Turns())
@@ -65,8 +69,9 @@ class Server:
         self._networks = Networks()
         self.state = ServerState(self._runtime(config, file))
         self._listeners = Listeners(self.state)
-        self._push = PushWorker(self.state)
-        self._archiving = _archiving(self.state)
+        self._archiving = archiving.Archiving(self.state, config.archive) if config.archive else None
+        self._push: push.PushWorker | None = None
+        self._watches_replicas = False
         self._tasks: list[asyncio.Task[None]] = []
         self._reloading = asyncio.Lock()
         self._warned: set[str] = set()
@@ -76,9 +81,7 @@ class Server:
         config, state, metrics = self._loaded.config, self.state, self._services.metrics
         logs.configure(config.log.level, config.log.format)
         if config.traces:
-            from a2a_proxy.telemetry.traces import Tracer
-
-            self._services.tracer = Tracer(config.traces, config.network)
+            self._services.tracer = traces.Tracer(config.traces, config.network)
         metrics.config_ok.set(1)
         metrics.in_flight.set_function(lambda: state.calls)
         metrics.buffered.set_function(lambda: state.buffered)
@@ -96,7 +99,7 @@ class Server:
             await self._keep_secrets(config)
             with suppress(Refusal):
                 await blocks.renew()
-        self._push.follow_config()
+        self._follow_config()
         await self._listeners.open()
         for seconds, job in (
             (periodic.CHECK_SECONDS, store.check),
@@ -115,8 +118,7 @@ class Server:
         self._tasks.append(asyncio.create_task(Pruner(state).forever()))
         if self._archiving:
             self._tasks += map(asyncio.create_task, self._archiving.jobs())
-        self._tasks.append(asyncio.create_task(ReplicaMonitor(state).forever()))
-        self._tasks.append(asyncio.create_task(asyncio.to_thread(_import_ahead, config)))
+        self._tasks.append(asyncio.create_task(asyncio.to_thread(features.import_libraries, config)))
         self._warn()
         urls = {name: each.public_url for name in (*SIDES, "admin") if (each := getattr(config, name))}
         logs.log(logging.INFO, "serving", version=__version__, agents=len(config.agents), **urls)
@@ -143,7 +145,7 @@ class Server:
             self._services.document = loaded.document
             if tracer := self._services.tracer:
                 tracer.follow(loaded.config.network)
-            self._push.follow_config()
+            self._follow_config()
         metrics.reloads.labels("ok").inc()
         metrics.config_ok.set(1)
         logs.log(logging.INFO, "reloaded", agents=len(loaded.config.agents), registered=len(file.records))
@@ -166,7 +168,8 @@ class Server:
         for job in self._tasks:
             job.cancel()
         await self._services.websockets.close_all()
-        await self._push.stop()
+        if self._push:
+            await self._push.stop()
         await self._networks.close()
         await self._calls_ended(1)
         await self._listeners.close()
@@ -181,6 +184,17 @@ class Server:
         await self._services.store.close()
         if tracer := self._services.tracer:
             await asyncio.to_thread(tracer.close)
+
+    def _follow_config(self) -> None:
+        """Starts a worker with the first config that needs it. It then follows the reloads to the end."""
+        state = self.state
+        if state.runtime.replicated and not self._watches_replicas:
+            self._watches_replicas = True
+            self._tasks.append(asyncio.create_task(replica_monitor.ReplicaMonitor(state).forever()))
+        if state.runtime.relays_push and not self._push:
+            self._push = push.PushWorker(state)
+        if self._push:
+            self._push.follow_config()
 
     async def _keep_secrets(self, config: Config) -> None:
         """This comes before a new key signs a receipt, after which it would pass for one that was in use."""
@@ -221,39 +235,15 @@ class Server:
         old, new = fixed(self._loaded.config), fixed(loaded.config)
         if changed := [key for key in old if old[key] != new[key]]:
             raise ConfigError(f"{', '.join(changed)} can change only with a restart")
-        _import_ahead(loaded.config)
+        features.import_modules(loaded.config)
+        features.import_libraries(loaded.config)
         file = self._registry.read(loaded.config.registry.file, turns)
         self._watch.follow(loaded.files)
         return loaded, file
 
     def _runtime(self, config: Config, file: FileRegistry) -> Runtime:
         directory, client = self._networks.open(config)
-        transport = TracedTransport(client) if self._loaded.config.traces else client
+        transport = tracing.TracedTransport(client) if self._loaded.config.traces else client
         return Runtime(
             config, self._services, directory, CombinedRegistry(file, directory.registry), transport
         )
-
-
-def _archiving(state: ServerState) -> "Archiving | None":
-    if not (settings := state.runtime.config.archive):
-        return None
-    from a2a_proxy.server.archiving import Archiving
-
-    return Archiving(state, settings)
-
-
-def _import_ahead(config: Config) -> None:
-    """Makes the slow imports that this config is sure to need, so that no call waits for them."""
-    if translates(config):
-        for module in ("a2a.compat.v0_3.a2a_v0_3_pb2", "a2a.types", "grpc", "google.rpc.error_details_pb2"):
-            import_module(module)
-    for agent in config.agents.values():
-        if "mtls" in agent.callers.accept:
-            import_module("cryptography.x509")
-        has_consent = any(skill.delegation for skill in agent.skills.values())
-        if has_consent or agent.callers.require_delegation or agent.users.wallets:
-            delegation.import_library()
-        if agent.users.has_page:
-            import_module("a2a_proxy.server.consent.handler")
-        if agent.callers.jwt or agent.users.login:
-            import_module("joserfc.jwt")

@@ -5,12 +5,19 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
+from typing import TYPE_CHECKING
 
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.receipts import pruning
 from a2a_proxy.server.state import ServerState
 from a2a_proxy.store.failures import StoreFull
 from a2a_proxy.telemetry import logs
 from a2a_proxy.wire.refusal import Refusal
+
+if TYPE_CHECKING:
+    from a2a_proxy.archive import pruning as archive_pruning
+else:
+    archive_pruning = LazyModule("a2a_proxy.archive.pruning")
 
 PRUNE_SECONDS = 2
 ROUNDS_PER_CAP = 50  # A round starts early once receipts have grown by this part of `max_bytes`.
@@ -60,9 +67,7 @@ class Pruner:
     async def _run(self, job: pruning.Job) -> int:
         store, config, total = self._services.store, self._state.runtime.config, 0
         if config.archive:
-            from a2a_proxy.archive.pruning import prune
-
-            steps = prune(store, config, job, self._report_loss)
+            steps = archive_pruning.prune(store, config, job, self._report_loss)
         else:
             steps = job(store, config.retention, pruning.everything)
         async for removed in steps:

@@ -1,9 +1,11 @@
 """What the listeners permit: the running config, and the limits on work under way."""
 
 import asyncio
+from functools import cached_property
 from secrets import token_hex
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.context import Remote
 from a2a_proxy.pipeline.limits.calls import CallLimit
 from a2a_proxy.pipeline.limits.memory import Budget
@@ -11,10 +13,15 @@ from a2a_proxy.pipeline.limits.permit import Permit
 from a2a_proxy.pipeline.record import Side
 from a2a_proxy.pipeline.runtime import Runtime
 from a2a_proxy.server.clients import Clients
-from a2a_proxy.server.grpc_arrivals import Arrivals
 from a2a_proxy.server.health import Health
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.traffic import Request
+
+if TYPE_CHECKING:
+    from a2a_proxy.server import grpc_arrivals
+    from a2a_proxy.server.grpc_arrivals import Arrivals
+else:
+    grpc_arrivals = LazyModule("a2a_proxy.server.grpc_arrivals")
 
 
 class FailedReload(NamedTuple):
@@ -27,7 +34,6 @@ class ServerState:
         self._runtime = runtime
         self._calls = CallLimit(runtime.config.limits.calls)
         self._budget = Budget(runtime.config.limits.buffered)
-        self.grpc_arrivals = Arrivals(self._budget)
         self.health = Health(runtime.store)
         self.draining = False
         self.instance = token_hex(2)  # This tells the processes of one host apart.
@@ -44,6 +50,10 @@ class ServerState:
     def runtime(self, runtime: Runtime) -> None:
         self._runtime, limits = runtime, runtime.config.limits
         self._calls.limit, self._budget.limit = limits.calls, limits.buffered
+
+    @cached_property
+    def grpc_arrivals(self) -> "Arrivals":
+        return grpc_arrivals.Arrivals(self._budget)
 
     @property
     def calls(self) -> int:

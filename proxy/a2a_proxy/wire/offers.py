@@ -6,9 +6,8 @@ from a2a_proxy.wire import cards, interfaces, paths
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.cards import Card, Listed
 from a2a_proxy.wire.interfaces import Interface
-from a2a_proxy.wire.operations import V03, V10
+from a2a_proxy.wire.operations import EXTENSION_METHOD, V03, V10, Operation
 from a2a_proxy.wire.traffic import Binding
-from a2a_proxy.wire.translation import can_carry
 
 # A call in a binding that the agent lacks comes to one of these.
 _STAND_INS = (*interfaces.GENERIC, interfaces.GENERIC_GRPC)
@@ -28,6 +27,14 @@ def missing(served: list[Listed], base_url: str) -> Iterator[Listed]:
 def with_stand_ins(listed: tuple[Interface, ...]) -> tuple[Interface, ...]:
     """Returns the interfaces, and after them those at which `missing` puts a binding that they lack."""
     return listed if listed and listed[0].binding is Binding.HTTP else (*listed, *_STAND_INS)
+
+
+def can_carry(operation: Operation, version: str) -> bool:
+    """Tells whether a call can be translated to a form of that version.
+
+    An extension's shapes are not known here, and 0.3 defines no way to list tasks that its agents have.
+    """
+    return operation is not EXTENSION_METHOD and not (operation.gives == "tasks" and version == V03)
 
 
 def needs_translation(call: Call, chosen: Interface) -> bool:

@@ -17,6 +17,7 @@ Headers = CIMultiDict[str]
 Trust = dict[str, str]  # the `Trust-` headers, by their title-case names
 
 PROOF = "Trust-Proof"
+SWITCHING = 101  # This status accepts a WebSocket.
 CHAIN = "Trust-Chain"
 SEAL = "Trust-Seal"
 REFUSAL = "Trust-Refusal"

@@ -8,7 +8,6 @@ from multidict import MultiMapping
 from a2a_proxy.wire.traffic import Event, Reply
 
 WEBSOCKET = "websocket"
-SWITCHING = 101
 EXTENSIONS = "Sec-WebSocket-Extensions"
 UPGRADE_HEADERS = {"Upgrade": WEBSOCKET, "Connection": "Upgrade"}  # Each hop writes its own.
 

@@ -8,8 +8,9 @@ from google.protobuf.json_format import ParseDict
 
 from a2a_proxy.wire import answers, sse
 from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.offers import can_carry
 from a2a_proxy.wire.traffic import Binding, Headers, Reply, Request, sort_headers
-from a2a_proxy.wire.translation import Translation, can_carry
+from a2a_proxy.wire.translation import Translation
 from a2a_proxy.wire.translation.forms import Form
 from tests.wire.calls import RECORDED, decoded
 from tests.wire.translation.forms import FORMS, OLD_RPC, proto_types, sent

@@ -1,15 +1,20 @@
 """Points a card's interfaces at the proxy. A client calls whatever URL a card gives."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from a2a_proxy.directory.cards import ResolvedCard
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.wire import card_security, cards, interfaces, offers
 from a2a_proxy.wire.cards import Card, Listed
 from a2a_proxy.wire.codecs import CODECS
 from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.refusal import Reason, Refusal
-from a2a_proxy.wire.translation import cards as card_versions
+
+if TYPE_CHECKING:
+    from a2a_proxy.wire.translation import cards as card_versions
+else:
+    card_versions = LazyModule("a2a_proxy.wire.translation.cards")
 
 
 class Mount(NamedTuple):

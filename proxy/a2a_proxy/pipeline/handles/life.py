@@ -127,10 +127,9 @@ class Handle:
 
 async def issue(
     store: Store, agent: Agent, call: Call, facts: Facts, record: CallRecord, life: float
-) -> Handle | None:
-    """Returns a handle that is not yet stored, if the agent takes any. `facts` are those that it is told."""
-    if agent.gateway or not (agent.targets and agent.targets.carries_user):
-        return None
+) -> Handle:
+    """Returns a handle that is not yet stored. `facts` are those that the agent is told."""
+    assert agent.targets, "only an agent that calls takes handles"
     user, grant = facts.user, facts.grant
     if user and user.token and not agent.targets.exchanges_tokens:
         user = replace(user, token="")

@@ -2,23 +2,30 @@
 
 import asyncio
 import time
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import delegation
 from a2a_proxy.crypto.delegation import Grant
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.context import Context
-from a2a_proxy.pipeline.inbound import asking, content_policy
-from a2a_proxy.pipeline.inbound.asking import Approval
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
 from a2a_proxy.pipeline.inbound.ownership import Ownership
 from a2a_proxy.pipeline.routing.route import Upstream
 from a2a_proxy.policy import callers, skills, users
 from a2a_proxy.policy.facts import Facts, facts_of
-from a2a_proxy.policy.variables import CallVariables
 from a2a_proxy.wire import cards
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.refusal import ApprovalNeeded, Refusal
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline.inbound import asking, content_policy
+    from a2a_proxy.pipeline.inbound.asking import Approval
+    from a2a_proxy.policy import variables
+else:
+    asking = LazyModule("a2a_proxy.pipeline.inbound.asking")
+    content_policy = LazyModule("a2a_proxy.pipeline.inbound.content_policy")
+    variables = LazyModule("a2a_proxy.policy.variables")
 
 
 class Decision(NamedTuple):
@@ -28,7 +35,7 @@ class Decision(NamedTuple):
     skill: str  # whose rule applied
     ownership: Ownership
     waived: Refusal | None  # by audit mode
-    approval: Approval | None = None
+    approval: "Approval | None" = None
 
 
 def require_credential(agent: Agent, call: Call, identity: CallerIdentity) -> None:
@@ -79,13 +86,14 @@ async def authorize(
 
     refusal, binds = callers.decide(agent, facts)
     if not refusal and (agent.rules or agent.authzen):
-        refusal = await content_policy.objection(ctx, CallVariables(agent, facts, call, upstream.peer_did))
+        seen = variables.CallVariables(agent, facts, call, upstream.peer_did)
+        refusal = await content_policy.objection(ctx, seen)
         binds = agent.mode == "enforce"
     if not (refusal and binds):
         return Decision(facts, skill, ownership, refusal)
     if isinstance(refusal, ApprovalNeeded):
         return Decision(facts, skill, ownership, None, await asking.approval(ctx, agent, facts, refusal))
-    raise await asking.with_link(ctx, agent, facts, refusal)
+    raise await asking.with_link(ctx, agent, facts, refusal) if agent.users.has_page else refusal
 
 
 async def _check_parties(ctx: Context, facts: Facts) -> None:

@@ -2,13 +2,12 @@
 
 import math
 import time
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from a2a_proxy.config.models import Agent
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.dispatch import Charge, refund
-from a2a_proxy.pipeline.handles.life import issue
-from a2a_proxy.pipeline.inbound import asking
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
 from a2a_proxy.pipeline.inbound.authorize import Decision
 from a2a_proxy.pipeline.inbound.ownership import Ownership
@@ -17,6 +16,13 @@ from a2a_proxy.policy.facts import Facts
 from a2a_proxy.store import keys
 from a2a_proxy.store.base import Absent, Denied, Once, Rate, Spend, Step
 from a2a_proxy.wire.refusal import Reason, Refusal
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline.handles import life as handles
+    from a2a_proxy.pipeline.inbound import asking
+else:
+    asking = LazyModule("a2a_proxy.pipeline.inbound.asking")
+    handles = LazyModule("a2a_proxy.pipeline.handles.life")
 
 SPEND_MEMORY = 30 * 86_400  # A grant's total can be looked up for this long after its expiry.
 
@@ -40,7 +46,10 @@ async def claim(ctx: Context, agent: Agent, identity: CallerIdentity, decision: 
     always, limits = _always_enforced(identity, decision), [] if waived else _limits(agent, decision)
     auditing = agent.mode == "audit"
     told = facts._replace(grant=None, user=None) if waived and users.allowed(agent, facts) else facts
-    handle = await issue(store, agent, ctx.call, told, ctx.record, ctx.runtime.config.limits.context)
+    handle = None
+    if agent.takes_handles:
+        life = ctx.runtime.config.limits.context
+        handle = await handles.issue(store, agent, ctx.call, told, ctx.record, life)
     steps = [*always, *(() if auditing else limits), *(handle.stored() if handle else ())]
     apply = pins.claim if (pins := decision.ownership.pins) else store.apply
     if denied := await apply(steps or [keys.PROBE]):
@@ -95,7 +104,8 @@ async def _refused(ctx: Context, agent: Agent, decision: Decision, denied: Denie
         return await asking.ask_again(ctx, agent, approval)
     if approval and isinstance(denied.step, Spend):  # On Redis Cluster the steps before it may have applied.
         await refund(ctx, Charge(None, approval.give_back))
-    return await asking.with_link(ctx, agent, facts, _refusal(agent, facts, denied))
+    refusal = _refusal(agent, facts, denied)
+    return await asking.with_link(ctx, agent, facts, refusal) if agent.users.has_page else refusal
 
 
 def _refusal(agent: Agent, facts: Facts, denied: Denied) -> Refusal:

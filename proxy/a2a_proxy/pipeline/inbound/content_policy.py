@@ -2,7 +2,7 @@
 
 import logging
 
-from a2a_proxy.config.rules import Authzen
+from a2a_proxy.config.rules import Authzen, reads
 from a2a_proxy.directory import decision_point
 from a2a_proxy.pipeline import cleanup, rule_runner
 from a2a_proxy.pipeline.context import Context
@@ -20,7 +20,7 @@ async def objection(ctx: Context, call: CallVariables) -> Refusal | None:
         refusal = await rule_runner.objection(agent.rules, call, "rules")
     if isinstance(refusal, ApprovalNeeded):
         onward = agent.targets.rules if agent.gateway and agent.targets else ()
-        if onward and (call.facts.target == call.peer or not rules.reads(onward, "peer")):
+        if onward and (call.facts.target == call.peer or not reads(onward, "peer")):
             refusal = await rule_runner.objection(onward, call, "targets.rules") or refusal
     if agent.authzen and (refusal is None or isinstance(refusal, ApprovalNeeded)):
         return await _ask(ctx, agent.authzen, call) or refusal

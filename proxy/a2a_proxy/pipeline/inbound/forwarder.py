@@ -2,16 +2,18 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from a2a_proxy.config.models import Agent
-from a2a_proxy.pipeline import interceptors, outgoing
+from a2a_proxy.config.rules import reads
+from a2a_proxy.lazy import LazyModule
+from a2a_proxy.pipeline import outgoing
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.dispatch import Sender
-from a2a_proxy.pipeline.inbound import content_policy, trust_headers
+from a2a_proxy.pipeline.inbound import trust_headers
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
 from a2a_proxy.pipeline.inbound.claim import Admission
-from a2a_proxy.pipeline.inbound.merged_list import MergedLister
 from a2a_proxy.pipeline.inbound.ownership import Ownership
 from a2a_proxy.pipeline.inbound.page_tokens import PageTokens
 from a2a_proxy.pipeline.inbound.repeats import Repeats
@@ -21,12 +23,23 @@ from a2a_proxy.pipeline.inbound.task_pages import TaskPages
 from a2a_proxy.pipeline.masking import mask_reply
 from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.routing.route import Upstream
-from a2a_proxy.policy import passing, rules
-from a2a_proxy.policy.variables import CallVariables
-from a2a_proxy.wire import handles, trust_metadata
+from a2a_proxy.policy import passing
+from a2a_proxy.wire import handles
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.refusal import ApprovalNeeded
 from a2a_proxy.wire.traffic import Reply, Request, Trust
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline import interceptors
+    from a2a_proxy.pipeline.inbound import content_policy, merged_list
+    from a2a_proxy.policy import variables
+    from a2a_proxy.wire import trust_metadata
+else:
+    interceptors = LazyModule("a2a_proxy.pipeline.interceptors")
+    content_policy = LazyModule("a2a_proxy.pipeline.inbound.content_policy")
+    merged_list = LazyModule("a2a_proxy.pipeline.inbound.merged_list")
+    variables = LazyModule("a2a_proxy.policy.variables")
+    trust_metadata = LazyModule("a2a_proxy.wire.trust_metadata")
 
 _NO_USER = "this call has no user; send a JWT of an issuer with `users: true`, or a chain that counts here"
 
@@ -63,7 +76,9 @@ class Forwarder(Sender):
             raise refusal
         if agent.interceptors:
             call = self._ctx.call
-            admitted = interceptors.admitted(CallVariables(agent, facts, call), self._admission.skill)
+            admitted = interceptors.admitted(
+                variables.CallVariables(agent, facts, call), self._admission.skill
+            )
             await interceptors.run(agent.interceptors, admitted, call.request.headers)
 
     async def send(self, upstream: Upstream, request: Request) -> Answer:
@@ -103,7 +118,7 @@ class Forwarder(Sender):
     async def _may_go_to(self, upstream: Upstream) -> bool:
         """`rules` and `authzen` have seen only the first peer. An approval covers what the URL names."""
         ctx, agent = self._ctx, self._agent
-        if agent.mode == "audit" or not (agent.authzen or rules.reads(agent.rules, "peer")):
+        if agent.mode == "audit" or not (agent.authzen or reads(agent.rules, "peer")):
             return True
         refusal = await content_policy.objection(ctx, await outgoing.variables(ctx, self.facts, upstream))
         return not refusal or (isinstance(refusal, ApprovalNeeded) and refusal.rule == ctx.record.rule)
@@ -119,7 +134,7 @@ class Forwarder(Sender):
         if not upstream.every_replica:
             return await TaskLister(call, tokens, pages(upstream)).reply()
         replicas = {name: pages(at) if at else None for name, at in upstream.every_replica.items()}
-        return await MergedLister(call, tokens, replicas).reply()
+        return await merged_list.MergedLister(call, tokens, replicas).reply()
 
     async def _fetch_page(self, upstream: Upstream, request: Request) -> Reply:
         """A page of a task list is parsed and written again, so it counts three times."""

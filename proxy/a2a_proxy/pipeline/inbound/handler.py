@@ -3,20 +3,15 @@
 import asyncio
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import jws, proof
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
-from a2a_proxy.pipeline.dispatch import dispatch, refund
-from a2a_proxy.pipeline.inbound import (
-    authn,
-    cors,
-    documents,
-    handshake_origin,
-    resource_metadata,
-    token_endpoint,
-)
+from a2a_proxy.pipeline.dispatch import Sender, dispatch, refund
+from a2a_proxy.pipeline.inbound import authn, cors, documents, resource_metadata, token_endpoint
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
 from a2a_proxy.pipeline.inbound.authorize import Decision, authorize, require_credential
 from a2a_proxy.pipeline.inbound.claim import Admission, claim
@@ -26,19 +21,28 @@ from a2a_proxy.pipeline.inbound.response_signer import ResponseSigner
 from a2a_proxy.pipeline.inbound.routes import find_route
 from a2a_proxy.pipeline.limits.calls import overloaded
 from a2a_proxy.pipeline.offload import offload
-from a2a_proxy.pipeline.push import receiver
-from a2a_proxy.pipeline.push.sender import relaying
 from a2a_proxy.pipeline.respond import Direction
 from a2a_proxy.pipeline.routing.route import Route, grpc_path
-from a2a_proxy.wire import consent_page, trust_metadata
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.traffic import PROOF, Reply
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline.inbound import handshake_origin
+    from a2a_proxy.pipeline.push import receiver
+    from a2a_proxy.pipeline.push import sender as push_sender
+    from a2a_proxy.wire import consent_page, trust_metadata
+else:
+    handshake_origin = LazyModule("a2a_proxy.pipeline.inbound.handshake_origin")
+    receiver = LazyModule("a2a_proxy.pipeline.push.receiver")
+    push_sender = LazyModule("a2a_proxy.pipeline.push.sender")
+    consent_page = LazyModule("a2a_proxy.wire.consent_page")
+    trust_metadata = LazyModule("a2a_proxy.wire.trust_metadata")
 
 
 async def handle(ctx: Context) -> Answer:
     if ctx.runtime.consent_url:
         consent_page.drop_cookies(ctx.call.request)
-    if receiver.is_notification(ctx):
+    if ctx.runtime.relays_push and receiver.is_notification(ctx):
         return Answer(await receiver.reply(ctx))
     if metadata := cors.public_document(ctx, resource_metadata.reply):
         return Answer(metadata)
@@ -57,7 +61,8 @@ async def handle(ctx: Context) -> Answer:
     identity = await authn.authenticate(ctx, agent, routed.call)
     require_credential(agent, routed.call, identity)
     await ctx.note_request(ctx.record.evidence, routed.call.request.body)
-    handshake_origin.check(ctx, identity.caller)
+    if ctx.call.request.upgrade:
+        handshake_origin.check(ctx, identity.caller)
     _count_call(ctx, agent, identity.caller.name)
     upstream = await route.select(routed)
     decision = await authorize(ctx, agent, routed.call, identity, upstream, route.target)
@@ -70,7 +75,9 @@ async def handle(ctx: Context) -> Answer:
         if not (refusal.reason is Reason.REPLAYED and repeats and (nonce := await repeats.nonce())):
             raise
         admission = await _claim_whole(ctx, agent, identity._replace(nonces=[nonce]), decision)
-    forwarder = relaying(ctx, agent, Forwarder(ctx, agent, identity, admission, repeats))
+    forwarder: Sender = Forwarder(ctx, agent, identity, admission, repeats)
+    if agent.webhooks.relay:
+        forwarder = push_sender.relaying(ctx, agent, forwarder)
     return await dispatch(ctx, route, upstream, forwarder, partial(documents.served_card, agent, route))
 
 

@@ -13,7 +13,7 @@ from a2a_proxy.wire.traffic import PROOF
 def check(ctx: Context, caller: Caller) -> None:
     """Raises CALLER_DENIED. Without `cors.origins` the service judges the `Origin`, as it would directly."""
     page, request = ctx.page, ctx.call.request
-    if not (page and request.upgrade) or ctx.codec.is_a2a or PROOF in request.trust:  # No page can send one.
+    if not page or ctx.codec.is_a2a or PROOF in request.trust:  # No page can send one.
         return
     if page.origin.partition("://")[2].lower() == ctx.host.lower():
         return

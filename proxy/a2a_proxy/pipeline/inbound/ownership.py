@@ -5,11 +5,10 @@ The store holds, for each id: a hash of the owner, whether it had only an envelo
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
-from a2a_proxy.pipeline.replicas.pins import Pins
 from a2a_proxy.pipeline.routing.route import Upstream
 from a2a_proxy.pipeline.runtime import Runtime
 from a2a_proxy.policy.facts import ANONYMOUS, Caller, is_unsigned_task_access
@@ -17,6 +16,9 @@ from a2a_proxy.store import keys
 from a2a_proxy.store.base import Keep, Key, Own, Step, Store
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.outcome import Outcome
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline.replicas.pins import Pins
 
 _HASH = 16  # characters
 _ENVELOPE, _ENVELOPE_FOR_USER, _OTHER = "e", "u", "p"
@@ -65,7 +67,7 @@ class Ownership(NamedTuple):
     task_skill: str | None = None
     names_foreign_id: bool = False
     new_context: Own | None = None  # This claims a context that the call is the first to name.
-    pins: Pins | None = None  # They say which replica has each id, once the claim is applied.
+    pins: "Pins | None" = None  # They say which replica has each id, once the claim is applied.
 
     @classmethod
     async def look_up(

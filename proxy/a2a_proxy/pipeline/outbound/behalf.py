@@ -23,13 +23,11 @@ _NO_USER = "the call that this Trust-Context stands for had no user; have that c
 
 
 async def load(ctx: Context, entrance: Entrance) -> ParentCall | None:
-    """Returns the inbound call that this one serves, and notes it in the record.
+    """Returns the inbound call that this one serves, and notes it in the record. It needs `carries_user`.
 
     Raises USER_INVALID for a handle that is not live, and USER_REQUIRED under `targets.require_user`.
     """
     agent, targets, record, parent = entrance.agent, entrance.targets, ctx.record, None
-    if not targets.carries_user:
-        return None
     handles.mask(ctx.call.request.headers)
     if (given := ctx.call.request.trust.get(handles.CONTEXT)) is None:
         record.txn = proof.new_txn()

@@ -1,25 +1,35 @@
 """The path of a call from a local agent to a peer."""
 
 from hashlib import sha256
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline import origin
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import Context
-from a2a_proxy.pipeline.dispatch import dispatch
+from a2a_proxy.pipeline.dispatch import Sender, dispatch
 from a2a_proxy.pipeline.offload import offload
-from a2a_proxy.pipeline.outbound import behalf, sessions, trust_info
+from a2a_proxy.pipeline.outbound import sessions, trust_info
 from a2a_proxy.pipeline.outbound.request_signer import RequestSigner, caller_of
 from a2a_proxy.pipeline.outbound.response_verifier import CheckedResponse
-from a2a_proxy.pipeline.push.sender import relaying
 from a2a_proxy.pipeline.respond import Direction
 from a2a_proxy.pipeline.routing import discover
 from a2a_proxy.pipeline.routing.base_urls import find_route
 from a2a_proxy.pipeline.routing.peer_route import Entrance
 from a2a_proxy.pipeline.routing.route import grpc_path
-from a2a_proxy.wire import cards, trust_metadata
+from a2a_proxy.wire import cards
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.urls import below
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline.outbound import behalf
+    from a2a_proxy.pipeline.push import sender as push_sender
+    from a2a_proxy.wire import trust_metadata
+else:
+    behalf = LazyModule("a2a_proxy.pipeline.outbound.behalf")
+    push_sender = LazyModule("a2a_proxy.pipeline.push.sender")
+    trust_metadata = LazyModule("a2a_proxy.wire.trust_metadata")
 
 
 async def handle(ctx: Context) -> Answer:
@@ -40,11 +50,13 @@ async def handle(ctx: Context) -> Answer:
     if entrance.agent.users.in_metadata:
         await offload(len(routed.call.request.body), trust_metadata.remove, routed.call)
     ctx.runtime.store.require_room()
-    parent = await behalf.load(ctx, entrance)
+    parent = await behalf.load(ctx, entrance) if entrance.targets.carries_user else None
     session = await sessions.load(ctx, entrance.agent, parent, route.capability)
     if not (parent or session):  # Nothing is sent while the store, which loading either would show, is down.
         await ctx.runtime.services.recorder.check()
-    signer = relaying(ctx, entrance.agent, RequestSigner(ctx, entrance, routed.call, parent, session))
+    signer: Sender = RequestSigner(ctx, entrance, routed.call, parent, session)
+    if entrance.agent.receives_push:
+        signer = push_sender.relaying(ctx, entrance.agent, signer)
     ctx.facts = signer.facts
     upstream = await route.select(routed, session.remembered_peer() if session else "")
     return await dispatch(ctx, route, upstream, signer, route.relocate)

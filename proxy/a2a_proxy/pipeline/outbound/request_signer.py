@@ -3,19 +3,20 @@
 import time
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import orjson
 from cachetools import LRUCache
 
 from a2a_proxy.crypto import delegation, envelope, proof
 from a2a_proxy.crypto.encoding import unb64
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline import audit
 from a2a_proxy.pipeline.answer import Answer
 from a2a_proxy.pipeline.context import REQUEST_ID, Context
 from a2a_proxy.pipeline.dispatch import Sender
-from a2a_proxy.pipeline.handles.parent import ParentCall
 from a2a_proxy.pipeline.offload import offload
-from a2a_proxy.pipeline.outbound import behalf, response_verifier
+from a2a_proxy.pipeline.outbound import response_verifier
 from a2a_proxy.pipeline.outbound.sessions import MAX_DELEGATION, Session
 from a2a_proxy.pipeline.proofs import covered, envelope_evidence, proof_evidence
 from a2a_proxy.pipeline.routing.peer_route import Entrance
@@ -29,6 +30,12 @@ from a2a_proxy.wire.call import Call, Message
 from a2a_proxy.wire.refusal import INVALID_REQUEST, Reason, Refusal, malformed
 from a2a_proxy.wire.splice import Patch, literal
 from a2a_proxy.wire.traffic import CHAIN, PROOF, Request, Trust
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline.handles.parent import ParentCall
+    from a2a_proxy.pipeline.outbound import behalf
+else:
+    behalf = LazyModule("a2a_proxy.pipeline.outbound.behalf")
 
 _last_signed: LRUCache[str, int] = LRUCache(1024)  # by message id
 
@@ -48,7 +55,12 @@ class RequestSigner(Sender):
     )
 
     def __init__(
-        self, ctx: Context, entrance: Entrance, call: Call, parent: ParentCall | None, session: Session | None
+        self,
+        ctx: Context,
+        entrance: Entrance,
+        call: Call,
+        parent: "ParentCall | None",
+        session: Session | None,
     ) -> None:
         self._ctx = ctx
         self._call = call

@@ -17,8 +17,7 @@ from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.codecs import Codec
 from a2a_proxy.wire.outcome import Outcome
 from a2a_proxy.wire.refusal import AFTER_FORWARDING, Reason
-from a2a_proxy.wire.traffic import PROOF, REFUSAL, SEAL, Event, Replayed, Reply
-from a2a_proxy.wire.websocket import SWITCHING
+from a2a_proxy.wire.traffic import PROOF, REFUSAL, SEAL, SWITCHING, Event, Replayed, Reply
 
 MAX_HELD = 16  # This many events may wait for a stream's last seal.
 

@@ -8,7 +8,7 @@ import asyncio
 import hmac
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
@@ -17,9 +17,8 @@ from a2a_proxy.crypto import delegation
 from a2a_proxy.crypto.did import is_did
 from a2a_proxy.crypto.encoding import b64
 from a2a_proxy.crypto.secrets import Secrets
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.context import Context
-from a2a_proxy.pipeline.handles.parent import ParentCall
-from a2a_proxy.pipeline.outbound import behalf
 from a2a_proxy.pipeline.routing.peer_route import Entrance
 from a2a_proxy.store import keyring, keys
 from a2a_proxy.store.base import Delete, Key, PutFields, Step
@@ -29,6 +28,12 @@ from a2a_proxy.wire.outcome import WAITING, Outcome
 from a2a_proxy.wire.refusal import Reason, Refusal, malformed
 from a2a_proxy.wire.splice import literal
 from a2a_proxy.wire.traffic import Reply
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline.handles.parent import ParentCall
+    from a2a_proxy.pipeline.outbound import behalf
+else:
+    behalf = LazyModule("a2a_proxy.pipeline.outbound.behalf")
 
 LIFE_SECONDS = 3600
 MAX_NAME = 256
@@ -108,7 +113,7 @@ class Session:
         return value if time.time() - value["at"] < LIFE_SECONDS else {}
 
 
-async def load(ctx: Context, sender: Agent, parent: ParentCall | None, capability: str) -> Session | None:
+async def load(ctx: Context, sender: Agent, parent: "ParentCall | None", capability: str) -> Session | None:
     """Returns the session that the call names as `Trust-Scope`, if it names one."""
     if (name := ctx.call.request.trust.get("Trust-Scope")) is None:
         return None
@@ -123,7 +128,7 @@ async def manage(ctx: Context, entrance: Entrance, path: str) -> Reply:
     """Serves the routes under `/scopes`. `path` is what follows that."""
     ctx.record.document = "scope"
     request, store, sender = ctx.call.request, ctx.runtime.store, entrance.agent
-    parent = await behalf.load(ctx, entrance)
+    parent = await behalf.load(ctx, entrance) if entrance.targets.carries_user else None
     steps: list[Step]
     match request.method, path.strip("/").split("/"):
         case "DELETE", [raw]:
@@ -143,7 +148,7 @@ async def manage(ctx: Context, entrance: Entrance, path: str) -> Reply:
     return Reply(204)
 
 
-def _keys(sender: Agent, parent: ParentCall | None, name: str) -> tuple[Key, Key]:
+def _keys(sender: Agent, parent: "ParentCall | None", name: str) -> tuple[Key, Key]:
     """Returns those of a session's conversations and of its delegations."""
     user = parent.user.name if parent and parent.user else ""
     return keys.scope_conversations(sender.did, name, user), keys.scope_delegations(sender.did, name, user)

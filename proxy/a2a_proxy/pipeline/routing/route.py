@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from yarl import URL
 
@@ -12,8 +12,6 @@ from a2a_proxy.pipeline.answer import OutcomeHook
 from a2a_proxy.pipeline.cards import security, served
 from a2a_proxy.pipeline.cards.relocation import Mount
 from a2a_proxy.pipeline.context import Context
-from a2a_proxy.pipeline.replicas.pins import Pins
-from a2a_proxy.pipeline.replicas.replica import Replica
 from a2a_proxy.pipeline.routing import choice, hints
 from a2a_proxy.pipeline.routing.peers import Peer
 from a2a_proxy.wire import interfaces, offers, paths
@@ -23,6 +21,10 @@ from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.traffic import TARGET, Binding, Reply
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline.replicas.pins import Pins
+    from a2a_proxy.pipeline.replicas.replica import Replica
 
 # This makes a card fit to serve, given the public card of the same agent.
 RewriteCard = Callable[[ResolvedCard, Card], Awaitable[Card]]
@@ -46,8 +48,8 @@ class Upstream(NamedTuple):
     peer: Peer | None = None  # None for the agent behind this proxy
     credential: Credential | None = None  # of `targets.credentials`, or the agent's own `credentials`
     is_translated: bool = False  # The interface cannot take the call as it is.
-    replica: Replica | None = None  # It is set, as `pins` is, only for an agent that has several.
-    pins: Pins | None = None
+    replica: "Replica | None" = None  # It is set, as `pins` is, only for an agent that has several.
+    pins: "Pins | None" = None
     # A task list goes to all of these, by name. None stands for a replica that cannot be asked.
     every_replica: "Mapping[str, Upstream | None] | None" = None
 

@@ -21,7 +21,7 @@ from a2a_proxy.receipts.trace.hop import Hop, first_text
 from a2a_proxy.wire.cards import members
 from a2a_proxy.wire.operations import HTTP_REQUEST
 from a2a_proxy.wire.refusal import quoted
-from a2a_proxy.wire.websocket import SWITCHING
+from a2a_proxy.wire.traffic import SWITCHING
 
 Receipts = Sequence[CheckedReceipt]
 

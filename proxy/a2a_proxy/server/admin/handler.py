@@ -6,12 +6,14 @@ from functools import cache
 from importlib.resources import files
 from os.path import splitext
 from secrets import token_hex
+from typing import TYPE_CHECKING
 
 import orjson
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from a2a_proxy.server.admin import access, api
+from a2a_proxy.lazy import LazyModule
+from a2a_proxy.server.admin import access
 from a2a_proxy.server.state import ServerState, too_slow
 from a2a_proxy.server.turns import in_turns
 from a2a_proxy.telemetry import logs
@@ -20,6 +22,11 @@ from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.operations import V10
 from a2a_proxy.wire.refusal import Refusal
 from a2a_proxy.wire.traffic import Binding, Headers, Reply, Request, json_reply
+
+if TYPE_CHECKING:
+    from a2a_proxy.server.admin import api
+else:
+    api = LazyModule("a2a_proxy.server.admin.api")
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {

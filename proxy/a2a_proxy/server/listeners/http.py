@@ -3,11 +3,12 @@
 import asyncio
 from functools import partial
 from io import BytesIO
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError, HttpVersion11
 
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.context import Context, new_context
 from a2a_proxy.pipeline.limits.memory import Share
 from a2a_proxy.pipeline.limits.spool import Unsent
@@ -19,10 +20,19 @@ from a2a_proxy.server.listeners import responses
 from a2a_proxy.server.listeners.tls import client_certificate
 from a2a_proxy.server.listeners.waiting import HttpConnection
 from a2a_proxy.server.state import ServerState, check_size, too_slow
-from a2a_proxy.server.websocket import WebSocket
-from a2a_proxy.wire import decode, headers, sse, websocket
+from a2a_proxy.wire import decode, headers, sse
 from a2a_proxy.wire.refusal import INVALID_REQUEST, malformed
 from a2a_proxy.wire.traffic import Event, Reply, Request, sort_headers
+
+if TYPE_CHECKING:
+    from a2a_proxy.server import websocket as sockets
+    from a2a_proxy.server.consent import handler as consent_page
+    from a2a_proxy.server.websocket import WebSocket
+    from a2a_proxy.wire import websocket
+else:
+    websocket = LazyModule("a2a_proxy.wire.websocket")
+    sockets = LazyModule("a2a_proxy.server.websocket")
+    consent_page = LazyModule("a2a_proxy.server.consent.handler")
 
 CHUNK = 32 * 1024  # A write of this size to an empty buffer does not wait.
 
@@ -33,9 +43,7 @@ async def handle(state: ServerState, side: Side, incoming: web.BaseRequest) -> w
     if side == "inbound" and health.is_probe(state.runtime, incoming.method, host, path):
         return _whole(state, incoming, await state.health.reply(path, state.draining))
     if side == "inbound" and state.runtime.is_consent_page(host, path):
-        from a2a_proxy.server.consent import handler
-
-        return _whole(state, incoming, await handler.reply(state.runtime, incoming, path))
+        return _whole(state, incoming, await consent_page.reply(state.runtime, incoming, path))
     limits, permit = state.runtime.config.limits, state.permit()
     request = Request(incoming.method, path, query, *sort_headers(incoming.headers.items()), b"")
     request.upgrade = websocket.WEBSOCKET if _is_handshake(incoming) else ""
@@ -138,12 +146,12 @@ class _HttpSink:
         await self._write(reply.take_body())
         return response
 
-    async def upgrade(self, reply: Reply, max_message: int) -> WebSocket:
+    async def upgrade(self, reply: Reply, max_message: int) -> "WebSocket":
         reply.headers.update(websocket.UPGRADE_HEADERS)
         await responses.head_of(reply).prepare(self._incoming)
         transport, early = cast(HttpConnection, self._incoming.protocol).hand_over()
         self.is_upgraded = True
-        return WebSocket.take_over(transport, early, self._memory, max_message, is_client=False)
+        return sockets.WebSocket.take_over(transport, early, self._memory, max_message, is_client=False)
 
     async def _write_head(self, response: web.StreamResponse) -> None:
         self.response = response

@@ -13,7 +13,7 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
 from a2a_proxy.directory import causes
 from a2a_proxy.wire.http_head import MAX_HEAD, HeadTidier
-from a2a_proxy.wire.websocket import SWITCHING
+from a2a_proxy.wire.traffic import SWITCHING
 
 MAX_AHEAD = 32 * 1024  # of body that nobody has taken, before reading pauses
 

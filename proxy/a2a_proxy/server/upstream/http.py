@@ -12,9 +12,10 @@ from a2a_proxy.config.egress import Egress, EgressProxy
 from a2a_proxy.config.models import Limits
 from a2a_proxy.directory import causes
 from a2a_proxy.directory.client import UNCACHED
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.flight import Flight
 from a2a_proxy.pipeline.limits.memory import SMALL_BODY, Share
-from a2a_proxy.server.upstream import failures, handshake
+from a2a_proxy.server.upstream import failures
 from a2a_proxy.server.upstream.connection import Connection, NotHttp
 from a2a_proxy.server.upstream.deadline import Deadline
 from a2a_proxy.server.upstream.dialer import Origin
@@ -25,11 +26,13 @@ from a2a_proxy.wire.compression import Inflater, Undecodable
 from a2a_proxy.wire.interfaces import Interface
 from a2a_proxy.wire.refusal import INVALID_REQUEST, Refusal, malformed
 from a2a_proxy.wire.sse import Splitter
-from a2a_proxy.wire.traffic import PROOF, Binding, Event, Reply, Request, Trust, sort_headers
-from a2a_proxy.wire.websocket import SWITCHING
+from a2a_proxy.wire.traffic import PROOF, SWITCHING, Binding, Event, Reply, Request, Trust, sort_headers
 
 if TYPE_CHECKING:
+    from a2a_proxy.server.upstream import handshake
     from a2a_proxy.server.upstream.grpc import Channels
+else:
+    handshake = LazyModule("a2a_proxy.server.upstream.handshake")
 
 # After a larger body, uvicorn runs the connection's later requests in that request's context. Under
 # OpenTelemetry they would pass on its handle, and so be made for its user.

@@ -9,28 +9,27 @@ from typing import TYPE_CHECKING
 from a2a_proxy.config.models import Config
 from a2a_proxy.config.translation import translates
 from a2a_proxy.directory.directory import Directory, settings
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.server.upstream.http import AgentClient
 from a2a_proxy.server.upstream.pool import Pool
-from a2a_proxy.wire import protobuf
 
 if TYPE_CHECKING:
-    from a2a_proxy.server.upstream.grpc import Channels
+    from a2a_proxy.server.upstream import grpc
+    from a2a_proxy.wire import protobuf
+else:
+    grpc = LazyModule("a2a_proxy.server.upstream.grpc")
+    protobuf = LazyModule("a2a_proxy.wire.protobuf")
 
 
 class Connections:
     def __init__(self, config: Config) -> None:
         self.directory = Directory(config)
         self.pool = Pool(self.directory.client)
-        self.channels: Channels | None = None
+        self.channels: grpc.Channels | None = None
 
     def add_grpc(self, config: Config) -> None:
         """A reload may turn translation on, which reaches gRPC agents with no gRPC listener."""
-        has_listener = any(
-            listener and listener.grpc_listen for listener in (config.inbound, config.outbound)
-        )
-        if not self.channels and (has_listener or translates(config)):
-            from a2a_proxy.server.upstream import grpc
-
+        if not self.channels and (config.listens_for_grpc or translates(config)):
             protobuf.types()  # so that no call waits for the import
             self.channels = grpc.Channels(self.directory.client)
 

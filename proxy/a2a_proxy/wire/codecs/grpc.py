@@ -1,9 +1,10 @@
 """The gRPC binding. A stream has no room for a seal between its messages, so its one seal is a trailer."""
 
 from collections.abc import Container, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from a2a_proxy.wire import protobuf, status
+from a2a_proxy.lazy import LazyModule
+from a2a_proxy.wire import status
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.codecs.base import VALUE_SIZE, Codec
 from a2a_proxy.wire.interfaces import Interface, is_proxys_tenant
@@ -12,6 +13,11 @@ from a2a_proxy.wire.outcome import TERMINAL, Outcome
 from a2a_proxy.wire.refusal import Refusal
 from a2a_proxy.wire.splice import Patch
 from a2a_proxy.wire.traffic import Binding, Event, Replayed, Reply, Request
+
+if TYPE_CHECKING:
+    from a2a_proxy.wire import protobuf
+else:
+    protobuf = LazyModule("a2a_proxy.wire.protobuf")
 
 STATUS_DETAILS = "grpc-status-details-bin"
 _HIGH_BYTES = bytes(range(32, 256))

@@ -4,7 +4,6 @@ The `model` is A2A 1.0. A `dialect` reads each object into it or writes one out 
 off or puts on the wrapping. A `Crossing` walks one request, answer or event from one form to another.
 """
 
-from a2a_proxy.wire.translation.forms import can_carry
 from a2a_proxy.wire.translation.translation import Translation
 
-__all__ = ["Translation", "can_carry"]
+__all__ = ["Translation"]

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from a2a_proxy.wire.operations import EXTENSION_METHOD, V03, Operation
 from a2a_proxy.wire.traffic import Binding
 
 
@@ -17,11 +16,3 @@ class Form(NamedTuple):
     @property
     def is_grpc(self) -> bool:
         return self.binding is Binding.GRPC
-
-
-def can_carry(operation: Operation, version: str) -> bool:
-    """Tells whether a call can be translated to a form of that version.
-
-    An extension's shapes are not known here, and 0.3 defines no way to list tasks that its agents have.
-    """
-    return operation is not EXTENSION_METHOD and not (operation.gives == "tasks" and version == V03)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from a2a_proxy.wire import fields
 from a2a_proxy.wire.call import Call
+from a2a_proxy.wire.offers import can_carry
 from a2a_proxy.wire.operations import BY_JSONRPC_METHOD, V03, Operation
 from a2a_proxy.wire.refusal import METHOD_NOT_FOUND, malformed, quoted
 from a2a_proxy.wire.traffic import Binding, Request
@@ -11,7 +12,7 @@ from a2a_proxy.wire.translation import dialects, headers, model, parameters
 from a2a_proxy.wire.translation.bindings import WRAPPINGS
 from a2a_proxy.wire.translation.bindings.base import Parcel
 from a2a_proxy.wire.translation.crossing import Crossing
-from a2a_proxy.wire.translation.forms import Form, can_carry
+from a2a_proxy.wire.translation.forms import Form
 
 UNSUPPORTED_OPERATION = -32004
 

@@ -1,13 +1,13 @@
 """The authenticate phase. Every credential that a call has must verify, whichever the agent accepts."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto.proof import new_txn
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.cards.served import SecurityScheme
 from a2a_proxy.pipeline.context import Context
-from a2a_proxy.pipeline.inbound.authn import chain
 from a2a_proxy.pipeline.inbound.authn.api_key import ApiKeyAuthenticator
 from a2a_proxy.pipeline.inbound.authn.base import Authenticator, VerifiedCredential
 from a2a_proxy.pipeline.inbound.authn.envelope import EnvelopeAuthenticator
@@ -20,6 +20,11 @@ from a2a_proxy.store import clock
 from a2a_proxy.store.base import Once, Store
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.traffic import CHAIN, Reply
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline.inbound.authn import chain as user_chain
+else:
+    user_chain = LazyModule("a2a_proxy.pipeline.inbound.authn.chain")
 
 # The first that the agent accepts names the caller, so the strongest comes first. A certificate comes last,
 # since a mesh adds one to every call: it names a workload, which may call for many holders of the others.
@@ -86,7 +91,8 @@ async def _with_user(
     """The caller is on record by now, so a refusal of its chain is signed and has a receipt."""
     record, proof_claims = ctx.record, found[0].proof_claims if found else {}
     record.txn = proof_claims.get("txn", "")
-    by_chain = await chain.verified_user(ctx, proof_claims)
+    has_chain = CHAIN in ctx.call.request.trust or "chain" in proof_claims
+    by_chain = await user_chain.verified_user(ctx, proof_claims) if has_chain else None
     by_token = next((each.user for each in found if each.user), None)
     if not (by_token or by_chain):
         return identity
