@@ -52,7 +52,7 @@ async def test_it_sets_up_an_sdk_agent_to_call_itself(config):
     loaded = load(config).config
     agent, [entry] = loaded.agents["hotels"], load_registry(loaded.registry.file)
     assert (agent.url, agent.path, agent.skills) == (real.url, "", {})
-    assert agent.targets and loaded.outbound and loaded.admin
+    assert agent.targets.sign == ("auto",) and loaded.outbound and loaded.admin
     assert (entry.did, entry.url, entry.capabilities) == (
         agent.did,
         loaded.inbound.public_url,

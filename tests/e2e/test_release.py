@@ -9,6 +9,7 @@ from dataclasses import replace
 import grpc
 import pytest
 
+from a2a_proxy.crypto import envelope
 from tests.e2e.matrix.block_rules import without_waits
 from tests.e2e.matrix.caller_rules import KEYS, PRICED
 from tests.e2e.trust.audit import exported, receipts
@@ -84,6 +85,21 @@ async def test_across_the_network(start, tmp_path, released, old):
         await released_command(released, "receipts", "verify", file)
     steps = (await receipts("replay", *files, "--task", asked.task_id, "--json")).splitlines()
     assert steps and all(step["send"] and step["receive"] for step in map(json.loads, steps))
+
+
+@pytest.mark.slow
+async def test_sign_auto_gives_the_release_an_envelope(start, tmp_path, released):
+    agent = await start(Agent())
+    callee = await start(Proxy(tmp_path, {"agents": {"hotels": {"url": agent.url}}}, environment=released))
+    config = {"agents": {"alice": {"targets": {"sign": "auto", "require_proof": True}}}}
+    caller = await start(
+        Proxy(tmp_path, config, registry=[{"did": did("hotels"), "url": callee.url("hotels")}])
+    )
+
+    reply = await Caller("alice", caller.via("alice", f"/did/{did('hotels')}/"), sign=UNSIGNED).send()
+
+    assert (reply.state, reply.info["responseVerified"]) == ("completed", True)
+    assert envelope.KEY in agent.seen[0].json["params"]["message"]["metadata"]
 
 
 @pytest.mark.parametrize("store", ["sqlite", "redis"])

@@ -39,7 +39,7 @@ _OPEN = """\
       min_trust: 0                # above 0: only callers with at least this trust_score there
 
     targets:                      # whom the agent may call, of those in the registry
-      sign: auto
+      sign: auto                  # adds an Aletheia envelope only where the peer may need one
       min_trust: 0
 """
 
@@ -52,7 +52,7 @@ _FOR_PARTNERS = """\
       min_trust: 0                # above 0: only those with at least this trust_score there
 
     targets:                      # whom the agent may call, of those in the registry
-      sign: auto
+      sign: auto                  # adds an Aletheia envelope only where the peer may need one
       min_trust: 0
       require_proof: false        # true: only peers that sign their cards and answers
 """

@@ -121,7 +121,8 @@ async def test_the_card_as_served_is_signed_and_announces_the_proof(shared, vers
 
     verified(f"{signature['protected']}.{b64(rfc8785.dumps(card))}.{signature['signature']}", "hotels")
     [extension] = card["capabilities"]["extensions"]
-    assert (extension["uri"], extension["params"]) == ("urn:a2a-trust-proxy:proof:v1", {"did": did("hotels")})
+    assert extension["uri"] == "urn:a2a-trust-proxy:proof:v1"
+    assert extension["params"] == {"did": did("hotels"), "needsNoEnvelope": True}
 
 
 @pytest.mark.parametrize("version", VERSIONS)

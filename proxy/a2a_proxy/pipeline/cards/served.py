@@ -35,6 +35,7 @@ def as_agent(
     original: Card,
     mount: Mount,
     schemes: Mapping[str, list[SecurityScheme]],
+    of_replicas: Sequence[Card],
 ) -> Card:
     """Returns the card as `agent` offers it, signed with its key. `schemes` is by method. Raises Refusal."""
     card = security.without_supplied(source, relocate(source, original, mount))
@@ -43,7 +44,7 @@ def as_agent(
     params: dict[str, Any] = {"did": agent.did, **_noted_forms(source, card, mount)}
     if agent.webhooks.relay:
         params[cards.SIGNS_PUSH] = True
-    if not _needs_envelope(agent, source, mount):
+    if not _needs_envelope(agent, source, mount, of_replicas):
         params[cards.NEEDS_NO_ENVELOPE] = True
     ours = {"uri": cards.EXTENSION, "description": "Signs its answers.", "params": params}
     card["capabilities"] = {**card.get("capabilities", {}), "extensions": [*others, ours]}
@@ -77,7 +78,7 @@ def reply(request: Request, card: Card) -> Reply:
     return written
 
 
-def _needs_envelope(agent: Agent, source: ResolvedCard, mount: Mount) -> bool:
+def _needs_envelope(agent: Agent, source: ResolvedCard, mount: Mount, of_replicas: Sequence[Card]) -> bool:
     """Tells whether a message may fare worse with only a proof than with an envelope beside it.
 
     A gateway passes no proof on, so an envelope is all that its peers can verify. Only a peer's own proxy is
@@ -88,7 +89,7 @@ def _needs_envelope(agent: Agent, source: ResolvedCard, mount: Mount) -> bool:
         return True
     if agent.gateway:
         return mount.generic or not source.signs
-    return cards.may_check_envelopes(source.card)
+    return any(map(cards.may_check_envelopes, (source.card, *of_replicas)))
 
 
 def _noted_forms(source: ResolvedCard, card: Card, mount: Mount) -> dict[str, list[str]]:

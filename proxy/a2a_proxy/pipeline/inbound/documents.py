@@ -38,7 +38,8 @@ async def reply(ctx: Context, agent: Agent, path: str) -> Reply | None:
 
 async def served_card(agent: Agent, route: Route, source: ResolvedCard, card: Card) -> Card:
     """Rewrites a public or an extended card for the inbound listener."""
-    return served.as_agent(agent, source, card, await route.mount(card), authn.security_schemes(agent))
+    mount, schemes = await route.mount(card), authn.security_schemes(agent)
+    return served.as_agent(agent, source, card, mount, schemes, route.cards_of_replicas())
 
 
 async def _health(ctx: Context, route: Route | None) -> Reply:

@@ -22,7 +22,7 @@ from a2a_proxy.pipeline.routing import replica_cards
 from a2a_proxy.pipeline.routing.local import LocalRoute, service_card
 from a2a_proxy.pipeline.routing.route import RoutedCall, Upstream
 from a2a_proxy.wire import paths, status
-from a2a_proxy.wire.cards import members
+from a2a_proxy.wire.cards import Card, members
 from a2a_proxy.wire.refusal import TASK_NOT_FOUND, NotSent, Outage, Reason, Refusal
 from a2a_proxy.wire.traffic import Reply
 
@@ -123,6 +123,11 @@ class ReplicaRoute(LocalRoute):
         own = upstream.card.url
         listed = [replica_cards.rebased(url, own, each) for each in self._agent.urls]
         return [each for each in listed if each] or [url]
+
+    def cards_of_replicas(self) -> list[Card]:
+        own, replicas = self._ctx.runtime.directory.cards.own, self._replicas.listed.values()
+        keys = (replica_cards.card_key(self._agent, self._public_url, each, "") for each in replicas)
+        return [known.card for key in keys if (known := own.fresh(key))]
 
     async def check_health(self) -> None:
         await self._from_any(partial(replica_cards.check, self._ctx.runtime, self._agent))

@@ -204,6 +204,10 @@ class Route(ABC):
     async def card(self) -> ResolvedCard:
         """Returns the card that is served under the base URL."""
 
+    def cards_of_replicas(self) -> list[Card]:
+        """Returns the cards that the agent's replicas last gave, if it has several. Nothing is fetched."""
+        return []
+
     async def card_reply(self, rewrite: RewriteCard) -> Reply:
         self._ctx.record.document = "card"
         call, source = self._ctx.call, await self.card()
