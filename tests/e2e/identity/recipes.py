@@ -1,6 +1,7 @@
 """The YAML of docs/identity.md."""
 
 import re
+from textwrap import dedent
 
 import yaml
 
@@ -10,7 +11,7 @@ PAGE = (ROOT / "docs/identity.md").read_text()
 
 
 def blocks(text=PAGE):
-    return re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
+    return [dedent(block) for block in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)]
 
 
 def recipe(heading):

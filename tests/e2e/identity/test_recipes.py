@@ -88,7 +88,7 @@ def test_every_block_loads_without_a_warning_about_callers(tmp_path, tls):
         shutil.copy(source, tmp_path / name)
     (tmp_path / "hotels.key").write_text(SEED)
     (tmp_path / "token").write_text("token")
-    registry, *configs = blocks()
+    registry, *configs = sorted(blocks(), key=lambda block: not block.startswith("agents"))
 
     for block in configs:
         text = config(block) if block.startswith("callers") else block
