@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import pytest
 from eth_account import Account
-from eth_account.messages import encode_typed_data
+from eth_account.messages import encode_defunct, encode_typed_data
+from eth_keys.backends import is_coincurve_available
+from eth_keys.constants import SECPK1_Gx
 from eth_utils import keccak
 
 from a2a_proxy.crypto import delegation
@@ -20,12 +22,20 @@ TERMS = Terms(Account.from_key(WALLET).address, "did:web:a.example", "book", 200
 ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 
 
+@pytest.fixture(params=["CoinCurveECCBackend", "NativeECCBackend"])
+def each_backend(request, monkeypatch):
+    """eth-keys uses the second where coincurve is not installed, as on Python 3.14."""
+    if request.param == "CoinCurveECCBackend" and not is_coincurve_available():
+        pytest.skip("coincurve is not installed")
+    monkeypatch.setenv("ECC_BACKEND_CLASS", f"eth_keys.backends.{request.param}")
+
+
 def check(sent, caller=TERMS.delegate, now=1000):
     return delegation.recover(*delegation.read(sent, caller, now))
 
 
 @each(VECTORS["cases"])
-def test_verdicts(case):
+def test_verdicts(case, each_backend):
     sent, reference = json.loads(case["envelopeWire"]), case["reference"]
     arguments = sent, case["expectedAgentDid"], case["verifyAtMs"] / 1000
     if reference["valid"] and not case.get("referenceIsLax"):
@@ -133,3 +143,18 @@ def test_the_recursion_limit_stays_low_whoever_imports_the_wallet_library_first(
     """Deep JSON would otherwise overflow the C stack. A plugin may import that library."""
     script = "import sys, py_ecc, a2a_proxy.crypto.delegation; print(sys.getrecursionlimit())"
     assert int(subprocess.check_output([sys.executable, "-c", script])) < 5000
+
+
+@pytest.mark.parametrize(
+    ("r", "s"),
+    [(0, 1), (1, 0), (5, 1), (ORDER, 1), (ORDER + 2, 1), (2**256 - 1, 1), (1, ORDER), (1, ORDER + 1)],
+)
+def test_numbers_that_are_no_signature_have_no_signer(r, s, each_backend):
+    assert delegation.signer_of_text("hello", f"0x{r:064x}{s:064x}1b") is None
+
+
+def test_the_point_at_infinity_is_nobodys_key(each_backend):
+    """With the generator as its point and the hash as its s, a signature recovers to that point."""
+    message = encode_defunct(text="hello")
+    hashed = keccak(b"\x19" + message.version + message.header + message.body)
+    assert delegation.signer_of_text("hello", f"0x{SECPK1_Gx:064x}{hashed.hex()}1b") is None

@@ -110,7 +110,7 @@ def known(terms: Terms, signature: str) -> Grant | None:
 
 
 def recover(terms: Terms, signature: str) -> Grant:
-    """Checks that the user signed the terms. Takes about a millisecond, and may run in a thread."""
+    """Checks that the user signed the terms. Takes milliseconds, and may run in a thread."""
     import_library()
     from eth_account.messages import encode_typed_data
 

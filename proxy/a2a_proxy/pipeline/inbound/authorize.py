@@ -1,6 +1,5 @@
 """The authorize phase: gathers the facts of a call, and runs the agent's rules on them."""
 
-import asyncio
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,6 +10,7 @@ from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
 from a2a_proxy.pipeline.inbound.ownership import Ownership
+from a2a_proxy.pipeline.offload import offload_signature
 from a2a_proxy.pipeline.routing.route import Upstream
 from a2a_proxy.policy import callers, skills, users
 from a2a_proxy.policy.facts import Facts, facts_of
@@ -106,4 +106,4 @@ async def _check_parties(ctx: Context, facts: Facts) -> None:
 
 async def _verified_grant(envelope: Any, caller: str) -> Grant:
     terms, signature = delegation.read(envelope, caller, time.time())
-    return delegation.known(terms, signature) or await asyncio.to_thread(delegation.recover, terms, signature)
+    return delegation.known(terms, signature) or await offload_signature(delegation.recover, terms, signature)

@@ -11,6 +11,7 @@ import time
 
 from a2a_proxy.consent.grants import StoredGrant
 from a2a_proxy.crypto import delegation, wallet_sign_in
+from a2a_proxy.pipeline.offload import offload_signature
 from a2a_proxy.server.consent.visit import PageError, Visit
 from a2a_proxy.telemetry import logs
 from a2a_proxy.wire.traffic import Reply, json_reply
@@ -46,7 +47,7 @@ async def sign_in(visit: Visit) -> Reply:
     message = wallet_sign_in.message(visit.url, user, nonce, at, at + SIGNING_SECONDS)
     if not (signature := visit.form.get("signature")):
         return _ask_wallet(at, "personal_sign", "0x" + message.encode().hex(), user)
-    if await asyncio.to_thread(delegation.signer_of_text, message, signature) != user:
+    if await offload_signature(delegation.signer_of_text, message, signature) != user:
         raise PageError(403, "You are not signed in", f"The signature is not that of {user}.")
     visit.sign_in(agent, user, f"{user[:6]}\u2026{user[-4:]}")
     logs.log(logging.INFO, "consent", action="signed in", user=user)
@@ -61,7 +62,7 @@ def ask_to_sign(grant: StoredGrant, at: int) -> Reply:
 
 async def verify(grant: StoredGrant, signature: str) -> None:
     """Raises DELEGATION_INVALID unless the grant's user signed its terms."""
-    await asyncio.to_thread(delegation.recover, _terms(grant), signature)
+    await offload_signature(delegation.recover, _terms(grant), signature)
 
 
 def _terms(stored: StoredGrant) -> delegation.Terms:
