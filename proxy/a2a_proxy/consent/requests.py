@@ -8,10 +8,11 @@ A request is stored encrypted, and so is the message that is kept beside it whil
 import json
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from hashlib import blake2b
 from secrets import token_hex
 from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
 
 from a2a_proxy.config.models import Agent, Limits
 from a2a_proxy.consent import listing

@@ -4,11 +4,11 @@ Nothing is negotiated, so this is a signature over two base64 strings. joserfc c
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import orjson
+from msgspec import Struct
 
 from a2a_proxy.crypto.encoding import b64, unb64
 from a2a_proxy.crypto.keys import Key, verifies
@@ -16,8 +16,7 @@ from a2a_proxy.crypto.keys import Key, verifies
 MAX_LENGTH = 16 * 1024
 
 
-@dataclass(slots=True)
-class Unverified:
+class Unverified(Struct):
     """A well-formed JWS whose signature is yet to be checked, since its claims name the key."""
 
     token: str

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from http import HTTPStatus
-from typing import NamedTuple
 
 from cachetools import TTLCache
+from msgspec import Struct
 from yarl import URL
 
 from a2a_proxy.config.models import Credential, Limits, Registry
@@ -87,7 +87,7 @@ class ResolvedCard:
         return self._checked[keys]
 
 
-class OwnCardKey(NamedTuple):
+class OwnCardKey(Struct, frozen=True):
     url: str
     public: str
     version: str  # the A2A-Version to ask with
@@ -97,7 +97,7 @@ class OwnCardKey(NamedTuple):
     replicas: tuple[str, ...] = ()  # These are the URLs of all the agent's, if it has several.
 
 
-class PeerCardKey(NamedTuple):
+class PeerCardKey(Struct, frozen=True):
     did: str
     url: str
     card_url: str | None

@@ -3,9 +3,12 @@
 from sys import getsizeof
 from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import astuple
+
 
 def footprint(*values: object) -> int:
-    """Returns the bytes of the values and of all that their dicts, lists and tuples hold."""
+    """Returns the bytes of the values and of all that their dicts, lists, tuples and structs hold."""
     size = 0
     level: list[Any] = [*values]
     while level:
@@ -17,5 +20,7 @@ def footprint(*values: object) -> int:
                 below += item.values()
             elif isinstance(item, (list, tuple)):
                 below += item
+            elif isinstance(item, Struct):
+                below += astuple(item)
         level = below
     return size

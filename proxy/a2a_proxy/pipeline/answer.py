@@ -1,7 +1,9 @@
 """What a handler gives back."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from a2a_proxy.pipeline.masking import Mask
 from a2a_proxy.pipeline.proofs import ResponseProofs
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 OutcomeHook = Callable[[Outcome], Sequence[Step]]
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True):
     """A reply on its way to the caller."""
 
     reply: Reply

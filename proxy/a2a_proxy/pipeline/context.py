@@ -5,7 +5,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Container
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from random import getrandbits
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
+
+from msgspec import Struct
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import delegation, envelope
@@ -45,7 +47,7 @@ class Sink(Protocol):
         """Writes the events and empties them. Raises ConnectionError if the caller has left or stalled."""
 
 
-class Remote(NamedTuple):
+class Remote(Struct, frozen=True):
     """The other end of the connection that a call came on."""
 
     address: str
@@ -64,8 +66,7 @@ class WebPage:
     allowed_as: str  # This is the agent's own `Access-Control-Allow-Origin` for it, if that is known.
 
 
-@dataclass(slots=True)
-class Context:
+class Context(Struct):
     runtime: Runtime
     call: Call  # Until it is decoded, its binding and version are guesses that serve to write a refusal.
     client: Remote

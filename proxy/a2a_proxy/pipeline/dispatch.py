@@ -7,8 +7,10 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from a2a_proxy.config.rules import reads
 from a2a_proxy.lazy import LazyModule
@@ -74,7 +76,7 @@ class Sender(ABC):
         """Takes an answer that the caller will not see, since it has left or another attempt follows."""
 
 
-class Attempt(NamedTuple):
+class Attempt(Struct, frozen=True):
     upstream: Upstream
     sender: Sender
     headers: Headers | None = None  # Interceptors set these for this upstream.
@@ -95,7 +97,7 @@ async def dispatch(
         attempt, translator = await _first_that_fits(ctx, route, await _first(ctx, route, sender, upstream))
         while True:
             upstream = attempt.upstream
-            ctx.record.begin_attempt(ctx.call, upstream.peer and upstream.peer.status)
+            ctx.record.begin_attempt(ctx.call, upstream.peer.status if upstream.peer else None)
             ctx.record.replica = upstream.replica.name if upstream.replica else ""
             try:
                 token = attempt.renewed_token or await credentials.access_token(
@@ -126,11 +128,11 @@ async def dispatch(
             await refund(ctx, sender.charge)
     if call.operation.gives == "card" and (card := _extended_card(ctx.sent, reply)) is not None:
         card = await rewrite(upstream.card, card)  # A client that followed its URLs would bypass the proxy.
-        answer = answer._replace(reply=_with_card(ctx, route, translator, reply, card))
+        answer = replace(answer, reply=_with_card(ctx, route, translator, reply, card))
     elif translator and not is_repeated:
         answer = await _translated(ctx, answer, translator)
     for hook in (route.affinity(upstream), route.hint(upstream, reply)):
-        answer = answer._replace(hooks=(*answer.hooks, hook)) if hook else answer
+        answer = replace(answer, hooks=(*answer.hooks, hook)) if hook else answer
     return answer
 
 
@@ -204,10 +206,10 @@ async def _translated(ctx: Context, answer: Answer, translator: "Translator") ->
     reply, source = answer.reply, answer.reply.source
     if ctx.record.side == "inbound":
         reply = await (translator.stream(reply, source) if source else translator.whole(reply))
-        return answer._replace(reply=reply)
+        return replace(answer, reply=reply)
     if source:
         ctx.record.peer_status, reply = reply.status, translator.opening(reply, source)
-    return answer._replace(reply=reply, translator=translator)
+    return replace(answer, reply=reply, translator=translator)
 
 
 def _addressed(ctx: Context, route: Route, attempt: Attempt, token: str) -> Request:
@@ -238,7 +240,7 @@ async def _after(ctx: Context, route: Route, attempt: Attempt, token: str, answe
             with suppress(Refusal):
                 upstream, user = attempt.upstream, attempt.sender.facts.user
                 renewed = await credentials.access_token(ctx.runtime, upstream, user, refused=token)
-                return attempt._replace(renewed_token=renewed)
+                return replace(attempt, renewed_token=renewed)
         if attempt.upstream.replica and (other := await route.search_on(answer.reply)):
             return await _moved(ctx, route, attempt.sender, other)
     except asyncio.CancelledError:  # The caller has left, and the answer still belongs on record.
@@ -255,7 +257,7 @@ async def _with_envelope(ctx: Context, refused: Attempt, reason: str) -> Attempt
         return None
     if not await peers.now_needs_envelope(ctx.runtime, peer, reason):
         return None
-    return refused._replace(upstream=upstream._replace(peer=peer._replace(skips_envelope=False)))
+    return replace(refused, upstream=replace(upstream, peer=replace(peer, skips_envelope=False)))
 
 
 async def _failover(ctx: Context, route: Route, failed: Attempt, cause: str) -> Attempt | None:

@@ -6,7 +6,8 @@ its message, that task goes on for `limits.linger`.
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from a2a_proxy.pipeline import audit, cleanup
 from a2a_proxy.pipeline.answer import Answer

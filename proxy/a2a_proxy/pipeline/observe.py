@@ -100,7 +100,8 @@ class StreamObserver:
             except Refusal:
                 await audit.store_steps(ctx, self._new_steps(outcome))
                 raise
-        events, seal = self._proofs.feed(event, outcome)
+        release = self._proofs.feed(event, outcome)
+        events, seal = release.events, release.seal
         error = "" if outcome.task else outcome.error or answers.error_event(call, event)
         ctx.record.agent_erred(error)
         ctx.record.awaits_answer = not (outcome.ends_turn or error)

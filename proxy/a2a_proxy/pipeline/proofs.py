@@ -1,7 +1,9 @@
 """What the two directions share of the proof. Inbound signs answers, and outbound verifies them."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
+
+from msgspec import Struct
 
 from a2a_proxy.crypto import proof
 from a2a_proxy.crypto.encoding import digest
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 Claims = dict[str, Any]
 
 
-class Release(NamedTuple):
+class Release(Struct, frozen=True):
     """Events that may go to the caller, once the receipt of their seal is stored, if they have one."""
 
     events: list[Event]

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from a2a_proxy.config.models import Agent, Targets
 from a2a_proxy.config.rules import ContentRule
 from a2a_proxy.lazy import LazyModule
@@ -48,7 +50,7 @@ async def objection(runtime: Runtime, stream: OpenStream) -> Refusal | None:
         refusal = withdrawn.local_token(stream.agent, agent)
     else:
         facts = users.believed_now(agent, facts)
-        facts = facts._replace(record=_record(runtime, stream, facts.caller.name))
+        facts = replace(facts, record=_record(runtime, stream, facts.caller.name))
         refusal = withdrawn.credential(stream.agent, agent, facts) or await _of_caller(agent, facts, stream)
     if refusal or not (stream.peer and agent.targets):
         return refusal

@@ -1,9 +1,10 @@
 """The one record of a call, from which its log line, its metrics and its receipts are made."""
 
 import re
-from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Literal, NamedTuple, cast
+
+from msgspec import Struct, field
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.policy.facts import Caller
@@ -27,7 +28,7 @@ _QUOTED_LINK = re.compile(r"""(['"]) *[a-z+]+://(?:\\.|[^\\])*?\1""", re.IGNOREC
 _MAY_BE_SECRET = re.compile(r"[@?#]|/t/|\.\.\.")  # It has a login, a query or a token, or was cut short.
 
 
-class PeerStatus(NamedTuple):
+class PeerStatus(Struct, frozen=True):
     """As much as is known of a peer. One that a rule refused was not vetted, and so has the defaults."""
 
     did: str
@@ -62,8 +63,7 @@ def _unless_secret(link: re.Match[str]) -> str:
     return "[link]" if _MAY_BE_SECRET.search(link[0]) else link[0]
 
 
-@dataclass(slots=True)
-class CallRecord:
+class CallRecord(Struct):
     """Holds ids, names and signatures, and never a body. Fields stand under the phase that sets them."""
 
     side: Side

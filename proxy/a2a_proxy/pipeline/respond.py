@@ -3,7 +3,9 @@
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from time import perf_counter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline import audit, cleanup
@@ -27,7 +29,7 @@ else:
 MAX_ADDRESS = 600  # An address may come with what a token endpoint said.
 
 
-class Direction(NamedTuple):
+class Direction(Struct, frozen=True):
     """All that differs between the inbound and the outbound listener."""
 
     handle: Callable[[Context], Awaitable[Answer]]

@@ -5,8 +5,10 @@ The conversion itself is in `wire/translation`. Here it is kept off the event lo
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from a2a_proxy.crypto import envelope
 from a2a_proxy.pipeline.context import Context

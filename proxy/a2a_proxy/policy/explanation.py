@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
 from a2a_proxy.config.errors import Keys
 from a2a_proxy.config.models import Agent, Targets
 from a2a_proxy.config.rules import ContentRule
@@ -97,7 +99,7 @@ def of_caller(agent: Agent, asked: Question, call: Call, look_up: LookUp) -> Exp
         claims=asked.claims if by_token or caller.method == "jwt" else {},
     )
     record = look_up(caller.name, callers.asks_http_registry(agent, facts)) if caller.name else None
-    facts = facts._replace(record=record if isinstance(record, Record) else None)
+    facts = structs.replace(facts, record=record if isinstance(record, Record) else None)
     result = Explanation(unknown=_unknown(agent, facts), record=facts.record)
     result.user = None if users.allowed(agent, facts) else user
     if caller != asked.caller:

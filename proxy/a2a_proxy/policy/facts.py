@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from a2a_proxy.crypto.delegation import Grant
 from a2a_proxy.wire.operations import HTTP_REQUEST, Operation
@@ -12,7 +14,7 @@ ANONYMOUS = "anonymous"
 SIGNED = ("proof", "aletheia")  # the methods that prove a DID
 
 
-class Caller(NamedTuple):
+class Caller(Struct, frozen=True):
     name: str = ""  # as in Trust-Caller
     method: str = ANONYMOUS
     sub: str = ""  # which of the caller's own users
@@ -41,7 +43,7 @@ class User:
         return self.actors + self.signers
 
 
-class Facts(NamedTuple):
+class Facts(Struct, frozen=True):
     caller: Caller
     record: Record | None = None  # the caller's, in the registry
     is_message: bool = False  # It asks for work, as any request to a service that is not A2A may.

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from a2a_proxy.config.models import Agent, Jwt
 from a2a_proxy.policy import skills
 from a2a_proxy.policy.consent import counts, grants_on_page
@@ -32,7 +34,7 @@ def believed_now(agent: Agent, facts: Facts) -> Facts:
         return facts
     by_token = user.token and "jwt" in agent.callers.accept and issuer_of(agent, user.name)
     by_chain = facts.by_chain and facts.caller.did and is_vouched_for(agent, facts.by_chain)
-    return facts if by_token or by_chain else facts._replace(user=None)
+    return facts if by_token or by_chain else structs.replace(facts, user=None)
 
 
 def issuer_of(agent: Agent, name: str) -> Jwt | None:

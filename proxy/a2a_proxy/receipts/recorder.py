@@ -4,7 +4,9 @@ import asyncio
 import secrets
 from collections.abc import Mapping, Sequence
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.crypto.keys import Identity
@@ -48,7 +50,7 @@ class ChainWriter:
         return Segment(self._chain, self._lane, entries, checkpoint.encode())
 
 
-class _Pending(NamedTuple):
+class _Pending(Struct, frozen=True):
     signer: Identity
     lane: Lane
     fields: bytes

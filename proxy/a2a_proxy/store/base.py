@@ -11,8 +11,9 @@ retried. Durations are in seconds.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from a2a_proxy.wire.refusal import Refusal
 
@@ -26,30 +27,27 @@ def milliseconds(ttl: float) -> int:
     return int(ttl * 1000) if 0.001 < ttl < LONGEST_TTL else 1 if ttl < 1 else LONGEST_TTL * 1000
 
 
-class Key(NamedTuple):
+class Key(Struct, frozen=True):
     """Built by `store.keys` alone. Keys with one `shard` share a Redis Cluster slot."""
 
     shard: str
     name: str
 
 
-@dataclass(slots=True)
-class Once:
+class Once(Struct):
     """Creates the key. Fails if it exists."""
 
     key: Key
     ttl: float
 
 
-@dataclass(slots=True)
-class Absent:
+class Absent(Struct):
     """Fails if the key exists."""
 
     key: Key
 
 
-@dataclass(slots=True)
-class Own:
+class Own(Struct):
     """Creates the key with `value`. Fails if it exists with a value that does not start with `prefix`."""
 
     key: Key
@@ -58,8 +56,7 @@ class Own:
     ttl: float
 
 
-@dataclass(slots=True)
-class Swap:
+class Swap(Struct):
     """Sets the key. Fails unless its value starts with `prefix`, or for None, unless it has no value."""
 
     key: Key
@@ -68,8 +65,7 @@ class Swap:
     ttl: float
 
 
-@dataclass(slots=True)
-class Enlist:
+class Enlist(Struct):
     """Puts a member in a map, with `until` as its value, and never shortens the map's life.
 
     It drops members whose time, in Unix seconds, is before `now`, and fails if `most` others are left.
@@ -86,8 +82,7 @@ class Enlist:
         return self.until - self.now
 
 
-@dataclass(slots=True)
-class Rate:
+class Rate(Struct):
     """Takes one of `count` tokens, which refill evenly over `period` by the store's clock, or fails."""
 
     key: Key
@@ -95,8 +90,7 @@ class Rate:
     period: float
 
 
-@dataclass(slots=True)
-class Spend:
+class Spend(Struct):
     """Adds `units` to an exact total, never shortening its life. Fails if that would pass `limit`."""
 
     key: Key
@@ -105,16 +99,14 @@ class Spend:
     ttl: float
 
 
-@dataclass(slots=True)
-class Refund:
+class Refund(Struct):
     """Takes `units` off a `Spend` total, down to zero at most."""
 
     key: Key
     units: int
 
 
-@dataclass(slots=True)
-class Keep:
+class Keep(Struct):
     """Creates the key with `value`. If it exists, keeps the old value and renews its life."""
 
     key: Key
@@ -122,8 +114,7 @@ class Keep:
     ttl: float
 
 
-@dataclass(slots=True)
-class Put:
+class Put(Struct):
     """Sets the key, for ever if `ttl` is None."""
 
     key: Key
@@ -131,8 +122,7 @@ class Put:
     ttl: float | None
 
 
-@dataclass(slots=True)
-class Prepend:
+class Prepend(Struct):
     """Puts ASCII text before the value, keeps the first `most` characters, and never shortens its life."""
 
     key: Key
@@ -141,8 +131,7 @@ class Prepend:
     ttl: float
 
 
-@dataclass(slots=True)
-class PutFields:
+class PutFields(Struct):
     """Sets some fields of a map, and never shortens the map's life. A value of None removes its field."""
 
     key: Key
@@ -150,8 +139,7 @@ class PutFields:
     ttl: float
 
 
-@dataclass(slots=True)
-class Count:
+class Count(Struct):
     """Adds to some fields of a map, and never shortens the map's life."""
 
     key: Key
@@ -159,8 +147,7 @@ class Count:
     ttl: float
 
 
-@dataclass(slots=True)
-class Delete:
+class Delete(Struct):
     """Removes a value or a map."""
 
     key: Key

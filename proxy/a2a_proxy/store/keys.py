@@ -8,6 +8,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 import orjson
+from msgspec.structs import replace
 
 from a2a_proxy.crypto.encoding import b64
 from a2a_proxy.store.base import Key, Put
@@ -34,7 +35,7 @@ def replay(caller: str, nonce: str) -> Key:
 
 def repeat(first: Key, *names: str) -> Key:
     """Of a call that is repeated after a redirect. `first` is the `replay` key of its first use."""
-    return _key("once", first.name, *names)._replace(shard=first.shard)
+    return replace(_key("once", first.name, *names), shard=first.shard)
 
 
 def rate(agent: str, caller: str) -> Key:

@@ -1,9 +1,10 @@
 """The spans of one request: a server span, and under it a client span for each attempt to send it on."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from a2a_proxy.telemetry import conventions
 from a2a_proxy.telemetry.conventions import Attributes, Ending

@@ -1,14 +1,14 @@
 """What the rules see of a request, whatever its binding and version."""
 
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from a2a_proxy.wire.operations import EXTENSION_METHOD, UNKNOWN, V03, Operation
 from a2a_proxy.wire.traffic import Binding, Request
 
 
-@dataclass(slots=True)
-class Message:
+class Message(Struct):
     id: str
     parts: Any  # as a sender envelope covers them
     metadata: dict[str, Any]
@@ -16,8 +16,7 @@ class Message:
     key: str  # its name among the parameters
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     """Decoding fills it in step by step, so that a refusal can be written in as much as was understood."""
 
     request: Request
@@ -27,7 +26,7 @@ class Call:
     method: str = ""  # of an extension
     other_version: str = ""  # under which an agent may read it, since its `A2A-Version` disagrees
     rpc_id: str | float | None = None
-    params: dict[str, Any] = field(default_factory=dict)  # as spelled
+    params: dict[str, Any] = {}  # as spelled
     tenant: str = ""
     task: str = ""
     context: str = ""

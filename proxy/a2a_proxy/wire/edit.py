@@ -1,7 +1,8 @@
 """Changes a call's parameters, in whichever binding it came."""
 
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from a2a_proxy.wire import fields, query
 from a2a_proxy.wire.call import Call

@@ -1,6 +1,6 @@
 """What an answer or a stream's event says about tasks."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 TERMINAL = frozenset({"completed", "canceled", "failed", "rejected"})
 WAITING = frozenset({"input-required", "auth-required"})
@@ -9,8 +9,7 @@ WAITING = frozenset({"input-required", "auth-required"})
 CONTENT = frozenset({"artifact", "artifacts", "content", "history", "metadata", "parts", "tasks"})
 
 
-@dataclass(slots=True)
-class Outcome:
+class Outcome(Struct):
     tasks: tuple[str, ...] = ()  # every one that it names
     contexts: tuple[str, ...] = ()
     task: str = ""  # the one that it is about

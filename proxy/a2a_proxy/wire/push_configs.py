@@ -1,9 +1,11 @@
 """Finds the push config in a call and those in an answer, and exchanges the webhook that they name."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
+
+from msgspec.structs import replace
 
 from a2a_proxy.wire import answers, fields, paths
 from a2a_proxy.wire.call import Call

@@ -1,10 +1,11 @@
 """Requests, replies and events as they travel, in one shape for HTTP and gRPC."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
+from msgspec import Struct, field
 from multidict import CIMultiDict
 
 from a2a_proxy.wire import baggage
@@ -49,8 +50,7 @@ class Binding(StrEnum):
     HTTP = "HTTP"  # a service that is not A2A
 
 
-@dataclass(slots=True)
-class Request:
+class Request(Struct):
     method: str
     path: str  # still percent-encoded. Once routed, only what follows the interface's URL
     query: str
@@ -76,14 +76,13 @@ class Event:
     unterminated: bool = False  # the stream ended inside it, so nothing may follow
 
 
-@dataclass(slots=True)
-class Reply:
+class Reply(Struct):
     """On gRPC, `status` is the gRPC code, and an error's `body` is its status details or else its message."""
 
     status: int
     headers: Headers = field(default_factory=Headers)
     body: bytes = b""
-    trust: Trust = field(default_factory=dict)
+    trust: Trust = {}
     phrase: str | None = None  # of the HTTP status line, or the gRPC status message
     trailers: tuple[tuple[str, str | bytes], ...] = ()
     source: "Source | None" = None  # in place of `body`

@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from msgspec import structs
+
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import proof
 from a2a_proxy.crypto.secrets import Secrets
@@ -71,7 +73,7 @@ class Handle:
         return steps
 
     def in_baggage(self, request: Request) -> Request:
-        request = replace(request, headers=request.headers.copy())
+        request = structs.replace(request, headers=request.headers.copy())
         baggage.put(request.headers, self.text)
         return request
 

@@ -1,7 +1,10 @@
 """The authorize phase: gathers the facts of a call, and runs the agent's rules on them."""
 
 import time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import delegation
@@ -28,7 +31,7 @@ else:
     variables = LazyModule("a2a_proxy.policy.variables")
 
 
-class Decision(NamedTuple):
+class Decision(Struct, frozen=True):
     """The rules let the call through."""
 
     facts: Facts
@@ -76,11 +79,11 @@ async def authorize(
     await _check_parties(ctx, facts)
     if caller.name:
         ask_http = callers.asks_http_registry(agent, facts)
-        facts = facts._replace(record=await ctx.runtime.registry.caller(caller.name, ask_http))
+        facts = replace(facts, record=await ctx.runtime.registry.caller(caller.name, ask_http))
     skill = name if (name := skills.name(agent, facts)) in agent.skills else ""
     ctx.record.skill = skill
     if skill and agent.users.has_page and not has_delegation:
-        facts = facts._replace(grant=await asking.stored_grant(ctx, agent, facts))
+        facts = replace(facts, grant=await asking.stored_grant(ctx, agent, facts))
         await _check_parties(ctx, facts)
     ctx.facts = facts
 

@@ -2,7 +2,10 @@
 
 import math
 import time
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.lazy import LazyModule
@@ -27,7 +30,7 @@ else:
 SPEND_MEMORY = 30 * 86_400  # A grant's total can be looked up for this long after its expiry.
 
 
-class Admission(NamedTuple):
+class Admission(Struct, frozen=True):
     """The call may be sent, and what it uses up is in the store."""
 
     facts: Facts  # These are for the agent, so they hold no user, or grant of one, who does not count.
@@ -45,7 +48,7 @@ async def claim(ctx: Context, agent: Agent, identity: CallerIdentity, decision: 
     store.require_room()
     always, limits = _always_enforced(identity, decision), [] if waived else _limits(agent, decision)
     auditing = agent.mode == "audit"
-    told = facts._replace(grant=None, user=None) if waived and users.allowed(agent, facts) else facts
+    told = replace(facts, grant=None, user=None) if waived and users.allowed(agent, facts) else facts
     handle = None
     if agent.takes_handles:
         life = ctx.runtime.config.limits.context

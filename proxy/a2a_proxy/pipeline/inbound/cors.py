@@ -4,7 +4,8 @@ The proxy writes some answers for the agent: its documents, and refusals. For th
 """
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from a2a_proxy.pipeline import cleanup
 from a2a_proxy.pipeline.context import Context, WebPage

@@ -1,8 +1,9 @@
 """Sends an admitted call on, with the headers that tell the agent who is calling."""
 
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.config.rules import reads
@@ -108,7 +109,7 @@ class Forwarder(Sender):
         if ownership.new_context and await ctx.runtime.store.apply([ownership.new_context]):
             return None
         return Forwarder(
-            ctx, agent, self._identity, self._admission._replace(ownership=ownership), self._repeats
+            ctx, agent, self._identity, replace(self._admission, ownership=ownership), self._repeats
         )
 
     async def redirected(self) -> None:
@@ -145,7 +146,7 @@ class Forwarder(Sender):
     async def _forward(self, upstream: Upstream, request: Request) -> Reply:
         runtime, facts, targets = self._ctx.runtime, self._admission.facts, self._agent.targets
         if facts.user and upstream.peer and targets:
-            facts = facts._replace(user=passing.told_by_gateway(targets, upstream.peer.entry.did, facts.user))
+            facts = replace(facts, user=passing.told_by_gateway(targets, upstream.peer.entry.did, facts.user))
         trust, timeout = trust_headers.of(facts, self._admission.skill), runtime.config.limits.response
         if handle := self._ctx.handle:
             request, trust[handles.CONTEXT] = handle.in_baggage(request), handle.text

@@ -5,6 +5,8 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import jws, proof
 from a2a_proxy.lazy import LazyModule
@@ -74,7 +76,7 @@ async def handle(ctx: Context) -> Answer:
     except Refusal as refusal:
         if not (refusal.reason is Reason.REPLAYED and repeats and (nonce := await repeats.nonce())):
             raise
-        admission = await _claim_whole(ctx, agent, identity._replace(nonces=[nonce]), decision)
+        admission = await _claim_whole(ctx, agent, replace(identity, nonces=[nonce]), decision)
     forwarder: Sender = Forwarder(ctx, agent, identity, admission, repeats)
     if agent.webhooks.relay:
         forwarder = push_sender.relaying(ctx, agent, forwarder)

@@ -5,7 +5,9 @@ The store holds, for each id: a hash of the owner, whether it had only an envelo
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
@@ -24,7 +26,7 @@ _HASH = 16  # characters
 _ENVELOPE, _ENVELOPE_FOR_USER, _OTHER = "e", "u", "p"
 
 
-class Owner(NamedTuple):
+class Owner(Struct, frozen=True):
     """One caller at one agent, for one user or for none."""
 
     namespace: str
@@ -59,7 +61,7 @@ def _owner(namespace: str, caller: Caller, user: str) -> Owner:
     return Owner(namespace, hashed + _OTHER, hashed, caller.method == ANONYMOUS)
 
 
-class Ownership(NamedTuple):
+class Ownership(Struct, frozen=True):
     """What the store says of the ids that a call names."""
 
     owner: Owner

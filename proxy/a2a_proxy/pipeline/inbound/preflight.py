@@ -1,8 +1,9 @@
 """Asks an agent, or a gateway's peer, whether it allows a page. Nothing but the question reaches it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from a2a_proxy.pipeline import cleanup
 from a2a_proxy.pipeline.context import Context, WebPage

@@ -4,7 +4,8 @@ It is no call. It has no caller yet, and gets neither `Trust-` headers nor the p
 """
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.pipeline import cleanup

@@ -1,12 +1,12 @@
 """Signs a local agent's call for one peer, sends it, and has the answer verified."""
 
 import time
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import orjson
 from cachetools import LRUCache
+from msgspec.structs import replace
 
 from a2a_proxy.crypto import delegation, envelope, proof
 from a2a_proxy.crypto.encoding import unb64
@@ -113,7 +113,7 @@ class RequestSigner(Sender):
         if self.facts.user and answer.peer_refusal == Reason.USER_REQUIRED and CHAIN not in trust:
             record.hint = "this call has a user, and the peer got no chain; list it in targets.pass_user"
         if session:
-            return answer._replace(hooks=(partial(session.update, call, did, ids, answer.peer_refusal),))
+            return replace(answer, hooks=(partial(session.update, call, did, ids, answer.peer_refusal),))
         return answer
 
     async def discard(self, answer: Answer) -> None:

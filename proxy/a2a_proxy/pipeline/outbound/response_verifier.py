@@ -2,7 +2,9 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from a2a_proxy.crypto import jws, proof
 from a2a_proxy.crypto.did import MAX_KEYS
@@ -22,7 +24,7 @@ from a2a_proxy.wire.traffic import PROOF, REFUSAL, SEAL, SWITCHING, Event, Repla
 MAX_HELD = 16  # This many events may wait for a stream's last seal.
 
 
-class CheckedResponse(NamedTuple):
+class CheckedResponse(Struct, frozen=True):
     """The proofs of a reply that `verify` has passed."""
 
     codec: Codec
@@ -82,7 +84,7 @@ async def verify(ctx: Context, peer: Peer, call_id: str, reply: Reply) -> Answer
 def _verified_answer(token: str, peer: Peer, expected: Claims, keys: Keys) -> tuple[Claims, Peer]:
     """Returns the answer's claims, and the peer with the keys that they verified under."""
     claims = proof.verify_reply(token, proof.ANSWER, peer.entry.did, keys, expected)
-    return claims, peer if keys is peer.keys else peer._replace(keys=keys)
+    return claims, peer if keys is peer.keys else replace(peer, keys=keys)
 
 
 async def _is_error(call: Call, reply: Reply) -> bool:
@@ -117,7 +119,7 @@ class StreamVerifier(StreamProofs):
         with suppress(ValueError):  # `_check` says what is wrong with it.
             if not jws.parse(seal, proof.SEAL).signed_by(signer.keys):
                 newer = await self._dids.newer_keys(signer.entry.did, signer.keys, registered=True)
-                self._signer = signer._replace(keys=tuple(dict.fromkeys(newer + signer.keys))[: 2 * MAX_KEYS])
+                self._signer = replace(signer, keys=tuple(dict.fromkeys(newer + signer.keys))[: 2 * MAX_KEYS])
 
     def feed(self, event: Event, outcome: Outcome) -> Release:
         codec, signed = self._codec, self._signer is not None

@@ -16,7 +16,8 @@ _NO_PEER = PeerStatus("")
 
 def add(ctx: Context, reply: Reply) -> None:
     record = ctx.record
-    _, entry, is_live, card_signed = record.peer or _NO_PEER
+    peer = record.peer or _NO_PEER
+    entry, is_live = peer.entry, peer.is_live
     if is_live is None:  # The peer was refused before that was settled.
         is_live = bool(entry and entry.is_live) and record.outcome != Reason.AGENT_NOT_LIVE
     info = {
@@ -25,7 +26,7 @@ def add(ctx: Context, reply: Reply) -> None:
         "trustScore": entry and entry.trust_score,
         "isLive": is_live,
         "isBattleTested": bool(entry and entry.battle_tested),
-        "didVerified": card_signed or bool(record.response_verified),
+        "didVerified": peer.card_signed or bool(record.response_verified),
         "responseVerified": record.response_verified,
         "verifiedAt": _timestamp(int(time.time())),
         "durationMs": round((time.perf_counter() - record.started) * 1000),

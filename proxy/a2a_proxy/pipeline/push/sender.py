@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
+from msgspec import structs
+
 from a2a_proxy.config.models import Agent
 from a2a_proxy.pipeline import masking
 from a2a_proxy.pipeline.answer import Answer, OutcomeHook
@@ -165,7 +167,7 @@ class RelayingSender(Sender):
         mask = partial(relay_urls.masked, self._relay.folder(ctx.runtime.config))
         masking.mask_status(reply, mask)
         if reply.source and ctx.record.side == "outbound":
-            return answer._replace(mask=mask)
+            return structs.replace(answer, mask=mask)
         original = reply.body
         await masking.mask_reply(reply, mask)
         if reply.source or not ctx.call.operation.configures_push:
@@ -188,7 +190,7 @@ class RelayingSender(Sender):
             return await subscription.ended(store, relay, peer, ctx.call.task, self._config_id)
         if reply.body == original:
             return []
-        result, unmasked = self._result(reply), self._result(replace(reply, body=original))
+        result, unmasked = self._result(reply), self._result(structs.replace(reply, body=original))
         steps: list[Step] = []
         pairs = zip(
             push_configs.listed(result), push_configs.listed(unmasked), range(MAX_LISTED), strict=False
@@ -216,4 +218,4 @@ class RelayingSender(Sender):
 
 
 def _with_hook(answer: Answer, hook: OutcomeHook) -> Answer:
-    return answer._replace(hooks=(*answer.hooks, hook))
+    return structs.replace(answer, hooks=(*answer.hooks, hook))

@@ -5,6 +5,8 @@ It runs the rules that admitted the call, on as much as the subscription keeps o
 
 from math import inf
 
+from msgspec.structs import replace
+
 from a2a_proxy.config.models import Agent
 from a2a_proxy.pipeline.push.relay import PushRelay
 from a2a_proxy.pipeline.push.subscription import Subscription
@@ -36,7 +38,7 @@ async def _check_caller(runtime: Runtime, agent: Agent, subscribed: Subscription
     )
     if name := facts.caller.name:
         record = await runtime.registry.caller(name, callers.asks_http_registry(agent, facts))
-        facts = facts._replace(record=record)
+        facts = replace(facts, record=record)
     refusal, binds = callers.decide(agent, facts)
     if refusal and binds:
         raise refusal

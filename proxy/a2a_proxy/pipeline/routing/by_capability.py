@@ -93,7 +93,7 @@ class CapabilityRoute(PeerRoute):
 
     def affinity(self, upstream: Upstream) -> OutcomeHook | None:
         life = self._ctx.runtime.config.retention.owners
-        return upstream.peer and partial(_tie, self._namespace, upstream.peer.entry.did, life)
+        return partial(_tie, self._namespace, upstream.peer_did, life) if upstream.peer else None
 
     async def card(self) -> ResolvedCard:
         peer = await self._any_peer()

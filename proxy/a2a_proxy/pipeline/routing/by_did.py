@@ -2,6 +2,8 @@
 
 from collections.abc import Awaitable, Iterator
 
+from msgspec.structs import replace
+
 from a2a_proxy.crypto.did import is_did
 from a2a_proxy.directory.cards import ResolvedCard
 from a2a_proxy.pipeline.context import Context
@@ -29,7 +31,7 @@ class DidRoute(PeerRoute):
         if routed.card is GENERIC_CARD:
             return self._upstream(peer.card, None, peer)
         if peer.entry.protocol == "http" and interfaces.is_public(call.request.method, call.request.path):
-            peer = peer._replace(signs=False)  # Its proxy gives these to anybody, unsigned.
+            peer = replace(peer, signs=False)  # Its proxy gives these to anybody, unsigned.
         return self._upstream(routed.card, routed.interface, peer)
 
     async def card(self) -> ResolvedCard:

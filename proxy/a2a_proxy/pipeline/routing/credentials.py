@@ -3,7 +3,7 @@
 A request may yet go to another peer, so each function that changes one returns a copy.
 """
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from a2a_proxy.config.models import Credential
 from a2a_proxy.directory.credentials import put

@@ -1,7 +1,8 @@
 """What the routes to peers have in common, whether they start at the outbound listener or at a gateway."""
 
 from dataclasses import replace
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from a2a_proxy.config.models import Agent, Targets
 from a2a_proxy.directory.card_finder import is_outage
@@ -22,7 +23,7 @@ from a2a_proxy.wire.registry import Record
 GENERIC_CARD = ResolvedCard.without_card("", *interfaces.GENERIC, interfaces.GENERIC_GRPC)
 
 
-class Entrance(NamedTuple):
+class Entrance(Struct, frozen=True):
     """Whose `targets` apply, and where the base URLs of its peers are served."""
 
     agent: Agent

@@ -1,6 +1,6 @@
 """Checks a registry's agent against `targets` before anything is sent to it."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from a2a_proxy.config.models import Targets
 from a2a_proxy.crypto.did import has_keys
@@ -22,7 +22,7 @@ _UNRECOGNISED = (
 )
 
 
-class Peer(NamedTuple):
+class Peer(Struct, frozen=True):
     """An agent of the registry that has passed `targets`."""
 
     entry: Record

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 import orjson
+from msgspec.structs import replace
 from yarl import URL
 
 from a2a_proxy.config.models import Agent
@@ -62,7 +63,7 @@ class ReplicaRoute(LocalRoute):
         runtime, replica = self._ctx.runtime, self._seat.replica
         assert replica, "a replica gave the card"
         self._pins = Pins(runtime.store, self._agent, routed.call, runtime.config.retention.owners, replica)
-        return self._upstream(routed.card, routed.interface)._replace(replica=replica, pins=self._pins)
+        return replace(self._upstream(routed.card, routed.interface), replica=replica, pins=self._pins)
 
     async def settle(self, proposed: Upstream) -> Upstream:
         call, pin, self._freedom = self._ctx.call, self._pins.leading, _Freedom.FREE
@@ -237,7 +238,7 @@ class ReplicaRoute(LocalRoute):
         for version, max_age in self._card_versions():
             card = await self._card_of(replica, version, max_age)
             if (located := self._locate(card, path)) and located.binding is self._called[0].binding:
-                return self._upstream(card, located)._replace(replica=replica, pins=self._pins)
+                return replace(self._upstream(card, located), replica=replica, pins=self._pins)
         raise paths.unlisted(self._ctx.call.request.method)
 
     async def _if_usable(self, replica: Replica) -> Upstream | None:
@@ -261,7 +262,7 @@ class ReplicaRoute(LocalRoute):
                 if upstream and upstream.interface.form == proposed.interface.form:
                     every[name] = self.as_called(upstream)
         self._tried.update(listed.values())
-        return proposed._replace(every_replica=every)
+        return replace(proposed, every_replica=every)
 
     def _lacks_task(self, reply: Reply) -> bool:
         if self._ctx.sent_codec.has_errors_in_body and len(reply.body) < SMALL_BODY:

@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from msgspec import Struct
+from msgspec.structs import replace
 from yarl import URL
 
 from a2a_proxy.config.models import Credential, Targets
@@ -32,7 +34,7 @@ RewriteCard = Callable[[ResolvedCard, Card], Awaitable[Card]]
 _ONLY_FORMS = "only a form passes to a token endpoint; POST it as application/x-www-form-urlencoded"
 
 
-class RoutedCall(NamedTuple):
+class RoutedCall(Struct, frozen=True):
     """A decoded call, with the interface whose URL it came to and the card that lists that."""
 
     call: Call
@@ -40,7 +42,7 @@ class RoutedCall(NamedTuple):
     card: ResolvedCard
 
 
-class Upstream(NamedTuple):
+class Upstream(Struct, frozen=True):
     """One place that a call can be sent to."""
 
     interface: Interface
@@ -153,7 +155,7 @@ class Route(ABC):
         if upstream.is_translated:  # The call's path says nothing about the agent's URL.
             located = interfaces.REDIRECTED
         interface = interfaces.as_called(upstream.interface, located, path, redirected)
-        return upstream if interface is upstream.interface else upstream._replace(interface=interface)
+        return upstream if interface is upstream.interface else replace(upstream, interface=interface)
 
     async def settle(self, proposed: Upstream) -> Upstream:
         """Returns the first upstream, now that the call's claim has read its pins. Raises Refusal."""

@@ -1,6 +1,6 @@
 """A WebSocket's handshake with a service. The caller's key and subprotocols pass, and so do the answers."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from a2a_proxy.pipeline.limits.memory import Budget, Share
 from a2a_proxy.server.upstream.connection import Connection

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from hashlib import sha1
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
+from msgspec import Struct
 
 from a2a_proxy.store.base import (
     Absent,
@@ -53,7 +54,7 @@ _STEPS: dict[type, Callable[[Any], tuple[object, ...]]] = {
 }
 
 
-class Job(NamedTuple):
+class Job(Struct, frozen=True):
     """Operations that run atomically. Each takes its keys from `keys`, and its bytes from `blob`, in turn."""
 
     shard: str

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from a2a_proxy.wire import query
 from a2a_proxy.wire.call import Call

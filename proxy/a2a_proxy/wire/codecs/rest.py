@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Container, Iterable
-from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl, quote
+
+from msgspec.structs import replace
 
 from a2a_proxy.wire import fields, legacy_card, paths, status
 from a2a_proxy.wire.call import Call

@@ -1,7 +1,8 @@
 """One translated call, whose answer or stream is to be given in the caller's form."""
 
-from dataclasses import replace
 from typing import Any, Self
+
+from msgspec.structs import replace
 
 from a2a_proxy.wire import answers
 from a2a_proxy.wire.call import Call

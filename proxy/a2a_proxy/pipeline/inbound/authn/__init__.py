@@ -1,7 +1,10 @@
 """The authenticate phase. Every credential that a call has must verify, whichever the agent accepts."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto.proof import new_txn
@@ -40,7 +43,7 @@ _ANONYMOUS = Caller()
 _NO_CLAIMS: Mapping[str, Any] = {}
 
 
-class CallerIdentity(NamedTuple):
+class CallerIdentity(Struct, frozen=True):
     caller: Caller  # It is anonymous if the agent accepts none of the call's credentials.
     names: tuple[str, ...]  # These are of every credential, accepted or not.
     nonces: list[Once]
@@ -105,7 +108,7 @@ async def _with_user(
     if by_chain and (user is None or user.links):  # It is no evidence of a user that only the token gave.
         record.evidence["user_chain"] = ctx.call.request.trust[CHAIN]
     names = identity.names + users.proved_names(user, by_chain)
-    return identity._replace(names=names, user=user, by_token=by_token, by_chain=by_chain)
+    return replace(identity, names=names, user=user, by_token=by_token, by_chain=by_chain)
 
 
 def challenge(ctx: Context, reply: Reply) -> None:

@@ -1,7 +1,9 @@
 """The protocol that each way of identifying a caller follows."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
+
+from msgspec import Struct
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.directory.dids import Keys
@@ -16,7 +18,7 @@ from a2a_proxy.wire.call import Call
 T = TypeVar("T")
 
 
-class Nonce(NamedTuple):
+class Nonce(Struct, frozen=True):
     once: Once
     signed_at: float  # This is in Unix seconds, by the signer's clock.
 
@@ -32,7 +34,7 @@ def verify(ctx: Context, signer: str, check: Callable[[Keys], T]) -> Awaitable[T
     return runtime.directory.dids.verify(signer, check, signer in runtime.registry.file.by_did)
 
 
-class VerifiedCredential(NamedTuple):
+class VerifiedCredential(Struct, frozen=True):
     caller: Caller
     nonce: Nonce | None = None  # This is claimed, so that the credential is not used again.
     evidence: CallEvidence | None = None  # A signature has this for the receipt.
