@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
+from a2a_proxy.config.errors import WordedError
+
 PROBE = "probe"  # This object is written only to see how the archive takes a write.
 
 
-class ArchiveError(Exception):
+class ArchiveError(WordedError):
     """The archive cannot be reached, or does not hold what it should. The text is for its operator."""
 
 

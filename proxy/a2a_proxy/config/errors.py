@@ -7,7 +7,11 @@ from typing import NamedTuple
 Keys = tuple[str | int, ...]
 
 
-class ConfigError(Exception):
+class WordedError(Exception):
+    """Its text is written for the operator, so a command prints that and no traceback."""
+
+
+class ConfigError(WordedError):
     """A file cannot be used. The text is the whole message, one fault a line."""
 
 

@@ -5,15 +5,21 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from itertools import islice
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import yaml
 from yaml import MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent, SequenceStartEvent
 
-from a2a_proxy.config import document, yaml_worker
+from a2a_proxy.config import document
 from a2a_proxy.config.document import JSON_OPENING, NULLS
-from a2a_proxy.config.registry_parts import LAST_DID, parts
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.wire.registry import Record
+
+if TYPE_CHECKING:
+    from a2a_proxy.config import registry_parts, yaml_worker
+else:
+    yaml_worker = LazyModule("a2a_proxy.config.yaml_worker")
+    registry_parts = LazyModule("a2a_proxy.config.registry_parts")
 
 Convert = Callable[[dict[str, Any]], Record]
 
@@ -51,10 +57,10 @@ def records_in(raw: bytes, convert: Convert) -> tuple[Record, ...] | None:
 
 
 def _from_parts(raw: bytes, convert: Convert) -> Iterator[Record]:
-    with closing(yaml_worker.as_json(part for part, _ in parts(raw))) as texts:
-        for part, was_cut in parts(raw):
+    with closing(yaml_worker.as_json(part for part, _ in registry_parts.parts(raw))) as texts:
+        for part, was_cut in registry_parts.parts(raw):
             records = _from_part(part, next(texts, None), convert)
-            if was_cut and not (records and records[-1].did == LAST_DID):
+            if was_cut and not (records and records[-1].did == registry_parts.LAST_DID):
                 raise ValueError("a cut that is not between two entries")
             yield from records[:-1] if was_cut else records
 

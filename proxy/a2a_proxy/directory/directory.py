@@ -1,13 +1,22 @@
 """All that is looked up over the network, with its caches. It outlives reloads that leave it unchanged."""
 
+from typing import TYPE_CHECKING
+
 from a2a_proxy.config.models import Config
 from a2a_proxy.directory.cards import Cards
 from a2a_proxy.directory.client import Client
 from a2a_proxy.directory.dids import Resolver
-from a2a_proxy.directory.http_registry import HttpRegistry
-from a2a_proxy.directory.issuers import Issuers
-from a2a_proxy.directory.logins import Logins
 from a2a_proxy.directory.oauth import Tokens
+from a2a_proxy.lazy import LazyModule
+
+if TYPE_CHECKING:
+    from a2a_proxy.directory import http_registry, issuers, logins
+    from a2a_proxy.directory.issuers import Issuers
+    from a2a_proxy.directory.logins import Logins
+else:
+    http_registry = LazyModule("a2a_proxy.directory.http_registry")
+    issuers = LazyModule("a2a_proxy.directory.issuers")
+    logins = LazyModule("a2a_proxy.directory.logins")
 
 
 class Directory:
@@ -15,12 +24,23 @@ class Directory:
         self.made_from = settings(config)
         registry, timeout = config.registry, config.limits.connect
         self.client = client = Client(config.network, timeout)
-        self.registry = HttpRegistry(client, registry) if registry.url else None
+        self.registry = http_registry.HttpRegistry(client, registry) if registry.url else None
         self.dids = Resolver(client, registry)
-        self.issuers = Issuers(client, timeout)
-        self.logins = Logins(client, timeout)
+        self._timeout = timeout
+        self._issuers: Issuers | None = None
+        self._logins: Logins | None = None
         self.tokens = Tokens(client, timeout)
         self.cards = Cards(client, self.tokens, registry, config.limits)
+
+    @property
+    def issuers(self) -> "Issuers":
+        self._issuers = self._issuers or issuers.Issuers(self.client, self._timeout)
+        return self._issuers
+
+    @property
+    def logins(self) -> "Logins":
+        self._logins = self._logins or logins.Logins(self.client, self._timeout)
+        return self._logins
 
     def forget(self, did: str | None = None) -> None:
         """Drops what is cached of one agent, or of all."""
@@ -33,8 +53,10 @@ class Directory:
             self.registry.searches.forget()
         if did is None:
             self.cards.own.forget()
-            self.issuers.cache.forget()
-            self.logins.endpoints.forget()
+            if self._issuers:
+                self._issuers.cache.forget()
+            if self._logins:
+                self._logins.endpoints.forget()
 
     async def close(self) -> None:
         """Also empties the caches. Each is in a cycle with its owner, and would await a collection."""

@@ -1,13 +1,21 @@
 """Both registries as one. The file wins."""
 
+from typing import TYPE_CHECKING
+
 from a2a_proxy.directory.file_registry import FileRegistry
-from a2a_proxy.directory.http_registry import HttpRegistry, Search
 from a2a_proxy.directory.listing import Found
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.wire.registry import Record
+
+if TYPE_CHECKING:
+    from a2a_proxy.directory import http_registry
+    from a2a_proxy.directory.http_registry import HttpRegistry
+else:
+    http_registry = LazyModule("a2a_proxy.directory.http_registry")
 
 
 class CombinedRegistry:
-    def __init__(self, file: FileRegistry, http: HttpRegistry | None) -> None:
+    def __init__(self, file: FileRegistry, http: "HttpRegistry | None") -> None:
         self.file = file
         self.http = http
 
@@ -23,13 +31,15 @@ class CombinedRegistry:
         url = url.rstrip("/")
         if (record := self.file.by_url.get(url)) or not (self.http and url):
             return record
-        found = await self.http.searches.get(Search(url=url))
+        found = await self.http.searches.get(http_registry.Search(url=url))
         return next((record for record in found.records if record.did not in self.file.by_did), None)
 
     async def find(
         self, capability: str, query: str = "", min_trust: float = 0, only_live: bool = False
     ) -> Found:
         """The last two only narrow what the HTTP registry returns, so each record is still to be checked."""
-        search = Search(capability, query, min_trust=min_trust, only_live=only_live)
-        remote = await self.http.searches.get(search) if self.http else None
+        remote = None
+        if self.http:
+            search = http_registry.Search(capability, query, min_trust=min_trust, only_live=only_live)
+            remote = await self.http.searches.get(search)
         return Found(self.file.having(capability), remote, self.file.by_did, query)

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from a2a_proxy.config.models import Agent, Config
 from a2a_proxy.config.translation import translates
+from a2a_proxy.config.values import Plugin
 from a2a_proxy.crypto import delegation
+from a2a_proxy.server import default_tls
 
 _PROTOBUF = "a2a.compat.v0_3.a2a_v0_3_pb2", "a2a.types", "grpc", "google.rpc.error_details_pb2"
 
@@ -30,6 +32,10 @@ def _has_rules(agent: Agent) -> bool:
 
 def _has_interceptors(agent: Agent) -> bool:
     return any(each and (each.interceptors or each.answer_interceptors) for each in (agent, agent.targets))
+
+
+def _has_plugins(agent: Agent) -> bool:
+    return _has_interceptors(agent) or bool(agent.targets and isinstance(agent.targets.selector, Plugin))
 
 
 def _takes_delegations(agent: Agent) -> bool:
@@ -66,11 +72,16 @@ FEATURES = {
     "facts in metadata": Feature(_any_agent(lambda agent: agent.users.in_metadata), ("wire.trust_metadata",)),
     "archive": Feature(lambda config: config.archive, ("server.archiving", "archive.pruning")),
     "traces": Feature(lambda config: config.traces, ("pipeline.tracing", "telemetry.traces")),
+    "key rotation": Feature(_any_agent(lambda agent: agent.other_key_files), ("crypto.key_links",)),
     "tokens": Feature(
-        _any_agent(lambda agent: agent.callers.jwt or agent.users.login), libraries=("joserfc.jwt",)
+        _any_agent(lambda agent: agent.callers.jwt or agent.users.login),
+        ("directory.issuers", "pipeline.inbound.authn.claims", "pipeline.inbound.authn.token_user"),
+        ("joserfc.jwt",),
     ),
     "client certificates": Feature(
-        _any_agent(lambda agent: "mtls" in agent.callers.accept), libraries=("cryptography.x509",)
+        _any_agent(lambda agent: "mtls" in agent.callers.accept),
+        ("crypto.certificates", "wire.forwarded_cert"),
+        ("cryptography.x509",),
     ),
 }
 
@@ -80,6 +91,8 @@ def import_modules(config: Config) -> None:
     for feature in _turned_on(config):
         for module in feature.modules:
             import_module(f"a2a_proxy.{module}")
+    if _any_agent(_has_plugins)(config):
+        default_tls.load_authorities()
 
 
 def import_libraries(config: Config) -> None:

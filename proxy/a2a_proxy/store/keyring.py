@@ -7,19 +7,24 @@ that has no copy has the secrets that it derives itself, so an agent that never 
 import asyncio
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 import orjson
 
-from a2a_proxy.crypto import key_links
 from a2a_proxy.crypto.encoding import unb64
-from a2a_proxy.crypto.key_links import KeyLink
 from a2a_proxy.crypto.keys import Identity
 from a2a_proxy.crypto.secrets import Secrets
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.store import keys
 from a2a_proxy.store.base import LONGEST_TTL, Key, PutFields, Step, Store, Swap
 from a2a_proxy.wire.refusal import Reason, Refusal
+
+if TYPE_CHECKING:
+    from a2a_proxy.crypto import key_links
+    from a2a_proxy.crypto.key_links import KeyLink
+else:
+    key_links = LazyModule("a2a_proxy.crypto.key_links")
 
 KEEP_SECONDS = 5
 
@@ -79,7 +84,7 @@ async def hand_on(store: Store, identity: Identity) -> Secrets:
     return found
 
 
-async def links(store: Store, did: str) -> dict[str, KeyLink]:
+async def links(store: Store, did: str) -> dict[str, "KeyLink"]:
     """Returns the links between a DID's keys, past and present, by their tokens. False ones are left out."""
     found = {}
     for token in (await store.fields(_links_key(did))).values() if _can_rotate(did) else ():

@@ -4,15 +4,22 @@ The proxy writes some answers for the agent: its documents, and refusals. For th
 """
 
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline import cleanup
 from a2a_proxy.pipeline.context import Context, WebPage
-from a2a_proxy.pipeline.inbound import authn, preflight
+from a2a_proxy.pipeline.inbound import authn
 from a2a_proxy.wire import cors
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
 from a2a_proxy.wire.traffic import Reply, Request
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline.inbound import preflight
+else:
+    preflight = LazyModule("a2a_proxy.pipeline.inbound.preflight")
 
 PREFLIGHT = "preflight"
 MAX_PLACE = 1024  # What an agent said is not kept for a longer origin and base URL.

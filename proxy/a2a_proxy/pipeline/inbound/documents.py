@@ -1,21 +1,27 @@
 """What anybody may read of a local agent or a gateway: cards, its DID document, its health and its peers."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import orjson
 
 from a2a_proxy.config.models import Agent
 from a2a_proxy.crypto import did
 from a2a_proxy.directory.cards import ResolvedCard
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.cards import served
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.inbound import authn
 from a2a_proxy.pipeline.inbound.routes import find_route, gateway_entrance
-from a2a_proxy.pipeline.routing import discover
 from a2a_proxy.pipeline.routing.route import Route
 from a2a_proxy.wire import cards, interfaces
 from a2a_proxy.wire.cards import Card
 from a2a_proxy.wire.traffic import Reply, json_reply
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline.routing import discover
+else:
+    discover = LazyModule("a2a_proxy.pipeline.routing.discover")
 
 
 async def reply(ctx: Context, agent: Agent, path: str) -> Reply | None:

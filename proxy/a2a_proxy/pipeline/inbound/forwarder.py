@@ -16,11 +16,8 @@ from a2a_proxy.pipeline.inbound import trust_headers
 from a2a_proxy.pipeline.inbound.authn import CallerIdentity
 from a2a_proxy.pipeline.inbound.claim import Admission
 from a2a_proxy.pipeline.inbound.ownership import Ownership
-from a2a_proxy.pipeline.inbound.page_tokens import PageTokens
 from a2a_proxy.pipeline.inbound.repeats import Repeats
 from a2a_proxy.pipeline.inbound.response_signer import ResponseSigner
-from a2a_proxy.pipeline.inbound.task_list import TaskLister
-from a2a_proxy.pipeline.inbound.task_pages import TaskPages
 from a2a_proxy.pipeline.masking import mask_reply
 from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.routing.route import Upstream
@@ -32,7 +29,7 @@ from a2a_proxy.wire.traffic import Reply, Request, Trust
 
 if TYPE_CHECKING:
     from a2a_proxy.pipeline import interceptors
-    from a2a_proxy.pipeline.inbound import content_policy, merged_list
+    from a2a_proxy.pipeline.inbound import content_policy, merged_list, page_tokens, task_list, task_pages
     from a2a_proxy.policy import variables
     from a2a_proxy.wire import trust_metadata
 else:
@@ -41,6 +38,9 @@ else:
     merged_list = LazyModule("a2a_proxy.pipeline.inbound.merged_list")
     variables = LazyModule("a2a_proxy.policy.variables")
     trust_metadata = LazyModule("a2a_proxy.wire.trust_metadata")
+    page_tokens = LazyModule("a2a_proxy.pipeline.inbound.page_tokens")
+    task_list = LazyModule("a2a_proxy.pipeline.inbound.task_list")
+    task_pages = LazyModule("a2a_proxy.pipeline.inbound.task_pages")
 
 _NO_USER = "this call has no user; send a JWT of an issuer with `users: true`, or a chain that counts here"
 
@@ -126,14 +126,14 @@ class Forwarder(Sender):
 
     async def _list(self, upstream: Upstream, call: Call) -> Reply:
         runtime, owner = self._ctx.runtime, self._admission.ownership.owner
-        tokens = PageTokens(runtime, self._agent, owner)
+        tokens = page_tokens.PageTokens(runtime, self._agent, owner)
         may_list = partial(owner.may_list, runtime.store) if self._agent.callers.isolate_tasks else None
 
-        def pages(at: Upstream) -> TaskPages:
-            return TaskPages(call, partial(self._fetch_page, at), may_list)
+        def pages(at: Upstream) -> task_pages.TaskPages:
+            return task_pages.TaskPages(call, partial(self._fetch_page, at), may_list)
 
         if not upstream.every_replica:
-            return await TaskLister(call, tokens, pages(upstream)).reply()
+            return await task_list.TaskLister(call, tokens, pages(upstream)).reply()
         replicas = {name: pages(at) if at else None for name, at in upstream.every_replica.items()}
         return await merged_list.MergedLister(call, tokens, replicas).reply()
 

@@ -14,7 +14,6 @@ from a2a_proxy.pipeline.outbound import sessions, trust_info
 from a2a_proxy.pipeline.outbound.request_signer import RequestSigner, caller_of
 from a2a_proxy.pipeline.outbound.response_verifier import CheckedResponse
 from a2a_proxy.pipeline.respond import Direction
-from a2a_proxy.pipeline.routing import discover
 from a2a_proxy.pipeline.routing.base_urls import find_route
 from a2a_proxy.pipeline.routing.peer_route import Entrance
 from a2a_proxy.pipeline.routing.route import grpc_path
@@ -25,11 +24,13 @@ from a2a_proxy.wire.urls import below
 if TYPE_CHECKING:
     from a2a_proxy.pipeline.outbound import behalf
     from a2a_proxy.pipeline.push import sender as push_sender
+    from a2a_proxy.pipeline.routing import discover
     from a2a_proxy.wire import trust_metadata
 else:
     behalf = LazyModule("a2a_proxy.pipeline.outbound.behalf")
     push_sender = LazyModule("a2a_proxy.pipeline.push.sender")
     trust_metadata = LazyModule("a2a_proxy.wire.trust_metadata")
+    discover = LazyModule("a2a_proxy.pipeline.routing.discover")
 
 
 async def handle(ctx: Context) -> Answer:

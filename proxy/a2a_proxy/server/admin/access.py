@@ -10,11 +10,11 @@ from base64 import b64decode
 from contextlib import suppress
 
 import orjson
-from aiohttp import web
 
 from a2a_proxy.config.models import Admin
 from a2a_proxy.crypto.encoding import b64
 from a2a_proxy.pipeline import origin
+from a2a_proxy.server import web
 from a2a_proxy.server.admin import parameters
 from a2a_proxy.wire.refusal import Reason, Refusal, malformed
 from a2a_proxy.wire.traffic import Headers, Reply, json_reply

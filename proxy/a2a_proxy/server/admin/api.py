@@ -4,11 +4,10 @@ import json
 from typing import Any
 from urllib.parse import unquote
 
-from aiohttp import web
-
 from a2a_proxy.crypto import delegation, money
 from a2a_proxy.incidents import blocks, revocations
 from a2a_proxy.pipeline.runtime import Runtime
+from a2a_proxy.server import web
 from a2a_proxy.server.admin import (
     agents,
     approvals,

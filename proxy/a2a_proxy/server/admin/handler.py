@@ -9,10 +9,10 @@ from secrets import token_hex
 from typing import TYPE_CHECKING
 
 import orjson
-from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from a2a_proxy.lazy import LazyModule
+from a2a_proxy.server import web
 from a2a_proxy.server.admin import access
 from a2a_proxy.server.state import ServerState, too_slow
 from a2a_proxy.server.turns import in_turns

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from aiohttp import web
-
 from a2a_proxy.directory import client
+from a2a_proxy.server import web
 from a2a_proxy.wire import strict_json
 from a2a_proxy.wire.refusal import Reason, Refusal
 

@@ -5,11 +5,10 @@ from functools import cache
 from importlib.resources import files
 from os.path import splitext
 
-from aiohttp import web
-
 from a2a_proxy.config.users import CONSENT_PATH
 from a2a_proxy.pipeline import cleanup
 from a2a_proxy.pipeline.runtime import Runtime
+from a2a_proxy.server import web
 from a2a_proxy.server.consent import deciding, overview, pages, sign_in, wallets
 from a2a_proxy.server.consent.visit import PageError, Visit
 from a2a_proxy.telemetry import logs

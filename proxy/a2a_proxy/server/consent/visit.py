@@ -15,7 +15,6 @@ from secrets import token_hex
 from typing import Any, NamedTuple, Self
 from urllib.parse import parse_qsl
 
-from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
@@ -25,6 +24,7 @@ from a2a_proxy.crypto.secrets import Secrets
 from a2a_proxy.directory import client
 from a2a_proxy.pipeline.runtime import Runtime
 from a2a_proxy.policy.consent import is_wallet
+from a2a_proxy.server import web
 from a2a_proxy.store import keyring
 from a2a_proxy.wire import urls
 from a2a_proxy.wire.consent_page import BROWSER_COOKIE, SESSION_COOKIE

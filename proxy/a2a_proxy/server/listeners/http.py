@@ -5,7 +5,6 @@ from functools import partial
 from io import BytesIO
 from typing import TYPE_CHECKING, cast
 
-from aiohttp import web
 from aiohttp.http import HttpProcessingError, HttpVersion11
 
 from a2a_proxy.lazy import LazyModule
@@ -14,7 +13,7 @@ from a2a_proxy.pipeline.limits.memory import Share
 from a2a_proxy.pipeline.limits.spool import Unsent
 from a2a_proxy.pipeline.record import Side
 from a2a_proxy.pipeline.run import run
-from a2a_proxy.server import health
+from a2a_proxy.server import health, web
 from a2a_proxy.server.clients import UNKNOWN
 from a2a_proxy.server.listeners import responses
 from a2a_proxy.server.listeners.tls import client_certificate

@@ -1,8 +1,8 @@
 """aiohttp's responses, made to write an agent's headers as they came."""
 
-from aiohttp import web
 from aiohttp.http_writer import StreamWriter
 
+from a2a_proxy.server import web
 from a2a_proxy.wire.text import is_unicode
 from a2a_proxy.wire.traffic import Reply
 

@@ -7,12 +7,12 @@ from collections.abc import Awaitable, Callable
 from typing import cast
 from weakref import WeakSet
 
-from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from a2a_proxy.config.models import Tls
 from a2a_proxy.config.values import Address
 from a2a_proxy.directory.client import MAX_HEADER
+from a2a_proxy.server import web
 from a2a_proxy.server.listeners.tls import RenewableContext
 from a2a_proxy.server.listeners.waiting import HttpConnection, WaitingRoom
 from a2a_proxy.server.state import ServerState

@@ -7,10 +7,9 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple, cast
 
-from aiohttp import web
-
 from a2a_proxy.config.listeners import InboundTls, Tls
 from a2a_proxy.crypto import pem
+from a2a_proxy.server import web
 from a2a_proxy.telemetry import logs
 
 LOG_SECONDS = 10  # Anybody can show a bad certificate, so at most one is logged in this time.

@@ -4,11 +4,12 @@ import asyncio
 import logging
 from typing import Any, cast
 
-from aiohttp import StreamReader, web
+from aiohttp import StreamReader
 
 from a2a_proxy.config.models import Limits
 from a2a_proxy.pipeline import cleanup
 from a2a_proxy.pipeline.limits.memory import SMALL_BODY
+from a2a_proxy.server import web
 from a2a_proxy.telemetry import logs
 
 MAX_WAITING = 128 << 20  # Past this many bytes, those that have waited longest are closed.

@@ -1,26 +1,35 @@
-"""A bearer JWT from an OAuth2 or OpenID Connect issuer. joserfc is imported on first use."""
+"""A bearer JWT from an OAuth2 or OpenID Connect issuer. joserfc and the checks are imported on first use."""
 
 import json
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from enum import IntEnum, auto
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from a2a_proxy.config.models import Agent, Jwt
 from a2a_proxy.config.users import Login
 from a2a_proxy.crypto.jwks import SigningKey
-from a2a_proxy.directory.issuers import Issuers, discovery_url
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.cards.served import SecurityScheme
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.inbound import resource_metadata
-from a2a_proxy.pipeline.inbound.authn import claims, token_user
 from a2a_proxy.pipeline.inbound.authn.base import Authenticator, VerifiedCredential
 from a2a_proxy.policy.facts import Caller
 from a2a_proxy.wire import caller_names
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
 from a2a_proxy.wire.text import header_text
+
+if TYPE_CHECKING:
+    from a2a_proxy.directory import issuers as discovery
+    from a2a_proxy.directory.issuers import Issuers
+    from a2a_proxy.pipeline.inbound.authn import claims, token_user
+    from a2a_proxy.pipeline.inbound.authn.claims import Claims
+else:
+    claims = LazyModule("a2a_proxy.pipeline.inbound.authn.claims")
+    token_user = LazyModule("a2a_proxy.pipeline.inbound.authn.token_user")
+    discovery = LazyModule("a2a_proxy.directory.issuers")
 
 MAX_HEADER = 8192  # joserfc's 512 has no room for a certificate chain.
 
@@ -33,7 +42,7 @@ class _BearerToken(NamedTuple):
     signed: Any  # joserfc's
     algorithm: object
     kid: object
-    claims: claims.Claims
+    claims: "Claims"
 
 
 class _Check(IntEnum):
@@ -103,7 +112,7 @@ class JwtAuthenticator(Authenticator):
                 "trustProxyJwt": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"}
             }
             if jwt.is_discovered:
-                url = discovery_url(jwt.issuer)
+                url = discovery.discovery_url(jwt.issuer)
                 found[f"trustProxyOidc{suffix}"] = {"type": "openIdConnect", "openIdConnectUrl": url}
             if jwt.token_url:
                 flow = {"tokenUrl": jwt.token_url, "scopes": {scope: scope for scope in jwt.scopes}}
@@ -114,7 +123,7 @@ class JwtAuthenticator(Authenticator):
         return schemes
 
 
-async def verified_id_token(text: str, login: Login, issuers: Issuers) -> tuple[str, claims.Claims]:
+async def verified_id_token(text: str, login: Login, issuers: "Issuers") -> tuple[str, "Claims"]:
     """Returns the user and the claims. It is checked as a caller's token is, and refused in its own terms."""
     token = _read(text)
     if isinstance(found := await _caller_name(token, login.id_tokens, issuers), _Miss):
@@ -157,7 +166,7 @@ def _entries_for(token: _BearerToken, entries: Sequence[Jwt]) -> Sequence[Jwt]:
     raise claims.invalid(f"its issuer must be {known}, by callers.jwt, and {has}")
 
 
-async def _caller_name(token: _BearerToken, settings: Jwt, issuers: Issuers) -> str | _Miss:
+async def _caller_name(token: _BearerToken, settings: Jwt, issuers: "Issuers") -> str | _Miss:
     check = _Check.SIGNATURE
     try:
         key = await _signer(token, settings, issuers)
@@ -174,7 +183,7 @@ async def _caller_name(token: _BearerToken, settings: Jwt, issuers: Issuers) -> 
     return caller_names.of_token(settings.issuer, subject)
 
 
-async def _signer(token: _BearerToken, settings: Jwt, issuers: Issuers) -> SigningKey:
+async def _signer(token: _BearerToken, settings: Jwt, issuers: "Issuers") -> SigningKey:
     """Raises CREDENTIAL_INVALID unless a key of the issuer signed the token, with an accepted algorithm."""
     if token.algorithm not in settings.algorithms:
         raise claims.invalid(

@@ -3,23 +3,28 @@
 import time
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from a2a_proxy.config.models import Agent
-from a2a_proxy.crypto import certificates
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.cards.served import SecurityScheme
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.inbound.authn.base import Authenticator, VerifiedCredential
 from a2a_proxy.policy.facts import Caller
-from a2a_proxy.wire import forwarded_cert
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.refusal import Reason, Refusal
+
+if TYPE_CHECKING:
+    from a2a_proxy.crypto import certificates
+    from a2a_proxy.wire import forwarded_cert
+else:
+    certificates = LazyModule("a2a_proxy.crypto.certificates")
+    forwarded_cert = LazyModule("a2a_proxy.wire.forwarded_cert")
 
 _SCHEME = {
     "type": "mutualTLS",
     "description": "A client certificate from an authority that the proxy trusts.",
 }
-
-_holder = lru_cache(maxsize=256)(certificates.holder)  # Each call on a connection has the same certificate.
 
 
 class MtlsAuthenticator(Authenticator):
@@ -77,6 +82,12 @@ def _name(shown: dict[str, list[str]] | bytes) -> str:
     if holder.expires < time.time():
         raise _invalid("it has expired since this connection was opened; connect with a new one")
     return holder.name
+
+
+@lru_cache(maxsize=256)
+def _holder(der: bytes) -> "certificates.Holder":
+    """Each call on a connection has the same certificate."""
+    return certificates.holder(der)
 
 
 def _invalid(cause: str) -> Refusal:

@@ -1,0 +1,8 @@
+"""The parts of `aiohttp.web` that the proxy uses. The whole has a router and more, which take over 1 MB."""
+
+from aiohttp.web_protocol import RequestHandler, RequestPayloadError
+from aiohttp.web_request import BaseRequest
+from aiohttp.web_response import Response, StreamResponse
+from aiohttp.web_server import Server
+
+__all__ = ["BaseRequest", "RequestHandler", "RequestPayloadError", "Response", "Server", "StreamResponse"]
