@@ -1,21 +1,30 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+DEMO := .venv-demo
 FRAMEWORKS ?= adk strands microsoft langgraph crewai mastra
 
 # The tests start hundreds of Python processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow interop interop-frameworks test-console test-deploy test-archive bench bench-archive soak fuzz lint lock lock-frameworks redis peers
+.PHONY: demo test test-slow coverage interop interop-frameworks test-console test-deploy test-archive bench bench-archive soak fuzz lint lock lock-frameworks redis peers
 
-demo: $(READY)
-	@$(BIN)/a2a-proxy demo
+demo: $(DEMO)/.ready
+	@$(DEMO)/bin/a2a-proxy demo $(ARGS)
+	@echo "This checkout has that command as $(DEMO)/bin/a2a-proxy."
 
 test: $(READY) redis
 	$(BIN)/pytest -q -n 2 -m "not slow"
 
 test-slow: $(READY) redis
 	$(BIN)/pytest -q -n 2 -m slow
+
+coverage: ARGS ?= -n 2 -m "not slow"
+coverage: $(READY) redis
+	$(BIN)/pip install -q --disable-pip-version-check 'coverage>=7.10.3'
+	rm -rf .coverage-report
+	$(BIN)/coverage run -m pytest -q $(ARGS); tested=$$?; \
+		$(BIN)/coverage combine -q && $(BIN)/coverage report && $(BIN)/coverage html && exit $$tested
 
 interop: $(READY) redis peers
 	@command -v tinyproxy >/dev/null || scripts/install-package tinyproxy-bin tinyproxy
@@ -84,7 +93,17 @@ peers:
 $(BIN)/uv: | $(READY)
 	$(BIN)/pip install -q --disable-pip-version-check uv
 
+# The demo needs no extra and no development tool. The lock only pins the versions of what it does need.
+$(DEMO)/.ready: requirements/dev.lock pyproject.toml
+	@echo "Creating a Python environment in $(DEMO) ..."
+	@$(PYTHON) -m venv $(DEMO)
+	@echo "Installing the proxy and its dependencies there. Later runs skip this ..."
+	@$(DEMO)/bin/pip install -q --disable-pip-version-check --no-compile -c requirements/dev.lock -e .
+	@printf 'Starting the demo.\n\n'
+	@touch $@
+
 $(READY): requirements/dev.lock pyproject.toml
+	@echo "Installing the proxy, its extras and the development tools in .venv. Later runs skip this ..."
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q --disable-pip-version-check -r requirements/dev.lock -e .
 	@touch $@
