@@ -6,6 +6,7 @@ import io
 import shutil
 import sqlite3
 import threading
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -65,6 +66,31 @@ async def test_each_receipt_is_archived_once_and_the_segments_join(store, folder
     assert sorted(named(await archived(folder))) == list(range(22))
     assert len(opened) > 4
     assert [each.header.prev for each in opened] == ["", *(each.hash for each in opened[:-1])]
+
+
+@pytest.mark.parametrize(("kept", "reads"), [(backlog.MAX_KEPT, {1}), (2000, {1, 2}), (0, {2})])
+async def test_only_a_long_backlog_is_read_twice_and_its_index_is_the_same(
+    store, folder, small_segments, monkeypatch, kept, reads
+):
+    await record(Recorder(store), tasks(*range(20)))
+    read, counts = store.read, Counter()
+
+    async def counting(*arguments, **options):
+        entries = await read(*arguments, **options)
+        counts.update(entry.position for entry in entries)
+        return entries
+
+    monkeypatch.setattr(store, "read", counting)
+    monkeypatch.setattr(backlog, "MAX_KEPT", kept)
+    bucket = await archive(store, folder)
+
+    assert (len(counts), set(counts.values())) == (20, reads)
+    assert sorted(named(await archived(folder))) == list(range(20))
+    indexes = await catalog.stored(bucket)
+    assert len(indexes) > 3
+    for each in indexes:
+        made = catalog.of_segment(each.first, await segments.load(bucket, each.first))
+        assert await bucket.get(each.name) == made
 
 
 async def test_a_stretch_that_is_cut_by_another_key_is_only_that_keys_word(store, folder, small_segments):

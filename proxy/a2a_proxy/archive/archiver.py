@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from a2a_proxy.archive import backlog, catalog, presence, progress, segments
-from a2a_proxy.archive.backlog import Cut
+from a2a_proxy.archive.backlog import Cut, CutContent
 from a2a_proxy.archive.bucket import PROBE, ArchiveError, Bucket
 from a2a_proxy.archive.presence import RESTORE
 from a2a_proxy.archive.progress import COMPLETE, FAILURE, SEGMENT, ArchiveProgress
@@ -19,7 +19,6 @@ from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.crypto.keys import Identity
 from a2a_proxy.receipts.export import key_links
 from a2a_proxy.receipts.lines import Signer
-from a2a_proxy.receipts.merge import one_by_one
 from a2a_proxy.receipts.reading import Broken
 from a2a_proxy.store.base import Position, Store
 from a2a_proxy.wire.refusal import Refusal
@@ -54,10 +53,10 @@ class Archiver:
             return segments.opening(await segments.load(self._bucket, done.number)).hash != done.hash
         return False
 
-    async def run(self, identities: Sequence[Identity]) -> None:
+    async def run(self, identities: Sequence[Identity]) -> ArchiveProgress:
         """Archives all that is stored by now. Raises ArchiveError, or Refusal if the store fails."""
         try:
-            await self._run(identities)
+            return await self._run(identities)
         except Refusal:
             raise
         except Exception as error:  # Pruning must learn that it would wait in vain.
@@ -65,7 +64,7 @@ class Archiver:
             await progress.save(self._store, self._url, {FAILURE: cause})
             raise
 
-    async def _run(self, identities: Sequence[Identity]) -> None:
+    async def _run(self, identities: Sequence[Identity]) -> ArchiveProgress:
         started, done = int(time.time()), await progress.load(self._store, self._url)
         chains = {chain.id: chain for chain in await self._store.chains()}
         has_news = any(chain.last > done.through(chain.id) for chain in chains.values())
@@ -84,6 +83,8 @@ class Archiver:
         await progress.save(
             self._store, self._url, dict.fromkeys([*pruned, FAILURE]) | {COMPLETE: str(started)}
         )
+        done.complete, done.failure = started, ""
+        return done
 
     async def _catch_up(
         self, done: ArchiveProgress, chains: Collection[str], identities: Sequence[Identity]
@@ -109,7 +110,8 @@ class Archiver:
     async def _write(self, cuts: list[Cut], done: ArchiveProgress, identities: Sequence[Identity]) -> bool:
         """Returns False if another writer has taken the segment's number."""
         cuts = [cut for cut in cuts if cut.last > done.through(cut.chain.id)]
-        stretches, text = await self._read(cuts)
+        contents = [await cut.content(self._store) for cut in cuts]
+        stretches = [_stretch(cut, each) for cut, each in zip(cuts, contents, strict=True) if each.lines]
         if not stretches:
             return True
         named = {cut.signer for cut in cuts}
@@ -124,33 +126,13 @@ class Archiver:
             key_links=links,
         )
         line = HEADER.sign(header, signers)
-        segment = b"\n".join([line, *text, b""])
-        if not await self._bucket.create(segments.name(number), segment):
+        text = [receipt for each in contents for receipt in each.lines]
+        if not await self._bucket.create(segments.name(number), b"\n".join([line, *text, b""])):
             return False
         self._count(len(text))
         await self._note(done, number, digest(line), stretches)
-        await catalog.add(self._bucket, number, segment)
+        await catalog.add(self._bucket, number, (part for each in contents for part in each.indexed))
         return True
-
-    async def _read(self, cuts: list[Cut]) -> tuple[list[Stretch], list[bytes]]:
-        """A cut may have lost its oldest receipts by now, if the store was about to fill."""
-        stretches: list[Stretch] = []
-        text: list[bytes] = []
-        for cut in cuts:
-            entries = [entry async for _, entry in one_by_one(self._store, [cut.span])]
-            if entries:
-                text += (entry.line for entry in entries)
-                stretch = Stretch(
-                    chain=cut.chain.id,
-                    first=entries[-1].position.seq,
-                    last=cut.last.seq,
-                    at=cut.last.at,
-                    size=sum(len(entry.line) + 1 for entry in entries),
-                    head=cut.head,
-                    checkpoint=cut.chain.checkpoint.decode(errors="replace"),
-                )
-                stretches.append(stretch)
-        return stretches, text
 
     async def _note(self, done: ArchiveProgress, number: int, header: str, stretches: list[Stretch]) -> None:
         """From here on, pruning may remove what the segment has."""
@@ -159,3 +141,15 @@ class Archiver:
             done.chains[stretch.chain] = max(Position(stretch.at, stretch.last), done.through(stretch.chain))
         marks = {stretch.chain: "{} {}".format(*done.chains[stretch.chain]) for stretch in stretches}
         await progress.save(self._store, self._url, {**marks, SEGMENT: f"{number} {header}", FAILURE: None})
+
+
+def _stretch(cut: Cut, content: CutContent) -> Stretch:
+    return Stretch(
+        chain=cut.chain.id,
+        first=content.first,
+        last=cut.last.seq,
+        at=cut.last.at,
+        size=sum(map(len, content.lines)) + len(content.lines),
+        head=cut.head,
+        checkpoint=cut.chain.checkpoint.decode(errors="replace"),
+    )

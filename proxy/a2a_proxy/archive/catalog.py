@@ -7,9 +7,9 @@ They are made from the segments alone, so a segment that has none is read instea
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from a2a_proxy.archive import index, segments
 from a2a_proxy.archive.bucket import ArchiveError, Bucket
@@ -57,9 +57,10 @@ async def find(bucket: Bucket, *wanted: Filter) -> list[Times]:
     return await _find(bucket, sought)
 
 
-async def add(bucket: Bucket, number: int, segment: bytes) -> None:
+async def add(bucket: Bucket, number: int, receipts: Iterable[Mapping[str, Any]]) -> None:
     """Indexes a segment that was just written, and merges the indexes that it completes."""
-    await bucket.replace(IndexFile(number, number).name, await asyncio.to_thread(of_segment, number, segment))
+    made = await asyncio.to_thread(index.of_segment, number, receipts)
+    await bucket.replace(IndexFile(number, number).name, made)
     span = FAN_IN
     while number % span == 0 and await _merge(bucket, number - span + 1, number):
         span *= FAN_IN

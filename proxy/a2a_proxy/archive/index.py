@@ -14,6 +14,7 @@ from a2a_proxy.receipts.lines import MAX_NUMBER
 
 # These are a filter's fields that are indexed, each with the receipt's. A search takes the first that it has.
 FIELDS = {"request": "request_id"} | {name: name for name in ("task", "context", "txn", "user", "caller")}
+_READ = ("at", *FIELDS.values())
 
 MAGIC = b"a2a index 1\n"
 TIMES = 256  # This is the number of the part that follows the bins.
@@ -35,6 +36,11 @@ def label(field: str, value: str) -> bytes:
     """It is short and ignores letter case and outer spaces, so a reader must still compare the id itself."""
     text = f"{field} {value.strip().lower()}"
     return blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
+
+
+def indexed_part(receipt: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns all that `of_segment` reads of a receipt."""
+    return {field: receipt[field] for field in _READ if field in receipt}
 
 
 def of_segment(number: int, receipts: Iterable[Mapping[str, Any]]) -> bytes:

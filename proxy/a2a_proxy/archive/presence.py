@@ -19,7 +19,7 @@ async def require(bucket: Bucket, done: ArchiveProgress) -> None:
 
 
 async def require_in_use(bucket: Bucket, done: ArchiveProgress, url: str) -> None:
-    """Raises ArchiveError for a place that no proxy has tried to write to, as after a typo in its URL."""
-    is_known = done.complete or done.failure or done.number
+    """Raises ArchiveError for a place that no proxy has started with, as after a typo in its URL."""
+    is_known = done.is_in_use or done.complete or done.failure or done.number
     if not is_known and not await has_segments(bucket):
         raise ArchiveError(f"there is no archive at {url}, and no proxy has used it yet. Check `archive.url`")

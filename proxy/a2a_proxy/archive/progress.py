@@ -9,7 +9,7 @@ from a2a_proxy.store import keys
 from a2a_proxy.store.base import LONGEST_TTL, Place, Position, PutFields, Store
 
 # These fields stand beside one for each chain, whose ids are hex digits.
-SEGMENT, COMPLETE, FAILURE = "segment", "until", "problem"
+SEGMENT, COMPLETE, FAILURE, IN_USE = "segment", "until", "problem", "used"
 
 _NUMBER = "([0-9]{1,15})"
 
@@ -21,6 +21,7 @@ class ArchiveProgress:
     chains: dict[str, Position] = field(default_factory=dict)  # of each one's newest archived receipt
     complete: int = 0  # All that was stored before this Unix second is archived.
     failure: str = ""  # It says why the last try failed, on whichever replica.
+    is_in_use: bool = False  # A proxy has started with this archive, even if it has written nothing.
 
     def has(self, place: Place) -> bool:
         return place.seq <= self.through(place.chain).seq
@@ -32,7 +33,7 @@ class ArchiveProgress:
 async def load(store: Store, url: str) -> ArchiveProgress:
     """A value that cannot be read counts as absent. At worst, some receipts are then archived twice."""
     fields = await store.fields(keys.archived(url))
-    done = ArchiveProgress(failure=fields.pop(FAILURE, ""))
+    done = ArchiveProgress(failure=fields.pop(FAILURE, ""), is_in_use=IN_USE in fields)
     if found := re.fullmatch(f"{_NUMBER} ([A-Za-z0-9_-]{{43}})", fields.pop(SEGMENT, "")):
         done.number, done.hash = int(found[1]), found[2]
     if found := re.fullmatch(_NUMBER, fields.pop(COMPLETE, "")):

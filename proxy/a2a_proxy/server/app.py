@@ -99,6 +99,8 @@ class Server:
             await self._keep_secrets(config)
             with suppress(Refusal):
                 await blocks.renew()
+            if self._archiving:
+                await self._archiving.announce()
         self._follow_config()
         await self._listeners.open()
         for seconds, job in (

@@ -47,6 +47,11 @@ class Archiving:
         """Each runs until it is cancelled."""
         return [self._keep_archiving(), self._keep_writing_bodies(), self._keep_expiring()]
 
+    async def announce(self) -> None:
+        """Lets commands tell an archive whose first round has not ended from a mistyped one."""
+        with suppress(Refusal):  # The first round that ends will do as well.
+            await progress.save(self._services.store, self._url, {progress.IN_USE: "1"})
+
     async def finish(self) -> None:
         """Writes what is left, since the store may go with the process. The `jobs` must have ended."""
         with suppress(TimeoutError):
@@ -85,18 +90,19 @@ class Archiving:
 
     async def _take_turn(self) -> None:
         """Reports how the archive fares, whichever replica's turn it was."""
+        done = None
         with suppress(ArchiveError):
             async with self._turn("receipts", self._settings.interval) as is_ours:
                 if is_ours:
-                    await self._archive()
-        self._done = done = await progress.load(self._services.store, self._url)
+                    done = await self._archive()
+        self._done = done = done or await progress.load(self._services.store, self._url)
         self._complete = done.complete or self._complete
         if done.failure:
             raise ArchiveError(done.failure)
 
-    async def _archive(self) -> None:
-        if identities := self._state.runtime.config.identities:
-            await self._archiver.run(identities)
+    async def _archive(self) -> progress.ArchiveProgress | None:
+        identities = self._state.runtime.config.identities
+        return await self._archiver.run(identities) if identities else None
 
     async def _write_bodies(self) -> None:
         settings, bodies = self._settings, self._bodies
@@ -116,7 +122,7 @@ class Archiving:
                 if is_ours:
                     await expiry.expire(self._bucket, await clock.time_to_erase_by(store) - retention)
 
-    async def _job(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
+    async def _job(self, name: str, work: Callable[[], Awaitable[object]]) -> None:
         """Logs the first failure of a series, and its end."""
         try:
             await work()

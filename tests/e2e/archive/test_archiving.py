@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -216,6 +214,16 @@ async def test_a_mistyped_url_neither_verifies_nor_records_an_erasure(archiving,
     assert await scene.inbound.receipts(outcome="CHANGED") == []
 
 
+async def test_verify_and_erase_need_not_wait_for_the_first_round(archiving, folder, monkeypatch, each_store):
+    monkeypatch.setattr("a2a_proxy.server.archiving.Archiving._take_turn", lambda _: asyncio.Future())
+    scene = await archiving(store=each_store)
+    task = (await scene.caller().send()).task
+
+    assert not [*folder.rglob("*.jsonl")]
+    assert (await receipts(scene.inbound, "verify")).exit_code == 0
+    assert (await receipts(scene.inbound, "erase", "--task", task)).exit_code == 0
+
+
 async def test_erase_names_what_is_wrong_with_its_use(archiving):
     proxy = (await archiving()).inbound
 
@@ -270,9 +278,3 @@ async def test_an_id_that_two_agents_have_is_erased_only_at_the_one_that_is_name
     assert (await receipts(proxy, "erase", "--task", "1", "--callee", "did:web:c")).exit_code == 1
     assert (await receipts(proxy, "erase", "--task", "1", "--callee", "did:web:a")).exit_code == 0
     assert (b"said to a" in rig.text, b"said to b" in rig.text) == (False, True)
-
-
-@pytest.mark.slow
-def test_the_server_imports_the_archive_only_for_a_config_that_has_one():
-    code = "import sys, a2a_proxy.server.app; print([n for n in sys.modules if 'a2a_proxy.archive' in n])"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

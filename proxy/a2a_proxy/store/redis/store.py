@@ -98,11 +98,10 @@ class RedisStore(Store):
 
     async def chains(self) -> list[Chain]:
         chains: list[Chain] = []
-        for shard in CHAIN_SHARDS:
-            names = await self._one(self._jobs.on_keys([Key(shard, "chains")], "field_names"))
-            for ids in index.groups([name.decode() for name in names]):
-                ends = await self._all(self._jobs.on_chain(chain, "ends") for chain in ids)
-                chains += [_chain(chain, *found) for chain, found in zip(ids, ends, strict=True) if found]
+        listings = (self._jobs.on_keys([Key(shard, "chains")], "field_names") for shard in CHAIN_SHARDS)
+        for ids in index.groups([name.decode() for names in await self._all(listings) for name in names]):
+            ends = await self._all(self._jobs.on_chain(chain, "ends") for chain in ids)
+            chains += [_chain(chain, *found) for chain, found in zip(ids, ends, strict=True) if found]
         return chains
 
     async def read(
