@@ -38,6 +38,10 @@ def _has_plugins(agent: Agent) -> bool:
     return _has_interceptors(agent) or bool(agent.targets and isinstance(agent.targets.selector, Plugin))
 
 
+def _takes_users(agent: Agent) -> bool:
+    return bool(agent.users.vouched_by) or any(issuer.users for issuer in agent.callers.jwt)
+
+
 def _takes_delegations(agent: Agent) -> bool:
     has_consent = any(skill.delegation for skill in agent.skills.values())
     return has_consent or agent.callers.require_delegation or agent.users.wallets
@@ -65,7 +69,7 @@ FEATURES = {
         _any_agent(lambda agent: agent.protocol == "http"),
         ("pipeline.inbound.handshake_origin", "pipeline.websocket.session", "server.upstream.handshake"),
     ),
-    "chains": Feature(_any_agent(lambda agent: agent.users.vouched_by), ("pipeline.inbound.authn.chain",)),
+    "chains": Feature(_any_agent(_takes_users), ("pipeline.inbound.authn.chain",)),
     "handles": Feature(
         _any_agent(lambda agent: agent.takes_handles), ("pipeline.handles.life", "pipeline.outbound.behalf")
     ),
@@ -75,7 +79,7 @@ FEATURES = {
     "key rotation": Feature(_any_agent(lambda agent: agent.other_key_files), ("crypto.key_links",)),
     "tokens": Feature(
         _any_agent(lambda agent: agent.callers.jwt or agent.users.login),
-        ("directory.issuers", "pipeline.inbound.authn.claims", "pipeline.inbound.authn.token_user"),
+        ("directory.issuers", "pipeline.inbound.authn.claims"),
         ("joserfc.jwt",),
     ),
     "client certificates": Feature(

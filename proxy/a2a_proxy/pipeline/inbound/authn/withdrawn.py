@@ -1,10 +1,17 @@
 """Tells whether a reload has withdrawn a credential that was verified before it."""
 
+from typing import TYPE_CHECKING
+
 from a2a_proxy.config.models import Agent, Jwt
-from a2a_proxy.pipeline.inbound.authn import claims
+from a2a_proxy.lazy import LazyModule
 from a2a_proxy.policy.facts import Facts
 from a2a_proxy.wire import caller_names
 from a2a_proxy.wire.refusal import Reason, Refusal
+
+if TYPE_CHECKING:
+    from a2a_proxy.pipeline.inbound.authn import claims
+else:
+    claims = LazyModule("a2a_proxy.pipeline.inbound.authn.claims")
 
 
 def credential(old: Agent, new: Agent, facts: Facts) -> Refusal | None:
