@@ -205,9 +205,9 @@ class Server:
     def _warn(self) -> None:
         """Logs only the warnings that are new, since the registry file may change often.
 
-        One that has only moved to another line is not new.
+        Their place does not count: lines move, and only the start names the file by a relative path.
         """
-        found = {re.sub(r":\d+: ", ": ", warning, count=1): warning for warning in warnings(self._loaded)}
+        found = {re.sub(r"^.*?:\d+: ", "", warning): warning for warning in warnings(self._loaded)}
         for subject, warning in found.items():
             if subject not in self._warned:
                 logs.log(logging.WARNING, "config warning", detail=warning)

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import shutil
+from pathlib import Path
 from weakref import ref
 
 import psutil
@@ -13,7 +14,7 @@ from tests.e2e.routing.test_grpc import send as grpc_send
 from tests.support import names
 from tests.support.caller import UNSIGNED, Caller
 from tests.support.ports import free_port
-from tests.support.proxy import merged
+from tests.support.proxy import Proxy, merged
 from tests.support.registry import Registry
 from tests.support.waiting import eventually
 
@@ -55,8 +56,13 @@ async def test_a_reload_warns_once_of_a_setting_that_it_brings(scene):
     assert sum("agents.hotels.mode" in detail for detail in warned) == 1
 
 
-async def test_a_reload_repeats_no_warning_of_the_start_even_on_another_line(stage):
-    proxy = (await stage(outbound=False, hotels={"mode": "audit"})).inbound
+async def test_a_reload_repeats_no_warning_of_the_start_even_on_another_line(
+    agent, start, tmp_path, monkeypatch
+):
+    proxy = Proxy(tmp_path, {"agents": {"hotels": {"url": agent.url, "mode": "audit"}}})
+    monkeypatch.chdir(proxy.directory)
+    proxy.path = Path(proxy.path.name)  # A reload names the file by its absolute path.
+    await start(proxy)
     await proxy.reload()
     await proxy.reload({"log": {"level": "info"}})
 
