@@ -28,7 +28,7 @@ def fuzzed(target: str, seconds: int, folder: Path) -> bool:
     text = log.read_text(errors="replace")
     runs, edges = ([0, *re.findall(each, text)][-1] for each in (r"executed_units: (\d+)", r" cov: (\d+)"))
     verdict = "no finding" if clean else f"FAILED: see {log}"
-    print(f"{target:9} {int(runs):>10,} runs {int(edges):>5} edges  {verdict}", flush=True)
+    print(f"{target:13} {int(runs):>10,} runs {int(edges):>5} edges  {verdict}", flush=True)
     return clean
 
 

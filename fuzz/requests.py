@@ -38,7 +38,8 @@ def seeds() -> Iterator[bytes]:
         yield f"POST {method}\n".encode() + request.SerializeToString()
 
 
-def check(data: bytes) -> None:
+def calls(data: bytes) -> Iterator[Call]:
+    """Yields the request under each version, yet to be decoded."""
     line, _, body = data.partition(b"\n")
     method, _, target = line.decode("ascii", "ignore").partition(" ")
     method = method if method.isalpha() and len(method) < 12 else "POST"  # as the HTTP parser ensures
@@ -46,7 +47,12 @@ def check(data: bytes) -> None:
     binding = Binding.GRPC if path in BY_GRPC_METHOD else Binding.REST if path else Binding.JSONRPC
     for version in ("1.0", "0.3"):
         headers = Headers({"Content-Type": "application/json", "A2A-Version": version})
-        call = Call(Request(method, path, query, headers, {}, body), binding)
+        yield Call(Request(method, path, query, headers, {}, body), binding)
+
+
+def check(data: bytes) -> None:
+    for call in calls(data):
+        binding, body = call.binding, call.request.body
         try:
             decode.decode(call, DEPTH, VALUES, extension_methods.ANY)
         except Refusal as refusal:

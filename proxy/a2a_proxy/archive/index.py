@@ -64,7 +64,10 @@ def merged(indexes: Sequence[bytes]) -> bytes:
 def parts(table: bytes, size: int) -> list[slice]:
     """Returns where each part is, given the start of an index and its whole size. Raises ValueError."""
     magic, *offsets = _TABLE.unpack_from(table) if len(table) >= TABLE_SIZE else (b"",)
-    if magic != MAGIC or offsets != sorted(offsets) or offsets[-1] != size:
+    sizes = (end - start for start, end in pairwise(offsets))
+    # A part that ends within an entry would shift the entries of each index that is merged after it.
+    is_whole = all(each >= 0 and not each % entry_size(part) for part, each in enumerate(sizes))
+    if magic != MAGIC or not is_whole or offsets[-1] != size:
         raise ValueError("it is no index of this version, or is damaged")
     return [slice(start, end) for start, end in pairwise(offsets)]
 

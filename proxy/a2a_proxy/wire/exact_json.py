@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import msgspec
 
-_MINUS_ZERO = re.compile(rb"-0[\s,\]}]")  # msgspec reads this as 0.
+_MINUS_ZERO = re.compile(rb"-0(?:[\s,\]}]|\Z)")  # msgspec reads this as 0.
 _LINE_BREAKS = {char.encode(): b"\\u%04x" % ord(char) for char in "\x85\u2028\u2029"}
 
 

@@ -24,7 +24,7 @@ def check_accepted(connection: Connection) -> None:
     )
     if not websocket.names_upgrade(headers):
         raise answers.invalid("it switched to a protocol that is not WebSocket")
-    if headers.get(websocket.EXTENSIONS):
+    if any(headers.getall(websocket.EXTENSIONS, ())):
         raise answers.invalid("it chose a WebSocket extension, and none was offered")
 
 
