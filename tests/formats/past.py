@@ -5,7 +5,7 @@ It runs with its clock set back, so nothing in a fixture ever expires.
 
 import json
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from unittest.mock import patch
@@ -39,16 +39,22 @@ class Past:
         return Caller("hotels", url, sign=UNSIGNED, headers={"Trust-Scope": scope})
 
 
-@asynccontextmanager
-async def running(directory, store, key_file, *, best, seconds_on=0):
-    """`best` is the peer that a new conversation goes to."""
+@contextmanager
+def clock_set_back(seconds_on=0):
     offset = MADE + seconds_on - time.monotonic()
     with (
         patch("time.time", lambda: time.monotonic() + offset),
         patch("time.time_ns", lambda: int(time.time() * 1e9)),
         patch.object(clock, "_AT_START", clock.Reading.of_wall_clock()),  # Or else this would be a step.
     ):
-        async with Stub(_answer) as hotels, Stub(_answer) as east, Stub(_answer) as west:
+        yield
+
+
+@asynccontextmanager
+async def running(directory, store, key_file, *, best, seconds_on=0):
+    """`best` is the peer that a new conversation goes to."""
+    with clock_set_back(seconds_on):
+        async with Stub(answer) as hotels, Stub(answer) as east, Stub(answer) as west:
             agent = {"url": hotels.url, "key_file": str(key_file), "targets": {}}
             rules = {"default_skill": "search", "skills": SKILLS}
             config = {"store": store, "store_prefix": PREFIX, "agents": {"hotels": agent | rules}}
@@ -66,7 +72,7 @@ async def running(directory, store, key_file, *, best, seconds_on=0):
                 yield Past(proxy, own, hotels, east, west)
 
 
-async def _answer(request):
+async def answer(request):
     """A new task is named after its message's text, and waits for input."""
     body = json.loads(await request.read())
     message = body["params"].get("message")
