@@ -24,7 +24,7 @@ pytestmark = pytest.mark.slow
 LISTING_IMPORTS = os.environ | {"PYTHONVERBOSE": "1"}
 LIBRARIES = (
     *("a2a", "cel_expr_python", "cryptography", "eth_account", "google", "grpc", "jinja2", "joserfc"),
-    *("obstore", "opentelemetry", "redis", "rich", "ryml", "aiohttp.web"),
+    *("obstore", "opentelemetry", "redis", "rich", "ryml", "typer", "aiohttp.web"),
 )
 
 # These are all of each feature's modules and packages. Config models, and what refuses its use, stay.
@@ -115,11 +115,7 @@ async def test_a_feature_is_imported_by_the_reload_that_turns_it_on_and_no_soone
     assert (await call_itself(proxy, from_init.did)).info["responseVerified"]
     assert {name: modules for name in MODULES if (modules := found(proxy, name))} == {}
     assert "uvloop" in imported(proxy) and not imported(proxy).intersection(LIBRARIES)
-    assert not imported(proxy) & {
-        "a2a_proxy.cli.init",
-        "a2a_proxy.cli.receipts",
-        "a2a_proxy.server.admin.api",
-    }
+    assert "a2a_proxy.server.admin.api" not in imported(proxy)
 
     (proxy.directory / "next.key").touch(0o600)
     (proxy.directory / "next.key").write_text(names.seed("next").hex())

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from a2a_proxy.config.errors import ConfigError, Fault
+from a2a_proxy.cli.loading import DEFAULT_CONFIG as DEFAULT_CONFIG
+from a2a_proxy.cli.loading import checked
+from a2a_proxy.config.errors import ConfigError
 
 if TYPE_CHECKING:
     from a2a_proxy.config.loader import Loaded
-
-DEFAULT_CONFIG = Path("a2a-proxy.yaml")
 
 ConfigOption = Annotated[Path, typer.Option("-c", "--config", metavar="FILE", help="The config file.")]
 
@@ -28,30 +28,10 @@ def fail(message: str, code: int = 1) -> NoReturn:
 
 
 def loaded(path: Path) -> "Loaded":
-    from a2a_proxy.config.loader import load
-
-    if path == DEFAULT_CONFIG and not path.exists():
-        fail(
-            f"There is no {path} here. Name a config with -c, or write one with `a2a-proxy init AGENT_URL`.",
-            2,
-        )
     try:
-        result = load(path)
-        _check_store(result)
+        return checked(path)
     except ConfigError as error:
         fail(str(error), 2)
-    return result
-
-
-def _check_store(result: "Loaded") -> None:
-    """The config knows a Redis URL's scheme, and only the store knows the rest."""
-    if result.config.store.startswith("redis"):
-        from a2a_proxy.store.redis.url import parse
-
-        try:
-            parse(result.config.store)
-        except ValueError as error:
-            raise result.document.error([Fault(("store",), str(error))]) from None
 
 
 def create(path: Path, text: str, mode: int = 0o666) -> None:

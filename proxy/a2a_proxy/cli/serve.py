@@ -1,8 +1,7 @@
 """`a2a-proxy serve`"""
 
-import gc
-
-from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, fail, loaded
+from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption
+from a2a_proxy.cli.serving import run_proxy
 
 
 def command(config: ConfigOption = DEFAULT_CONFIG) -> None:
@@ -10,15 +9,4 @@ def command(config: ConfigOption = DEFAULT_CONFIG) -> None:
 
     Reloads on SIGHUP or a changed file, and drains on SIGTERM.
     """
-    gc.set_threshold(2000, 10**6)  # Nearly all that imports make stays, so only new objects are collected.
-    checked = loaded(config)
-    from a2a_proxy.server import default_tls
-
-    default_tls.import_aiohttp()
-    from a2a_proxy.server import process
-    from a2a_proxy.server.listeners.listeners import StartError
-
-    try:
-        process.run(checked)
-    except StartError as error:
-        fail(str(error), 2)
+    run_proxy(config)

@@ -5,6 +5,7 @@ import os
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
+from a2a_proxy.config.errors import WordedError
 from a2a_proxy.config.models import Config
 from a2a_proxy.config.values import Address
 from a2a_proxy.server.admin import handler as admin
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
 SIDES: tuple[Literal["inbound"], Literal["outbound"]] = ("inbound", "outbound")
 
 
-class StartError(Exception):
-    """Its text is the whole message."""
+class StartError(WordedError):
+    """The proxy cannot start."""
 
 
 class Listeners:
