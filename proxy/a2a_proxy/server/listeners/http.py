@@ -132,7 +132,9 @@ class _HttpSink:
 
     async def open(self, reply: Reply) -> None:
         reply.headers["X-Accel-Buffering"] = "no"
-        await self._write_head(responses.head_of(reply))
+        await self._write_head(response := responses.head_of(reply))
+        for sent in (reply.headers, response.headers):  # A stream may last for hours, and needs them no more.
+            sent.clear()
 
     async def write(self, events: list[Event]) -> None:
         if events:
