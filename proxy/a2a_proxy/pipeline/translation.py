@@ -5,10 +5,9 @@ The conversion itself is in `wire/translation`. Here it is kept off the event lo
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import fields
 from typing import Any, TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from a2a_proxy.crypto import envelope
 from a2a_proxy.pipeline.context import Context
@@ -98,8 +97,8 @@ class Translator:
     def end(self, ending: Reply) -> list[Event]:
         """Turns how the upstream's stream ended into how the caller's ends, and returns its last events."""
         events, translated = self._translation.ending(ending)
-        for field in fields(Reply):
-            setattr(ending, field.name, getattr(translated, field.name))
+        for name, value in asdict(translated).items():
+            setattr(ending, name, value)
         return events
 
     async def _counted(self, size: int, function: Callable[..., T], *arguments: Any) -> T:
