@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+from textwrap import dedent
 from types import SimpleNamespace
 
 import pytest
@@ -14,7 +15,8 @@ from tests.config.folder import DID, ROOT, SEED, config, loads, write
 
 
 def blocks(language, page="policy"):
-    return re.findall(rf"```{language}\n(.*?) *```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
+    found = re.findall(rf"```{language}\n(.*?) *```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
+    return list(map(dedent, found))
 
 
 @pytest.mark.parametrize("page", ["policy", "rules", "consent"])
@@ -42,16 +44,17 @@ def test_the_interceptors_run(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("block", "words", "rule"),
     [
-        (0, "--text 'Refund my room' --data '{\"amount\": 600}'", "rules.big-refund"),
-        (0, "--text hello --data {}", None),
-        (2, '--data \'{"method": "tools/call", "params": {"name": "drop"}}\'', "rules.read-only"),
-        (2, '--data \'[{"method": "tools/call", "params": {"name": "drop"}}]\'', "rules.read-only"),
-        (2, '--data \'{"method": "tools/call", "params": {"name": "fetch"}}\'', None),
-        (2, "--request 'GET /mcp'", None),
+        ("big-refund", "--text 'Refund my room' --data '{\"amount\": 600}'", "rules.big-refund"),
+        ("big-refund", "--text hello --data {}", None),
+        ("read-only", '--data \'{"method": "tools/call", "params": {"name": "drop"}}\'', "rules.read-only"),
+        ("read-only", '--data \'[{"method": "tools/call", "params": {"name": "drop"}}]\'', "rules.read-only"),
+        ("read-only", '--data \'{"method": "tools/call", "params": {"name": "fetch"}}\'', None),
+        ("read-only", "--request 'GET /mcp'", None),
     ],
 )
 def test_the_rules_decide_as_is_said(tmp_path, block, words, rule):
-    path = write(tmp_path, config(blocks("yaml", "rules")[block]))
+    [settings] = [each for each in blocks("yaml", "rules") if f"name: {block}\n" in each]
+    path = write(tmp_path, config(settings))
     result = run("explain", "-c", path, "--json", "--caller", DID, *shlex.split(words))
     assert (json.loads(result.stdout)["refused"] or {}).get("rule") == rule
 

@@ -194,7 +194,7 @@ async def test_the_refusal_names_the_envelope_if_no_newer_card_can_be_had(stage)
 
     reply = await scene.local().send()
 
-    assert reply.refusal == "SIGNATURE_REQUIRED" and "Aletheia sender envelope" in reply.error["message"]
+    assert reply.refusal == "SIGNATURE_REQUIRED" and "sender envelope" in reply.error["message"]
 
 
 @pytest.mark.parametrize("first_needs", [False, True])
