@@ -3,11 +3,11 @@
 from binascii import a2b_base64, b2a_base64
 from hashlib import sha256
 
-_FROM_URL = bytes.maketrans(b"-_", b"+/")
+_TO_URL, _FROM_URL = bytes.maketrans(b"+/", b"-_"), bytes.maketrans(b"-_", b"+/")
 
 
 def b64(data: bytes) -> str:
-    return b2a_base64(data).decode().rstrip("=\n").replace("+", "-").replace("/", "_")
+    return b2a_base64(data).translate(_TO_URL, b"=\n").decode()
 
 
 def unb64(text: str) -> bytes:

@@ -88,6 +88,8 @@ def read_call(token: str, audience: str, covered: Covered, now: float) -> jws.Un
         named = quoted(aud) if isinstance(aud, str) else "no single DID"
         raise Refusal(Reason.WRONG_AUDIENCE, f"the proof is for {named}; sign it for {audience}")
     _check_fresh(claims["iat"], now)
+    if covered.items() <= claims.items():
+        return proof
     for name, value in covered.items():
         if name == "upgrade" and claims.get(name, value) != value:  # A signer may leave this one out.
             raise _invalid(

@@ -30,6 +30,8 @@ class Resolver:
 
     async def verify(self, did: str, check: Callable[[Keys], T], registered: bool = False) -> T:
         """Returns what `check` makes of the DID's keys. If cached ones fail it, newer ones get a try."""
+        if did.startswith("did:key:"):
+            return check(_some(did, _spelled_keys(did)))
         was_cached = self._cache(registered).fresh(did)
         keys = await self.keys(did, registered)
         return await self.verify_from(did, keys, check, registered) if was_cached else check(keys)
@@ -59,9 +61,7 @@ class Resolver:
         """Returns the keys that a signature of `did` may verify under. Raises Refusal if there is none."""
         if dids.has_needless_escape(did):
             raise _failed(did, "it percent-encodes a letter, a digit or one of `._-`")
-        if not (keys := await self.resolve(did, registered)):
-            raise _failed(did, "it gives no Ed25519 key for authentication")
-        return keys
+        return _some(did, await self.resolve(did, registered))
 
     async def resolve(self, did: str, registered: bool) -> Keys:
         """Returns the DID's usable keys, of which there may be none. Raises Refusal if it does not resolve.
@@ -72,10 +72,7 @@ class Resolver:
             return await self._cache(registered).get(did)
         if not did.startswith("did:key:"):
             raise _failed(did, "only did:key and did:web have keys")
-        try:
-            return dids.spelled_keys(did)
-        except ValueError as error:
-            raise _failed(did, str(error)) from None
+        return _spelled_keys(did)
 
     def _cache(self, registered: bool) -> Cache[str, Keys]:
         return self.registered if registered else self.strangers
@@ -88,6 +85,19 @@ class Resolver:
             raise _failed(did, str(error)) from None
         except Refusal:
             raise _failed(did, "its host has a private address that is not in network.allow") from None
+
+
+def _spelled_keys(did: str) -> Keys:
+    try:
+        return dids.spelled_keys(did)
+    except ValueError as error:
+        raise _failed(did, str(error)) from None
+
+
+def _some(did: str, keys: Keys) -> Keys:
+    if not keys:
+        raise _failed(did, "it gives no Ed25519 key for authentication")
+    return keys
 
 
 def _failed(did: str, cause: str) -> Refusal:

@@ -5,6 +5,7 @@ import re
 import socket
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 
@@ -56,6 +57,8 @@ class Guard(AbstractResolver):
     async def addresses(self, host: str, port: int, trusted: bool) -> list[str]:
         """Those that may be connected to. Raises OSError, or NotSent if none may."""
         if trusted:
+            with suppress(ValueError):  # An address needs no lookup, which would take a thread.
+                return [str(ip_address(host))]
             found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
             return [str(info[4][0]) for info in found]
         if permitted := [

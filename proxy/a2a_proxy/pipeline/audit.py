@@ -90,9 +90,17 @@ def begin(ctx: Context) -> "Spans | None":
     return tracing.start(ctx, tracer) if tracer else None
 
 
-def report(ctx: Context, spans: "Spans | None") -> None:
-    """Writes the log line of a request that has ended, ends its span, and counts it if it is a call."""
-    record, services, ended = ctx.record, ctx.runtime.services, perf_counter()
+def report_soon(ctx: Context, spans: "Spans | None") -> None:
+    """Reports a request that has ended. An answered call's listener first gets to write its reply."""
+    if ctx.record.outcome == ANSWERED and not ctx.record.waiver:
+        ctx.runtime.loop.call_soon(_report, ctx, spans, perf_counter())
+    else:  # A refusal is described by the request, which is about to be dropped.
+        _report(ctx, spans, perf_counter())
+
+
+def _report(ctx: Context, spans: "Spans | None", ended: float) -> None:
+    """Writes the request's log line, ends its span, and counts it if it is a call."""
+    record, services = ctx.record, ctx.runtime.services
     side, agent, outcome = record.side, record.agent.name if record.agent else "", record.outcome
     line: dict[str, Any] = {"side": side, "agent": agent, "outcome": outcome, **record.fields()}
     if record.status is not None:

@@ -94,7 +94,7 @@ class Context(Struct):
 
     @property
     def sent_codec(self) -> Codec:
-        return CODECS[self.sent.binding]
+        return CODECS[(self.translated or self.call).binding]
 
     @property
     def request_size(self) -> int:
@@ -140,7 +140,7 @@ class Context(Struct):
         signed copy of its request, and for the transport's.
         """
         self.record.admitted()
-        self.runtime, sent = self.runtime.for_admitted_calls, self.sent
+        self.runtime, sent = self.runtime.for_admitted_calls, self.translated or self.call
         if sent.message and self.request_size > TINY_BODY:
             self.forget_parsed(sent)
             self.permit.memory.set_reserved(2 * len(sent.request.body))
@@ -177,10 +177,9 @@ class Context(Struct):
 
     def drop_request(self) -> None:
         """Frees the request's body, once it will not be sent again. A tape holds it until a receipt."""
-        for call in filter(None, (self.call, self.translated)):
-            call.request.body, call.params = b"", {}
-            if message := call.message:
-                message.parts, message.metadata = None, {}
+        self.call.drop_content()
+        if self.translated:
+            self.translated.drop_content()
         self.permit.memory.set_request(self.call.id_size + (self.tape.held if self.tape else 0))
         self.permit.memory.set_reserved(0)
 

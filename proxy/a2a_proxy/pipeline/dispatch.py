@@ -100,9 +100,9 @@ async def dispatch(
             ctx.record.begin_attempt(ctx.call, upstream.peer.status if upstream.peer else None)
             ctx.record.replica = upstream.replica.name if upstream.replica else ""
             try:
-                token = attempt.renewed_token or await credentials.access_token(
-                    ctx.runtime, upstream, sender.facts.user
-                )
+                token = attempt.renewed_token
+                if upstream.credential and not token:
+                    token = await credentials.access_token(ctx.runtime, upstream, sender.facts.user)
                 answer = await _send(route, attempt, _addressed(ctx, route, attempt, token))
             except NotSent as failure:
                 ctx.record.not_sent()
@@ -131,8 +131,8 @@ async def dispatch(
         answer = replace(answer, reply=_with_card(ctx, route, translator, reply, card))
     elif translator and not is_repeated:
         answer = await _translated(ctx, answer, translator)
-    for hook in (route.affinity(upstream), route.hint(upstream, reply)):
-        answer = replace(answer, hooks=(*answer.hooks, hook)) if hook else answer
+    for hook in filter(None, (route.affinity(upstream), route.hint(upstream, reply))):
+        answer = replace(answer, hooks=(*answer.hooks, hook))
     return answer
 
 
@@ -148,10 +148,10 @@ async def _send(route: Route, attempt: Attempt, request: Request) -> Answer:
 
 async def _first(ctx: Context, route: Route, sender: Sender, upstream: Upstream) -> Attempt:
     """Raises the refusal of a block or of `targets.rules`, unless the call may go to another candidate."""
-    if not (refusal := await outgoing.objection(ctx, route.targets, sender.facts, upstream)):
+    on_peers = route.targets
+    if not (on_peers and (refusal := await outgoing.objection(ctx, on_peers, sender.facts, upstream))):
         return await _attempt(ctx, route, sender, upstream)
-    reads_peer = route.targets and reads(route.targets.rules, "peer")
-    depends_on_peer = reads_peer or refusal.reason is Reason.BLOCKED
+    depends_on_peer = reads(on_peers.rules, "peer") or refusal.reason is Reason.BLOCKED
     if depends_on_peer and (attempt := await _moved(ctx, route, sender, await route.another())):
         return attempt
     raise refusal
@@ -189,8 +189,10 @@ def _only_unfit_left(cause: Refusal) -> Refusal:
 
 async def _give_form(ctx: Context, route: Route, attempt: Attempt) -> "Translator | None":
     """Makes `ctx.sent` the call as this upstream takes it, and admits it. Raises Refusal."""
-    upstream, sender, ctx.translated = attempt.upstream, attempt.sender, None
-    ctx.record.takes_form(ctx.call, ctx.call)
+    upstream, sender = attempt.upstream, attempt.sender
+    if ctx.translated or ctx.record.translated_to:
+        ctx.translated = None
+        ctx.record.takes_form(ctx.call, ctx.call)
     translator = await translation.translate(ctx, upstream.interface) if upstream.is_translated else None
     if ctx.flight.spans:
         ctx.flight.spans.sent = ctx.sent

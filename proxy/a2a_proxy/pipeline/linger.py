@@ -27,7 +27,7 @@ class Fetch:
 
     async def answer(self, handle: Callable[[Context], Awaitable[Answer]]) -> Answer:
         """Returns or raises what `handle` does, or raises AGENT_TIMEOUT while that goes on."""
-        loop, flight = asyncio.get_running_loop(), self.ctx.flight
+        loop, flight = self.ctx.runtime.loop, self.ctx.flight
         self._given: asyncio.Future[Answer] = loop.create_future()
         self._task = loop.create_task(self._fetch(self.ctx, handle))
         flight.on_overdue = self._time_out

@@ -160,4 +160,7 @@ class StreamObserver:
 
 def _steps(ctx: Context, hooks: Sequence[OutcomeHook], outcome: Outcome) -> list[Step]:
     ctx.record.observed(outcome)
-    return [step for hook in hooks for step in hook(outcome)]
+    steps: list[Step] = []
+    for hook in hooks:
+        steps += hook(outcome)
+    return steps

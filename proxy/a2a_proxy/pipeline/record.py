@@ -1,8 +1,10 @@
 """The one record of a call, from which its log line, its metrics and its receipts are made."""
 
 import re
+from itertools import compress
+from operator import attrgetter
 from time import perf_counter
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
@@ -22,6 +24,7 @@ _OWN_FIELDS = (
     *("skill", "user", "grant", "charged", "rule", "approved_by", "would_refuse", "late"),
     *("via", "txn", "parent", "translated_from", "translated_to", "detail", "error"),
 )
+_own_values = attrgetter(*_OWN_FIELDS)
 MAX_DETAIL = 400
 _LINK = re.compile(r"\b[a-z+]+://\S+", re.IGNORECASE)
 _QUOTED_LINK = re.compile(r"""(['"]) *[a-z+]+://(?:\\.|[^\\])*?\1""", re.IGNORECASE)  # as `quoted` writes it
@@ -180,7 +183,8 @@ class CallRecord(Struct):
     def observed(self, outcome: Outcome) -> None:
         self.task, self.state = outcome.task or self.task, outcome.state or self.state
         self.context = outcome.contexts[0] if outcome.contexts else self.context
-        self.agent_erred(outcome.error)
+        if outcome.error:
+            self.agent_erred(outcome.error)
 
     def agent_erred(self, error: str) -> None:
         """Notes the first error, if any. A refusal is not the agent's, though it has an error's form."""
@@ -204,7 +208,8 @@ class CallRecord(Struct):
 
     def fields(self) -> CallFields:
         """Returns what the log line and the receipts have in common, without what is empty."""
-        fields = {name: value for name in _OWN_FIELDS if (value := getattr(self, name))}
+        values = _own_values(self)
+        fields: CallFields = dict(compress(zip(_OWN_FIELDS, values), values))  # type: ignore[assignment]  # noqa: B905
         if caller := self.caller:
             fields["method"] = caller.method
             if caller.name:
@@ -213,7 +218,7 @@ class CallRecord(Struct):
                 fields["callee"] = self.agent.did
         if self.peer:
             fields["peer" if self.side == "inbound" else "callee"] = self.peer.did
-        return cast(CallFields, fields)
+        return fields
 
 
 def shortened(detail: str) -> str:

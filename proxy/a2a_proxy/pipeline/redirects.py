@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from yarl import URL
 
@@ -24,10 +25,13 @@ def relocate(ctx: Context, route: Route, upstream: Upstream, reply: Reply) -> bo
     if ctx.translated and 300 <= reply.status < 400:
         _repeat_translated(ctx, route, upstream, reply)
         return True
-    _edit(reply, "Set-Cookie", lambda line: cookies.moved(line, URL(upstream.card.url), URL(route.base_url)))
-    if ctx.record.side == "inbound":  # A local agent may well reach its peer's address.
+    if "Set-Cookie" in reply.headers:
+        agent, public = URL(upstream.card.url), URL(route.base_url)
+        _edit(reply, "Set-Cookie", partial(cookies.moved, agent=agent, public=public))
+    # A local agent may well reach its peer's address.
+    if "WWW-Authenticate" in reply.headers and ctx.record.side == "inbound":
         agent = upstream.interface.upstream
-        _edit(reply, "WWW-Authenticate", lambda line: locations.without_internal_urls(line, agent))
+        _edit(reply, "WWW-Authenticate", partial(locations.without_internal_urls, agent=agent))
     if not locations.has_urls(reply.headers):
         return False
     relocation = _Relocation(ctx, route, upstream, 300 <= reply.status < 400)
@@ -70,7 +74,8 @@ def _remember(ctx: Context, route: Route, upstream: Upstream, target: URL) -> No
 
 def _edit(reply: Reply, header: str, edited: Callable[[str], str]) -> None:
     """A header that needs no change keeps its place."""
-    if (given := reply.headers.getall(header, None)) and (lines := list(map(edited, given))) != given:
+    given = reply.headers.getall(header)
+    if (lines := list(map(edited, given))) != given:
         del reply.headers[header]
         reply.headers.extend([(header, line) for line in lines])
 

@@ -44,7 +44,7 @@ async def run(ctx: Context, receive: Callable[[Context], Awaitable[None]]) -> Re
         cleanup.forget_frames(error)
         raise
     finally:
-        audit.report(fetch.ctx, span)
+        audit.report_soon(fetch.ctx, span)
         if not ctx.flight.is_abandoned:
             ctx.drop_request()
 

@@ -1,5 +1,6 @@
 """What a call works with. A reload makes a new Runtime, and calls under way keep the old one."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +23,7 @@ from a2a_proxy.pipeline.flight import Flight
 from a2a_proxy.pipeline.open_sockets import OpenSockets
 from a2a_proxy.pipeline.open_streams import OpenStreams
 from a2a_proxy.receipts.recorder import Recorder
+from a2a_proxy.store import clock
 from a2a_proxy.store.base import Store
 from a2a_proxy.store.keys import PushKeys
 from a2a_proxy.telemetry.metrics import Metrics
@@ -62,6 +64,8 @@ class Services:
     blocks: BlockList
     refusals: RefusalLog
     document: Document  # This is the config file as it was last loaded, which knows the line of each setting.
+    # Asking for the running loop costs a system call each time.
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     tracer: "Tracer | None" = None
     archive: "Bucket | None" = None
     bodies: "BodyWriter | None" = None  # It is there if the archive is.
@@ -99,6 +103,8 @@ class Runtime:
         self.config = config
         self.services = services
         self.store = services.store
+        self.loop = services.loop
+        self.clock = clock.of(services.store)
         self.directory = directory
         self.registry = registry
         self.transport = transport

@@ -121,5 +121,5 @@ class Recorder:
 
 
 def labels(receipt: Mapping[str, Any]) -> list[str]:
-    ids = ("task", receipt.get("task")), ("context", receipt.get("context"))
-    return [keys.label(kind, identifier) for kind, identifier in ids if identifier]
+    found = [keys.label("task", task)] if (task := receipt.get("task")) else []
+    return [*found, keys.label("context", context)] if (context := receipt.get("context")) else found

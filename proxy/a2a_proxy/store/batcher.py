@@ -30,7 +30,7 @@ class Batcher(Generic[T, R]):
         """The item runs even if the future is cancelled."""
         if len(self._queue) >= MAX_QUEUED:
             raise Refusal(Reason.OVERLOADED, "too many calls are waiting for the store; retry shortly")
-        loop = asyncio.get_running_loop()
+        loop = self._worker.get_loop() if self._worker else asyncio.get_running_loop()  # The last is slower.
         future: asyncio.Future[R] = loop.create_future()
         self._queue.append((item, future))
         if self._worker is None:

@@ -7,7 +7,7 @@ put right and what it has erased stays erased. The store keeps a reading for the
 import math
 import secrets
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -25,6 +25,9 @@ PROBATION_AHEAD = 86_400
 PROBATION_BACK = 900
 LONGEST_EXTENSION = 3600
 LONGEST_PAUSE = 86_400  # Another machine that finds the store unused for longer takes the pause for a step.
+
+# This counts the time that the machine was suspended too, so that waking up is no step.
+_uptime = partial(time.clock_gettime, getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 class Reading(NamedTuple):
@@ -118,15 +121,22 @@ class Clock:
 
     def replay_life(self, life: float) -> float:
         """A request that was signed by a clock that is ahead is fresh once more after that is put right."""
-        return life + min(max(0, self.read().step), LONGEST_EXTENSION)
+        return life if self._is_steady() else life + min(max(0, self.read().step), LONGEST_EXTENSION)
 
     def check_remembered(self, signed_at: float) -> None:
         """Raises Refusal if the store may have forgotten that a request signed at that time was used."""
+        if signed_at > self.forgotten.through and self._is_steady():
+            return
         reading, (through, cause, _) = self.read(), self.forgotten
         if signed_at - max(0, reading.step) <= through:
             wait = max(1, math.ceil(min(through - reading.earliest, PROBATION_BACK)))
             advice = f"{cause}, so this request cannot be told from a replay; sign it afresh in {wait} s"
             raise Refusal(Reason.STORE_UNAVAILABLE, advice, retry_after=wait)
+
+    def _is_steady(self) -> bool:
+        """Tells that there is no step, as a reading would. Every signed call asks, and this costs less."""
+        last = self._reading
+        return not last.step and abs(time.time() - last.time - _uptime() + last.uptime) <= TOLERANCE
 
     def _follow(self, reading: Reading) -> Reading:
         if reading.step < min(0, self._reading.step) - TOLERANCE:
@@ -161,11 +171,6 @@ def _loads(saved: str | None) -> Reading | None:
         return Reading(str(fields["boot"]), *(float(fields[name]) for name in Reading._fields[1:]))
     except (KeyError, TypeError, ValueError):
         return None
-
-
-def _uptime() -> float:
-    """Counts the time that the machine was suspended too, so that waking up is no step."""
-    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 @cache

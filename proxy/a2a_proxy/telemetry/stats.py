@@ -78,9 +78,9 @@ class Stats:
         return side, agent, peer
 
     def count(self, series: tuple[str, ...], outcome: str, seconds: float) -> None:
-        calls = self._open.calls
-        calls[*series, outcome, bisect_left(BOUNDS_MS, seconds * 1000)] += 1
-        calls[*series, outcome, SUM] += int(seconds * 1e6)
+        calls, (side, agent, peer) = self._open.calls, series
+        calls[side, agent, peer, outcome, bisect_left(BOUNDS_MS, seconds * 1000)] += 1
+        calls[side, agent, peer, outcome, SUM] += int(seconds * 1e6)
 
     def remark(self, series: tuple[str, ...], remark: str) -> None:
         """Counts `summary.ERROR`, or the reason of a refusal that was waived, for a call that is counted."""

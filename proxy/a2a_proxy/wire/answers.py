@@ -17,6 +17,7 @@ WRAPPERS = frozenset(
     {"task", "message", "msg", "statusUpdate", "status_update", "artifactUpdate", "artifact_update"}
 )
 _OF_AN_UNWRAPPED = ("id", "taskId", "task_id", "status", "role")
+_REFERENCES = frozenset({"referenceTaskIds", "reference_task_ids"})
 _OF_A_RESPONSE = frozenset({"jsonrpc", "id", "error", "result"})
 _ERROR_EVENT = re.compile(rb"^event: ?error[ \t]*\r?$", re.MULTILINE | re.IGNORECASE)
 _UNNUMBERED = "error"
@@ -165,28 +166,26 @@ def of_result(thing: Any, gives: str) -> Outcome:
     kind = thing.get("kind", "task" if gives == "task" else None)
     two_forms = len(thing) > 1 and not WRAPPERS.isdisjoint(thing)
     if kind is None or thing.keys().isdisjoint(_OF_AN_UNWRAPPED):
-        wrapper = next((key for key in thing if key in WRAPPERS and isinstance(thing[key], dict)), None)
-        kind, thing = (wrapper, thing[wrapper]) if wrapper else (kind, thing)
+        for key, member in thing.items():
+            if key in WRAPPERS and isinstance(member, dict):
+                kind, thing = key, member
+                break
     is_message = kind in ("message", "msg") or (kind is None and "role" in thing)
     task = _id_in(thing, "taskId", "task_id") or ("" if is_message else identifier(thing.get("id")))
-    tasks, contexts = [task], [_id_in(thing, "contextId", "context_id")]
+    context = _id_in(thing, "contextId", "context_id")
+    tasks: tuple[str, ...] = (task,) if task else ()
+    contexts: tuple[str, ...] = (context,) if context else ()
     status = thing.get("status")
     state, said = (status.get("state"), status.get("message")) if isinstance(status, dict) else (None, thing)
-    if isinstance(said, dict):
+    if isinstance(said, dict) and (said is not thing or not _REFERENCES.isdisjoint(said)):
         references = said.get("referenceTaskIds") or said.get("reference_task_ids")
-        tasks.append(_id_in(said, "taskId", "task_id"))
-        tasks += map(identifier, references[:MAX_NAMED]) if isinstance(references, list) else ()
-        contexts.append(_id_in(said, "contextId", "context_id"))
+        referred = map(identifier, references[:MAX_NAMED]) if isinstance(references, list) else ()
+        tasks = _ids(task, _id_in(said, "taskId", "task_id"), *referred)
+        contexts = _ids(context, _id_in(said, "contextId", "context_id"))
     named = _named(state)
     goes_on = status is None or named in ("submitted", "working")
-    return Outcome(
-        _ids(tasks),
-        _ids(contexts),
-        task,
-        named,
-        is_message,
-        is_doubtful=two_forms or not goes_on or bool(thing.get("final")),
-    )
+    is_doubtful = two_forms or not goes_on or bool(thing.get("final"))
+    return Outcome(tasks, contexts, task, named, is_message, is_doubtful=is_doubtful)
 
 
 def _id_in(members: dict[str, Any], name: str, in_snake_case: str) -> str:
@@ -196,7 +195,7 @@ def _id_in(members: dict[str, Any], name: str, in_snake_case: str) -> str:
     return "" if value is None else identifier(value)
 
 
-def _ids(found: list[str]) -> tuple[str, ...]:
+def _ids(*found: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, found)))
 
 

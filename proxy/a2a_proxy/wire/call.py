@@ -56,6 +56,12 @@ class Call(Struct):
 
     @property
     def streams(self) -> bool:
-        if self.operation in (UNKNOWN, EXTENSION_METHOD):
+        if self.operation is UNKNOWN or self.operation is EXTENSION_METHOD:
             return self.request.headers.get("Accept", "").startswith("text/event-stream")
         return self.operation.streams
+
+    def drop_content(self) -> None:
+        """Frees the body and all that was parsed from it, but its ids."""
+        self.request.body, self.params = b"", {}
+        if message := self.message:
+            message.parts, message.metadata = None, {}

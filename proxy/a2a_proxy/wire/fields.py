@@ -25,6 +25,8 @@ _NAMES = (
     *("pushNotification", "pushNotificationConfig", "taskPushNotificationConfig"),
 )
 _SPELLINGS = {spelling: n for n in _NAMES for spelling in (n, re.sub("([A-Z])", r"_\1", n).lower())}
+_CAMEL_CASE = frozenset(_NAMES)
+_OF_A_USUAL_MESSAGE = _CAMEL_CASE | {"role", "kind", "extensions"}
 _FOLDED = {name.lower(): name for name in _NAMES}
 _RESOURCE = re.compile(r"tasks/([^/]+)(?:/pushNotificationConfigs?(?:/[^/]*)?)?")
 
@@ -33,6 +35,8 @@ def known(value: Any, where: str, code: int = INVALID_PARAMS) -> dict[str, Any]:
     """The protocol's fields in an object, by their camelCase names."""
     if not isinstance(value, dict):
         raise malformed(f"{where} must be an object", code)
+    if _CAMEL_CASE.issuperset(value):
+        return value
     found = {}
     for key, member in value.items():
         if (name := _SPELLINGS.get(key)) is None:
@@ -74,7 +78,8 @@ def read(call: Call) -> None:
     if call.method and isinstance(given, dict):  # An extension names its other parameters as it likes.
         given = {key: value for key, value in given.items() if folded(key) == "tenant"}
     params = known(given, "the parameters")
-    call.tenant = _agreed("tenant", {call.tenant, identifier(params.get("tenant"), "tenant")})
+    if "tenant" in params:
+        call.tenant = _agreed("tenant", {call.tenant, identifier(params["tenant"], "tenant")})
     match call.operation.takes:
         case "message":
             _read_message(call, params)
@@ -112,22 +117,13 @@ def _read_task(call: Call, params: dict[str, Any]) -> None:
 
 def _read_message(call: Call, params: dict[str, Any]) -> None:
     key = _one_of(params, "message", "request")
-    message = known(params.get(key), "message")
-    call.task = identifier(message.get("taskId"), "taskId")
-    call.context = identifier(message.get("contextId"), "contextId")
-    references = message.get("referenceTaskIds") or []
-    if not isinstance(references, list):
-        raise malformed("referenceTaskIds must be a list")
-    if len(references) > MAX_NAMED:
-        raise Refusal(Reason.TOO_LARGE, f"a message may refer to at most {MAX_NAMED} tasks")
-    others = [identifier(task, "each of referenceTaskIds") for task in references]
-    others += _tasks_in(params)  # agents of early versions take these from beside the message
-    if params.get("configuration"):
-        holders = list(_holders(known(params["configuration"], "configuration")))
-        call.webhooks = _urls(holders)
-        others += [task for holder in holders for task in _tasks_in(holder)]
-    if others:
-        call.references = tuple(task for task in dict.fromkeys(others) if task and task != call.task)
+    message = params.get(key)
+    if not (isinstance(message, dict) and _OF_A_USUAL_MESSAGE.issuperset(message)):
+        message = known(message, "message")
+    call.task = identifier(message["taskId"], "taskId") if "taskId" in message else ""
+    call.context = identifier(message["contextId"], "contextId") if "contextId" in message else ""
+    if len(params) > 1 or "referenceTaskIds" in message:
+        _read_references(call, params, message.get("referenceTaskIds") or [])
 
     metadata = {} if message.get("metadata") is None else message["metadata"]
     if not isinstance(metadata, dict):
@@ -137,6 +133,22 @@ def _read_message(call: Call, params: dict[str, Any]) -> None:
         parts = [_as_jsonrpc_part(part) for part in parts]
     message_id = identifier(message.get("messageId"), "messageId")
     call.message = Message(message_id, parts, metadata, _skill(metadata) if metadata else "", key)
+
+
+def _read_references(call: Call, params: dict[str, Any], references: Any) -> None:
+    """Reads the other tasks that a message names, and its webhooks."""
+    if not isinstance(references, list):
+        raise malformed("referenceTaskIds must be a list")
+    if len(references) > MAX_NAMED:
+        raise Refusal(Reason.TOO_LARGE, f"a message may refer to at most {MAX_NAMED} tasks")
+    others = [identifier(task, "each of referenceTaskIds") for task in references]
+    others += _tasks_in(params)  # Agents of early versions take these from beside the message.
+    if params.get("configuration"):
+        holders = list(_holders(known(params["configuration"], "configuration")))
+        call.webhooks = _urls(holders)
+        others += [task for holder in holders for task in _tasks_in(holder)]
+    if others:
+        call.references = tuple(task for task in dict.fromkeys(others) if task and task != call.task)
 
 
 def _skill(metadata: dict[str, Any]) -> str:

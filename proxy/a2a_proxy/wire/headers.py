@@ -47,7 +47,7 @@ def check(request: Request) -> None:
 
 def check_text(request: Request) -> None:
     """Other headers pass as the bytes that they are, such as Latin-1. Raises MALFORMED_REQUEST."""
-    if is_unicode("".join(request.headers.values())):
+    if "".join(request.headers.values()).isascii():
         return
     for name, value in request.headers.items():
         if name.lower() in _READ and not is_unicode(value):

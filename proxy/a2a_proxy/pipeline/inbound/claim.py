@@ -61,7 +61,7 @@ async def claim(ctx: Context, agent: Agent, identity: CallerIdentity, decision: 
     spend = limits[-1] if limits and isinstance(limits[-1], Spend) else None
     charge = Charge(spend, approval.give_back if approval else ()) if spend or approval else None
     try:
-        identity.check_not_forgotten(store)  # Only the claim's own round trip may show the loss.
+        identity.check_not_forgotten(ctx.runtime.clock)  # Only the claim's own round trip may show the loss.
     except Refusal:
         if charge and not auditing:
             await refund(ctx, charge)
@@ -88,7 +88,8 @@ def _always_enforced(identity: CallerIdentity, decision: Decision) -> list[Step]
 
 
 def _limits(agent: Agent, decision: Decision) -> list[Step]:
-    facts, steps = decision.facts, list[Step]()
+    steps: list[Step] = []
+    facts = decision.facts
     if rate := agent.callers.rate:
         steps.append(Rate(keys.rate(agent.did, facts.caller.name), rate.calls, rate.period))
     if decision.approval:

@@ -46,7 +46,8 @@ async def handle(ctx: Context) -> Answer:
         consent_page.drop_cookies(ctx.call.request)
     if ctx.runtime.relays_push and receiver.is_notification(ctx):
         return Answer(await receiver.reply(ctx))
-    if metadata := cors.public_document(ctx, resource_metadata.reply):
+    is_for_metadata = ctx.call.request.path.startswith(resource_metadata.PATH)
+    if is_for_metadata and (metadata := cors.public_document(ctx, resource_metadata.reply)):
         return Answer(metadata)
     agent, path = _agent_by_url(ctx) if ctx.codec.has_url else await _agent_by_name(ctx)
     ctx.record.agent = agent
@@ -71,12 +72,13 @@ async def handle(ctx: Context) -> Answer:
     if agent.users.in_metadata:
         await offload(len(routed.call.request.body), trust_metadata.remove, routed.call)
     repeats = _repeats(ctx, agent, identity, route)
+    claiming = _claim_whole if decision.facts.grant or decision.approval else claim
     try:
-        admission = await _claim_whole(ctx, agent, identity, decision)
+        admission = await claiming(ctx, agent, identity, decision)
     except Refusal as refusal:
         if not (refusal.reason is Reason.REPLAYED and repeats and (nonce := await repeats.nonce())):
             raise
-        admission = await _claim_whole(ctx, agent, replace(identity, nonces=[nonce]), decision)
+        admission = await claiming(ctx, agent, replace(identity, nonces=[nonce]), decision)
     forwarder: Sender = Forwarder(ctx, agent, identity, admission, repeats)
     if agent.webhooks.relay:
         forwarder = push_sender.relaying(ctx, agent, forwarder)
@@ -102,8 +104,6 @@ def _repeats(ctx: Context, agent: Agent, identity: CallerIdentity, route: Route)
 
 async def _claim_whole(ctx: Context, agent: Agent, identity: CallerIdentity, decision: Decision) -> Admission:
     """A claim is applied even if its caller leaves meanwhile, so one that charges is awaited and refunded."""
-    if not (decision.facts.grant or decision.approval):
-        return await claim(ctx, agent, identity, decision)
     claiming = asyncio.create_task(claim(ctx, agent, identity, decision))
     try:
         return await asyncio.shield(claiming)
@@ -138,7 +138,8 @@ async def _agent_by_name(ctx: Context) -> tuple[Agent, str]:
 
 
 def _add_headers(ctx: Context, reply: Reply) -> None:
-    authn.challenge(ctx, reply)
+    if ctx.record.refusal:
+        authn.challenge(ctx, reply)
     cors.add_headers(ctx, reply)
     if ctx.runtime.consent_url and ctx.codec.has_url:
         is_own_site = ctx.record.agent is not None and ctx.record.agent.protocol == "http"

@@ -5,6 +5,7 @@ The store holds, for each id: a hash of the owner, whether it had only an envelo
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import repeat
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -107,7 +108,7 @@ class Ownership(Struct, frozen=True):
         """Makes the caller the owner of an answer's ids. The first owner stays, and each use renews it."""
         owner, values = self.owner, dict(self.known)
         for task in outcome.tasks:
-            values.setdefault(owner.key("task", task), owner.mark + skill)
+            values.setdefault(keys.owner(owner.namespace, "task", task), owner.mark + skill)
         for context in outcome.contexts:
-            values.setdefault(owner.key("context", context), owner.mark)
-        return [Keep(key, value, life) for key, value in values.items()]
+            values.setdefault(keys.owner(owner.namespace, "context", context), owner.mark)
+        return list(map(Keep, values, values.values(), repeat(life)))

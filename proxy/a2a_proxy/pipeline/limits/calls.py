@@ -1,7 +1,5 @@
 """Counts the calls in flight, and keeps the last tenth of `limits.calls` from those that hold the rest."""
 
-from collections import Counter
-
 from a2a_proxy.wire.refusal import Reason, Refusal
 
 Party = tuple[str, ...]
@@ -11,7 +9,7 @@ class CallLimit:
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.in_flight = 0
-        self._by_party: Counter[Party] = Counter()
+        self._by_party: dict[Party, int] = {}
 
     def acquire(self) -> None:
         """Counts a call of which nothing is known yet. Raises OVERLOADED."""
@@ -24,8 +22,8 @@ class CallLimit:
 
         In the last 1/`part` of the limit, a party must leave as many places free as it holds.
         """
-        count = self._by_party[party]
-        if self.limit - self.in_flight < min(count, self.limit // part):
+        count = self._by_party.get(party, 0)
+        if (free := self.limit - self.in_flight) < count and free < self.limit // part:
             raise overloaded(f"this {kind} has most of limits.calls, and the rest is kept for others")
         self._by_party[party] = count + 1
         return count + 1

@@ -27,8 +27,13 @@ class Budget:
         self.limit = limit
         self.held = 0
         self.spooled = 0  # These bytes are on disk.
+        self.has_shut = False  # Until a gate has been shut, no share needs to tell the gates of a change.
         self.reading = Gate(self, 1 / 2)
         self.keeping = Gate(self, 1 / 4)
+
+    def update_gates(self, leaving: "Share | None") -> None:
+        self.reading.update(leaving)
+        self.keeping.update(leaving)
 
 
 class Gate:
@@ -90,6 +95,7 @@ class Gate:
 
     def _let_through(self, share: "Share") -> None:
         self._passing.add(share)
+        self._budget.has_shut = True
         self._overtake_at = monotonic() + STALLED_SECONDS
 
 
@@ -106,7 +112,8 @@ class Share:
         """Counts more of the request as it arrives, so a slow sender holds no more than it has sent."""
         self.request += size
         self.budget.held += size
-        self._check_room()
+        if self.request > TINY_BODY:
+            self._check_room()
 
     def add_parsed(self, size: int) -> None:
         """Counts what parsing will take. It need not fit, or a request near the limit could never be read."""
@@ -116,20 +123,22 @@ class Share:
     def set_request(self, size: int) -> None:
         self.budget.held += size - self.request
         self.request = size
-        self._update_gates(leaving=False)
+        if self.budget.has_shut:
+            self.budget.update_gates(None)
 
     def set_reserved(self, size: int) -> None:
         """Keeps room for copies that are yet to be made, since the call cannot be refused for them later."""
         if size != self._reserved:
             self.budget.held += size - self._reserved
             self._reserved = size
-            self._update_gates(leaving=False)
+            self.budget.update_gates(None)
 
     def set_answer(self, size: int) -> None:
         """With no answer left in memory, the share also leaves the gates."""
         self.budget.held += size - self.answer
         self.answer = size
-        self._update_gates(leaving=not size)
+        if self.budget.has_shut:
+            self.budget.update_gates(None if size else self)
 
     def release(self) -> None:
         self.budget.held -= self.request + self._reserved
@@ -140,8 +149,3 @@ class Share:
         excess, size = self.budget.held - self.budget.limit, self.request
         if excess > 0 and (size > SMALL_BODY or (size > TINY_BODY and excess > SMALL_ALLOWANCE)):
             raise overloaded("limits.buffered is reached")
-
-    def _update_gates(self, leaving: bool) -> None:
-        share = self if leaving else None
-        self.budget.reading.update(share)
-        self.budget.keeping.update(share)

@@ -37,19 +37,22 @@ CHUNK = 32 * 1024  # A write of this size to an empty buffer does not wait.
 
 
 async def handle(state: ServerState, side: Side, incoming: web.BaseRequest) -> web.StreamResponse:
-    target = incoming.raw_path if incoming.raw_path.startswith("/") else incoming.rel_url.raw_path_qs
-    (path, _, query), host = target.partition("?"), incoming.headers.get("Host", "")
-    if side == "inbound" and health.is_probe(state.runtime, incoming.method, host, path):
+    runtime, method, target, received = state.runtime, incoming.method, incoming.raw_path, incoming.headers
+    path, _, query = (target if target.startswith("/") else incoming.rel_url.raw_path_qs).partition("?")
+    host = received.get("Host", "")
+    if path in health.PATHS and side == "inbound" and health.is_probe(runtime, method, host, path):
         return _whole(state, incoming, await state.health.reply(path, state.draining))
-    if side == "inbound" and state.runtime.is_consent_page(host, path):
-        return _whole(state, incoming, await consent_page.reply(state.runtime, incoming, path))
-    limits, permit = state.runtime.config.limits, state.permit()
-    request = Request(incoming.method, path, query, *sort_headers(incoming.headers.items()), b"")
-    request.upgrade = websocket.WEBSOCKET if _is_handshake(incoming) else ""
+    if runtime.consent_url and side == "inbound" and runtime.is_consent_page(host, path):
+        return _whole(state, incoming, await consent_page.reply(runtime, incoming, path))
+    limits, permit = runtime.config.limits, state.permit()
+    passing, trust = sort_headers(received.items())
+    request = Request(method, path, query, passing, trust, b"")
+    if method == "GET" and _is_handshake(incoming):
+        request.upgrade = websocket.WEBSOCKET
     client = state.client(side, request, incoming.remote or UNKNOWN, client_certificate(incoming))
     sink = _HttpSink(incoming, permit.memory, limits.stream_idle)
-    binding = decode.likely_binding(request.method, path)
-    ctx = new_context(state.runtime, side, request, binding, sink, permit, client, host)
+    binding = decode.likely_binding(method, path)
+    ctx = new_context(runtime, side, request, binding, sink, permit, client, host)
     try:
         reply = await run(ctx, partial(_receive, incoming))
         if sink.is_upgraded:
@@ -92,13 +95,13 @@ async def _receive(incoming: web.BaseRequest, ctx: Context) -> None:
             "the URL has a # or a character that is not ASCII; percent-encode it", INVALID_REQUEST
         )
     headers.check_text(request)
-    check_size(incoming.content_length or 0, limits.body)
     try:
         if content.is_eof():
             request.body = content.read_nowait()
             check_size(len(request.body), limits.body)
             ctx.permit.memory.add_received(len(request.body))
         else:
+            check_size(incoming.content_length or 0, limits.body)
             async with asyncio.timeout(limits.request):
                 request.body = await _body(incoming, ctx.permit.memory, limits.body)
     except TimeoutError:

@@ -35,7 +35,8 @@ class VerbatimResponse(VerbatimStream, web.Response):
 
 def whole(reply: Reply) -> web.Response:
     _add_own_headers(reply)
-    return VerbatimResponse(
+    is_usual = "Content-Type" in reply.headers and "".join(reply.headers.values()).isascii()
+    return (web.Response if is_usual else VerbatimResponse)(
         body=reply.body or None, status=reply.status, reason=reply.phrase, headers=reply.headers
     )
 

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import ssl
 from collections.abc import Awaitable, Callable
-from typing import cast
 from weakref import WeakSet
 
 from aiohttp.http import HttpProcessingError
@@ -82,7 +81,7 @@ class HttpSocket:
         return connection
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        connection = cast(HttpConnection, request.protocol)
+        connection: HttpConnection = request.protocol  # type: ignore[assignment]
         connection.began(request)
         try:
             response = await self._handler(request)

@@ -129,13 +129,13 @@ class HttpConnection(web.RequestHandler):
         """Notes that a request's head is whole, and forgets the request before it."""
         if self._body is not None:
             self._received -= self._head + self._body.total_bytes
-        self._body = request.content
-        self._head = self._received - request.content.total_bytes
+        self._body = body = request.content
+        self._head = self._received - body.total_bytes
         if self._head > USUAL_HEAD:  # Some of that may be of requests that were sent ahead.
             lines = sum(len(name) + len(value) + 4 for name, value in request.raw_headers)
             self._head = min(self._head, len(request.raw_path) + lines + 32)
         self._is_handled, self._is_idle = True, False
-        request.content.on_eof(self._count)
+        body.on_eof(self._count)
 
     def ended(self) -> None:
         self._is_handled, self._is_idle = False, True

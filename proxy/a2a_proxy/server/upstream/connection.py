@@ -17,6 +17,8 @@ from a2a_proxy.wire.traffic import SWITCHING
 
 MAX_AHEAD = 32 * 1024  # of body that nobody has taken, before reading pauses
 
+_FRAMING = frozenset({b"content-length", b"transfer-encoding"})
+
 
 class NotHttp(Exception):
     """What came back is not one HTTP response."""
@@ -84,6 +86,8 @@ class Connection(asyncio.BaseProtocol):
 
     def peek(self, size: int) -> bytes:
         """Returns at least so much of the body's start, if it has come, and leaves it to be taken."""
+        if self._chunks and len(self._chunks[0]) >= size:
+            return self._chunks[0][:size]
         return b"".join([chunk[:size] for chunk in self._chunks[:size]])
 
     def take(self) -> list[bytes]:
@@ -220,9 +224,10 @@ class Connection(asyncio.BaseProtocol):
         if self.status:  # a trailer
             return
         self.headers.append((name, value))
-        if (lower := name.lower()) == b"transfer-encoding" and value.strip().lower() != b"chunked":
-            raise NotHttp
-        self._framed = self._framed or lower in (b"content-length", b"transfer-encoding")
+        if (lower := name.lower()) in _FRAMING:
+            self._framed = True
+            if lower == b"transfer-encoding" and value.strip().lower() != b"chunked":
+                raise NotHttp
 
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) >= 200 or (status == SWITCHING and self._may_switch):

@@ -93,7 +93,10 @@ class AgentClient:
             if streams:
                 reply.source = _Events(body, flight.memory, self._limits)
             else:
-                reply.body = await self._body(body, deadline, flight.memory)
+                if body.complete and body.ahead <= min(SMALL_BODY, self._limits.reply):
+                    reply.body = b"".join(body.take())
+                else:
+                    reply.body = await self._body(body, deadline, flight.memory)
                 if inflater:
                     inflater.finish()
             return reply

@@ -72,9 +72,10 @@ class Jobs:
         self._prefix = prefix
 
     def write(self, steps: Sequence[Step], segments: Sequence[Segment] = (), *, forced: bool = False) -> Job:
-        keys = [self._name(step.key) for step in steps]
-        operations = [_STEPS[type(step)](step) for step in steps]
-        blobs: list[bytes] = []
+        keys, operations, blobs = [], [], []
+        for step in steps:
+            keys.append(self._name(step.key))
+            operations.append(_STEPS[type(step)](step))
         for chain, lane, entries, checkpoint in segments:
             keys += self._chain_keys(chain)
             heads = [(at, seq, len(line), *labels) for (at, seq), line, labels in entries]
@@ -115,11 +116,12 @@ def chain_shard(chain: str) -> str:
 
 
 def command(jobs: Sequence[Job]) -> Command:
-    keys = [key for job in jobs for key in job.keys]
-    work = b",".join(
-        [b"[%d,%d,%b,%d]" % (len(job.keys), len(job.blob), job.operations, job.forced) for job in jobs]
-    )
-    return ("EVALSHA", SCRIPT_SHA, len(keys), *keys, b"[%b]" % work, b"".join([job.blob for job in jobs]))
+    keys, work, blobs = [], [], []
+    for job in jobs:
+        keys += job.keys
+        work.append(b"[%d,%d,%b,%d]" % (len(job.keys), len(job.blob), job.operations, job.forced))
+        blobs.append(job.blob)
+    return ("EVALSHA", SCRIPT_SHA, len(keys), *keys, b"[%b]" % b",".join(work), b"".join(blobs))
 
 
 def with_source(command: Command) -> Command:

@@ -6,11 +6,11 @@ This uses redis-py's connection rather than its client, which costs more CPU and
 import asyncio
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import hiredis
+from msgspec import Struct
 from redis.asyncio.connection import Connection, SSLConnection
 from redis.exceptions import ConnectionError, ResponseError
 
@@ -28,7 +28,7 @@ REPLICA_WAIT = TIMEOUT / 2
 REPLICA_RECHECK = 0.1
 
 
-class ScriptCall(NamedTuple):
+class ScriptCall(Struct, frozen=True):
     key: str  # It is one of the command's keys, which all have one slot in a cluster.
     command: Command
     waits: bool  # It fails unless `wait_replicas` replicas acknowledge it.
@@ -58,7 +58,7 @@ class Node:
         Once replicas have been missed, no such call is sent until they are back. It would be refused anyway,
         after a long wait, and would still use up a nonce and some budget.
         """
-        if not any(call.waits for call in calls):
+        if not (self._url.wait_replicas and any(call.waits for call in calls)):
             return await self.send([call.command for call in calls])
         if self._lacks_replicas:
             (count,) = await self.send([self._wait(REPLICA_RECHECK)])
@@ -75,14 +75,15 @@ class Node:
 
     async def send(self, commands: Sequence[Command]) -> list[Any]:
         """Sends each command once, in one pipeline. An error reply is returned as a `ResponseError`."""
-        # redis-py's packing is far slower.
-        packed = [hiredis.pack_command(command) for command in commands]  # type: ignore[arg-type]
+        packed = list(map(hiredis.pack_command, commands))  # type: ignore[arg-type]  # redis-py's is far slower.
+        replies = []
         try:
             await self._drop_if_dead()
             if self._url.password_file:
                 await self._follow_password(self._url.password_file)
             await self._connection.send_packed_command(packed)
-            replies = [await self._reply() for _ in commands]
+            for _ in commands:
+                replies.append(await self._reply())
         except BaseException:
             await self.close()  # a late reply must not be taken for that of the next command
             raise
@@ -137,10 +138,11 @@ class Node:
         """
         if not self._connection.is_connected:
             return
-        with suppress(ConnectionError):
-            if not await self._connection.can_read():
-                if time.monotonic() - self._last_used > IDLE:
-                    await self._connection.send_command("PING")
-                    await self._reply()
-                return
-        await self.close()
+        try:
+            if await self._connection.can_read():
+                await self.close()
+            elif time.monotonic() - self._last_used > IDLE:
+                await self._connection.send_command("PING")
+                await self._reply()
+        except ConnectionError:
+            await self.close()

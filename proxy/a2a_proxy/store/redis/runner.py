@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
 from redis.exceptions import MovedError, NoScriptError, ReadOnlyError, RedisError, SlotNotCoveredError
 
 from a2a_proxy.store.base import FORMAT, TIMEOUT, Key
@@ -62,6 +63,15 @@ class Runner:
         self._format_checked = self.has_answered = True
 
     async def _run(self, batch: list[Job], may_wait: bool = False) -> list[Any]:
+        """Returns each job's result or error. One script call will do unless there are shards or replicas."""
+        if self.sharded or may_wait:
+            return await self._run_in_shares(batch, may_wait)
+        (reply,) = await self._evaluate([_call([self._canary.reader(UNSHARDED), *batch], False)])
+        if errors.is_cross_slot(reply):
+            return await self._run_as_cluster(batch, may_wait)
+        return await self._results(reply, len(batch))
+
+    async def _run_in_shares(self, batch: list[Job], may_wait: bool) -> list[Any]:
         """Writes that wait for replicas get their own script calls, so that reads do not fail with them."""
         shares: dict[tuple[str, bool], list[int]] = {}
         for index, job in enumerate(batch):
@@ -74,28 +84,36 @@ class Runner:
         results: list[Any] = [None] * len(batch)
         unrun: list[int] = []
         for share, reply in zip(shares.values(), await self._evaluate(calls), strict=True):
-            canary, *answers = [reply] * (1 + len(share)) if isinstance(reply, Exception) else reply
-            self._canary.judge(canary)
             if errors.is_cross_slot(reply):
                 unrun += share
-            for index, answer in zip(share, answers, strict=True):
+            for index, answer in zip(share, await self._results(reply, len(share)), strict=True):
                 results[index] = answer
-        if ReadOnlyError in map(type, results):
-            await self.topology.reconnect()  # the host's name may lead to the new master by now
         if unrun and not self.sharded:
-            self.sharded = True
-            self._canary.expedite()
-            for index, result in zip(
-                unrun, await self._run([batch[i] for i in unrun], may_wait), strict=True
-            ):
+            again = await self._run_as_cluster([batch[i] for i in unrun], may_wait)
+            for index, result in zip(unrun, again, strict=True):
                 results[index] = result
+        return results
+
+    async def _run_as_cluster(self, unrun: list[Job], may_wait: bool) -> list[Any]:
+        """Runs the jobs whose refusal has shown that the endpoint has a cluster behind it."""
+        self.sharded = True
+        self._canary.expedite()
+        return await self._run_in_shares(unrun, may_wait)
+
+    async def _results(self, reply: Any, count: int) -> list[Any]:
+        """Splits the reply to a script call that held the canary's reader and `count` jobs."""
+        canary, *results = [reply] * (1 + count) if isinstance(reply, Exception) else reply
+        self._canary.judge(canary)
+        if ReadOnlyError in map(type, results):
+            await self.topology.reconnect()  # The host's name may lead to the new master by now.
         return results
 
     async def _evaluate(self, calls: Sequence[ScriptCall]) -> list[Any]:
         """A script that the server did not know has not run, so it is safe to send again."""
         replies = await self.topology.send(calls)
-        if unknown := [i for i, reply in enumerate(replies) if isinstance(reply, NoScriptError)]:
-            again = [calls[i]._replace(command=jobs.with_source(calls[i].command)) for i in unknown]
+        if NoScriptError in map(type, replies):
+            unknown = [i for i, reply in enumerate(replies) if isinstance(reply, NoScriptError)]
+            again = [replace(calls[i], command=jobs.with_source(calls[i].command)) for i in unknown]
             for index, reply in zip(unknown, await self.topology.send(again), strict=True):
                 replies[index] = reply
         return replies

@@ -1,6 +1,7 @@
 """The authenticate phase. Every credential that a call has must verify, whichever the agent accepts."""
 
 from collections.abc import Mapping
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -19,8 +20,8 @@ from a2a_proxy.pipeline.inbound.authn.mtls import MtlsAuthenticator
 from a2a_proxy.pipeline.inbound.authn.proof import ProofAuthenticator
 from a2a_proxy.policy import users
 from a2a_proxy.policy.facts import ANONYMOUS, Caller, User
-from a2a_proxy.store import clock
-from a2a_proxy.store.base import Once, Store
+from a2a_proxy.store.base import Once
+from a2a_proxy.store.clock import Clock
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.traffic import CHAIN, Reply
 
@@ -48,7 +49,7 @@ class CallerIdentity(Struct, frozen=True):
     names: tuple[str, ...]  # These are of every credential, accepted or not.
     nonces: list[Once]
     token_claims: Mapping[str, Any]  # They are empty unless a bearer token was verified.
-    signed_at: float | None  # This is of the oldest signature that has a nonce.
+    signed_at: float  # This is of the oldest signature that has a nonce.
     user: User | None = None  # This one is believed.
     by_token: User | None = None
     by_chain: User | None = None  # A valid chain names this one, whether or not it is believed.
@@ -57,10 +58,10 @@ class CallerIdentity(Struct, frozen=True):
     def has_bearer_token(self) -> bool:
         return bool(self.token_claims)
 
-    def check_not_forgotten(self, store: Store) -> None:
+    def check_not_forgotten(self, clock: Clock) -> None:
         """Raises Refusal if a step of a clock may have cost the store the record of one of the nonces."""
-        if self.signed_at is not None:
-            clock.of(store).check_remembered(self.signed_at)
+        if self.nonces:
+            clock.check_remembered(self.signed_at)
 
 
 async def authenticate(ctx: Context, agent: Agent, call: Call) -> CallerIdentity:
@@ -72,33 +73,34 @@ async def authenticate(ctx: Context, agent: Agent, call: Call) -> CallerIdentity
         if is_read and (credential := await each.authenticate(ctx, agent, call, found)):
             found.append(credential)
 
-    caller, names, nonces, token_claims = _ANONYMOUS, list[str](), [], _NO_CLAIMS
+    caller, token_claims, signed_at, by_token = _ANONYMOUS, _NO_CLAIMS, inf, None
+    names: tuple[str, ...] = ()
+    nonces: list[Once] = []
     for credential in found:
         if caller is _ANONYMOUS and credential.caller.method in accept:
             caller = credential.caller
-        names += credential.caller.name, *credential.other_names
-        if credential.nonce:
-            nonces.append(credential.nonce)
-        token_claims = token_claims or credential.token_claims
-    evidence = found[0].evidence if found else None
+        names += (credential.caller.name, *credential.other_names)
+        if nonce := credential.nonce:
+            nonces.append(nonce.once)
+            signed_at = min(signed_at, nonce.signed_at)
+        token_claims, by_token = token_claims or credential.token_claims, by_token or credential.user
+    evidence, proof_claims = (found[0].evidence, found[0].proof_claims) if found else (None, _NO_CLAIMS)
     ctx.record.authenticated(caller, evidence or (None if caller is _ANONYMOUS else {}))
-    signed_at = min([each.signed_at for each in nonces], default=None)
-    identity = CallerIdentity(caller, tuple(names), [n.once for n in nonces], token_claims, signed_at)
-    identity.check_not_forgotten(ctx.runtime.store)
-    return await _with_user(ctx, agent, identity, found)
+    identity = CallerIdentity(caller, names, nonces, token_claims, signed_at)
+    identity.check_not_forgotten(ctx.runtime.clock)
 
-
-async def _with_user(
-    ctx: Context, agent: Agent, identity: CallerIdentity, found: list[VerifiedCredential]
-) -> CallerIdentity:
-    """The caller is on record by now, so a refusal of its chain is signed and has a receipt."""
-    record, proof_claims = ctx.record, found[0].proof_claims if found else {}
-    record.txn = proof_claims.get("txn", "")
-    has_chain = CHAIN in ctx.call.request.trust or "chain" in proof_claims
+    # The caller is on record by now, so a refusal of its chain is signed and has a receipt.
+    ctx.record.txn = proof_claims.get("txn", "")
+    has_chain = CHAIN in call.request.trust or "chain" in proof_claims
     by_chain = await user_chain.verified_user(ctx, proof_claims) if has_chain else None
-    by_token = next((each.user for each in found if each.user), None)
-    if not (by_token or by_chain):
-        return identity
+    return _with_user(ctx, agent, identity, by_token, by_chain) if by_token or by_chain else identity
+
+
+def _with_user(
+    ctx: Context, agent: Agent, identity: CallerIdentity, by_token: User | None, by_chain: User | None
+) -> CallerIdentity:
+    """Raises Refusal if the token and the chain name different users."""
+    record = ctx.record
     if refusal := users.disagreement(by_token, by_chain):
         raise refusal
     if user := users.believed(agent, identity.caller, by_token, by_chain):
@@ -113,7 +115,7 @@ async def _with_user(
 
 def challenge(ctx: Context, reply: Reply) -> None:
     """Adds `WWW-Authenticate` to the proxy's own 401s, and to its 403 for a token that lacks a scope."""
-    if (reply.status == 401 or ctx.needed_scopes) and ctx.record.refusal and (agent := ctx.record.agent):
+    if (reply.status == 401 or ctx.needed_scopes) and (agent := ctx.record.agent):
         methods = (JwtAuthenticator.method,) if ctx.needed_scopes else agent.callers.accept
         asked = (each.challenge(ctx, agent) for each in AUTHENTICATORS if each.method in methods)
         for text in list(filter(None, asked)) or [f'Trust-Proof realm="{agent.did}"']:

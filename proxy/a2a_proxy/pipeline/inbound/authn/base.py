@@ -11,7 +11,7 @@ from a2a_proxy.pipeline.cards.served import SecurityScheme
 from a2a_proxy.pipeline.context import Context
 from a2a_proxy.policy.facts import Caller, User
 from a2a_proxy.receipts.model import CallEvidence
-from a2a_proxy.store import clock, keys
+from a2a_proxy.store import keys
 from a2a_proxy.store.base import Once
 from a2a_proxy.wire.call import Call
 
@@ -24,7 +24,7 @@ class Nonce(Struct, frozen=True):
 
 
 def nonce(ctx: Context, signer: str, name: str, signed_at: float, life: float) -> Nonce:
-    life = clock.of(ctx.runtime.store).replay_life(life)
+    life = ctx.runtime.clock.replay_life(life)
     return Nonce(Once(keys.replay(signer, name), life), signed_at)
 
 
