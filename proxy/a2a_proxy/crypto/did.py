@@ -10,6 +10,7 @@ from urllib.parse import quote, unquote
 import base58
 
 from a2a_proxy.crypto.encoding import unb64
+from a2a_proxy.wire.memo import memoized
 
 MAX_LENGTH = 512
 MAX_KEYS = 8  # each costs a verification before the caller has proved anything
@@ -25,7 +26,12 @@ _NEEDLESS_ESCAPE = re.compile(r"%(?:2[DE]|3[0-9]|[46][1-9A-F]|[57][0-9A]|5F)", r
 
 
 def is_did(text: object) -> bool:
-    return isinstance(text, str) and len(text) <= MAX_LENGTH and _DID.fullmatch(text) is not None
+    return isinstance(text, str) and len(text) <= MAX_LENGTH and _has_syntax(text)
+
+
+@memoized(1024)
+def _has_syntax(text: str) -> bool:
+    return _DID.fullmatch(text) is not None
 
 
 def has_keys(did: str) -> bool:

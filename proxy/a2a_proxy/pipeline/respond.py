@@ -39,15 +39,12 @@ class Direction(Struct, frozen=True):
     begin: Callable[[Context], None] = lambda ctx: None  # It sees the request's head, and refuses nothing.
 
 
-class Responder:
+class Responder(Struct):
     """Its methods return a whole reply for the listener to write, or how a stream that they wrote ended."""
 
-    __slots__ = ("_cutoff", "_direction", "_observer")
-
-    def __init__(self, direction: Direction) -> None:
-        self._direction = direction
-        self._observer: StreamObserver | None = None  # It is set once a stream that has receipts is open.
-        self._cutoff: Cutoff | None = None
+    _direction: Direction
+    _observer: StreamObserver | None = None  # It is set once a stream that has receipts is open.
+    _cutoff: Cutoff | None = None
 
     async def send(self, ctx: Context, answer: Answer) -> Reply:
         """A whole answer must have been observed."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from a2a_proxy.pipeline import audit, cleanup
 from a2a_proxy.pipeline.answer import Answer
@@ -20,12 +21,13 @@ async def run(ctx: Context, receive: Callable[[Context], Awaitable[None]]) -> Re
     `receive` is the listener's. It reads the request's body, and may raise Refusal as any phase may.
     """
     span, fetch = audit.begin(ctx), Fetch(ctx)
-    responder = Responder(direction := _direction(ctx))
+    direction = INBOUND if ctx.record.side == "inbound" else OUTBOUND
+    responder = Responder(direction)
     direction.begin(ctx)
     try:
         try:
             await receive(ctx)
-            reply = await responder.send(ctx, await fetch.answer(_handle))
+            reply = await responder.send(ctx, await fetch.answer(partial(_handle, direction)))
             if ctx.handle:
                 await ctx.handle.close()
             return reply
@@ -45,16 +47,12 @@ async def run(ctx: Context, receive: Callable[[Context], Awaitable[None]]) -> Re
         raise
     finally:
         audit.report_soon(fetch.ctx, span)
-        if not ctx.flight.is_abandoned:
+        if (ctx.call.request.body or ctx.translated or ctx.tape) and not ctx.flight.is_abandoned:
             ctx.drop_request()
 
 
-async def _handle(ctx: Context) -> Answer:
+async def _handle(direction: Direction, ctx: Context) -> Answer:
     """Takes a call through its direction's phases, and has a whole answer observed and recorded."""
-    answer = await _direction(ctx).handle(ctx)
+    answer = await direction.handle(ctx)
     ctx.drop_request()
     return await observe_answer(ctx, answer)
-
-
-def _direction(ctx: Context) -> Direction:
-    return INBOUND if ctx.record.side == "inbound" else OUTBOUND

@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 from collections.abc import Mapping, Sequence
-from time import monotonic
 from typing import Any
 
 from msgspec import Struct
@@ -15,9 +14,8 @@ from a2a_proxy.receipts.model import ChangeReceipt, Receipt
 from a2a_proxy.store import clock, keyring, keys
 from a2a_proxy.store.base import Entry, Lane, Position, Segment, Step, Store
 from a2a_proxy.store.batcher import Batcher
+from a2a_proxy.store.probe import Probe
 from a2a_proxy.wire.refusal import Refusal
-
-JUST_NOW = 0.002  # seconds
 
 
 class ChainWriter:
@@ -65,7 +63,7 @@ class Recorder:
         self._store = store
         self._batcher: Batcher[_Pending, None] = Batcher(self._append)
         self._writers: dict[tuple[str, bytes, Lane], ChainWriter] = {}
-        self._stored_at = 0.0
+        self.probe = Probe(store)
         self._clock = clock.of(store)
         self._awaited_growth = 0
         self._has_grown = asyncio.Event()
@@ -80,12 +78,6 @@ class Recorder:
             future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
             future.set_exception(overloaded)
             return future
-
-    async def check(self) -> None:
-        """Raises Refusal unless the store has room and takes writes, as a batch may have just shown."""
-        self._store.require_room()
-        if monotonic() - self._stored_at > JUST_NOW:
-            await self._store.apply([keys.PROBE])
 
     async def wait_for_growth(self, size: int) -> None:
         """Returns once about `size` more bytes of receipts are stored. Only one task may wait."""
@@ -114,7 +106,7 @@ class Recorder:
             self._awaited_growth -= len(item.fields)
         await self._store.append([writer.segment() for writer in writers.values()], steps)
         self._writers |= writers
-        self._stored_at = monotonic()
+        self.probe.note_write()
         if self._awaited_growth <= 0:
             self._has_grown.set()
         return [None] * len(batch)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.context import Remote
 from a2a_proxy.pipeline.limits.calls import CallLimit
-from a2a_proxy.pipeline.limits.memory import Budget
+from a2a_proxy.pipeline.limits.memory import Budget, Share
 from a2a_proxy.pipeline.limits.permit import Permit
 from a2a_proxy.pipeline.record import Side
 from a2a_proxy.pipeline.runtime import Runtime
@@ -70,7 +70,7 @@ class ServerState:
 
     def permit(self) -> Permit:
         """Returns an empty permit for a new request, which the listener must release."""
-        return Permit(self._calls, self._budget)
+        return Permit(self._calls, Share(self._budget))
 
 
 def check_size(size: int, limit: int) -> None:

@@ -11,6 +11,7 @@ retried. Durations are in seconds.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -22,6 +23,7 @@ TIMEOUT = 2.0
 LONGEST_TTL = 10**10  # three centuries
 
 
+@lru_cache(maxsize=64)  # Most steps have one of a few lives.
 def milliseconds(ttl: float) -> int:
     """A life that every store can hold: a grant may name any expiry, and Redis refuses zero."""
     return int(ttl * 1000) if 0.001 < ttl < LONGEST_TTL else 1 if ttl < 1 else LONGEST_TTL * 1000

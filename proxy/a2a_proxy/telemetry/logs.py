@@ -8,6 +8,7 @@ import time
 import traceback
 from collections import deque
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 import orjson
@@ -102,9 +103,13 @@ def _of_library(record: logging.LogRecord) -> dict[str, Any]:
     return {"logger": record.name, "message": message} | ({"error": where(error)} if error else {})
 
 
+@cache
+def _name_of(level: int) -> str:
+    return logging.getLevelName(level).lower()
+
+
 def _json(at: float, level: int, event: str, fields: dict[str, Any]) -> bytes:
-    name = logging.getLevelName(level).lower()
-    line = {"time": datetime.fromtimestamp(at, UTC), "level": name, "event": event, **fields}
+    line = {"time": datetime.fromtimestamp(at, UTC), "level": _name_of(level), "event": event, **fields}
     try:
         return orjson.dumps(line, default=str, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
     except TypeError:  # a lone surrogate

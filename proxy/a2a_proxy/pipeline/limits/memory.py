@@ -12,6 +12,8 @@ A request that finds no room is refused, since nothing was sent. An answer has b
 import asyncio
 from time import monotonic
 
+from msgspec import Struct
+
 from a2a_proxy.pipeline.limits.calls import overloaded
 
 # An answer up to this size never waits. A request up to it may use SMALL_ALLOWANCE past the limit, so that
@@ -99,14 +101,13 @@ class Gate:
         self._overtake_at = monotonic() + STALLED_SECONDS
 
 
-class Share:
+class Share(Struct, eq=False):
     """What one call holds of the budget, for its request and for its answer."""
 
-    __slots__ = ("_reserved", "answer", "budget", "request")
-
-    def __init__(self, budget: Budget) -> None:
-        self.budget = budget
-        self.request = self.answer = self._reserved = 0
+    budget: Budget
+    request: int = 0
+    answer: int = 0
+    _reserved: int = 0
 
     def add_received(self, size: int) -> None:
         """Counts more of the request as it arrives, so a slow sender holds no more than it has sent."""
@@ -141,9 +142,10 @@ class Share:
             self.budget.update_gates(None if size else self)
 
     def release(self) -> None:
-        self.budget.held -= self.request + self._reserved
-        self.request = self._reserved = 0
-        self.set_answer(0)
+        self.budget.held -= self.request + self._reserved + self.answer
+        self.request = self._reserved = self.answer = 0
+        if self.budget.has_shut:
+            self.budget.update_gates(self)
 
     def _check_room(self) -> None:
         excess, size = self.budget.held - self.budget.limit, self.request

@@ -2,22 +2,21 @@
 
 from collections.abc import Callable
 
+from msgspec import Struct
+
 from a2a_proxy.pipeline.limits.calls import CallLimit, Party
-from a2a_proxy.pipeline.limits.memory import Budget, Share
+from a2a_proxy.pipeline.limits.memory import Share
 
 
-class Permit:
+class Permit(Struct, eq=False):
     """Holds a place among the calls and a share of the memory, until each of its holders has released it."""
 
-    __slots__ = ("_calls", "_holders", "_is_call", "_on_release", "_parties", "memory")
-
-    def __init__(self, calls: CallLimit, budget: Budget) -> None:
-        self.memory = Share(budget)
-        self._calls = calls
-        self._holders = 1
-        self._is_call = False
-        self._parties: list[Party] = []
-        self._on_release: tuple[Callable[[], None], ...] = ()
+    _calls: CallLimit
+    memory: Share
+    _holders: int = 1
+    _is_call: bool = False
+    _parties: list[Party] = []
+    _on_release: tuple[Callable[[], None], ...] = ()
 
     def acquire_call(self) -> None:
         """Raises OVERLOADED."""

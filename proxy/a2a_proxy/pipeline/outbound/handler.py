@@ -53,9 +53,9 @@ async def handle(ctx: Context) -> Answer:
     ctx.runtime.store.require_room()
     parent = await behalf.load(ctx, entrance) if entrance.targets.carries_user else None
     session = await sessions.load(ctx, entrance.agent, parent, route.capability)
-    if not (parent or session):  # Nothing is sent while the store, which loading either would show, is down.
-        await ctx.runtime.services.recorder.check()
-    signer: Sender = RequestSigner(ctx, entrance, routed.call, parent, session)
+    # Nothing is sent while the store is down, which loading a parent or a session would have shown.
+    probing = None if parent or session else await ctx.runtime.services.recorder.probe.start()
+    signer: Sender = RequestSigner(ctx, entrance, routed.call, parent, session, probing)
     if entrance.agent.receives_push:
         signer = push_sender.relaying(ctx, entrance.agent, signer)
     ctx.facts = signer.facts

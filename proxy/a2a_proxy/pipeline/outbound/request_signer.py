@@ -24,7 +24,7 @@ from a2a_proxy.pipeline.routing.route import Upstream
 from a2a_proxy.policy.facts import Caller, facts_of
 from a2a_proxy.policy.targets import as_caller
 from a2a_proxy.receipts.model import CallEvidence
-from a2a_proxy.store import keyring
+from a2a_proxy.store import keyring, probe
 from a2a_proxy.wire import answers, edit, extension_methods, strict_json
 from a2a_proxy.wire.call import Call, Message
 from a2a_proxy.wire.refusal import INVALID_REQUEST, Reason, Refusal, malformed
@@ -51,7 +51,7 @@ class RequestSigner(Sender):
     __slots__ = (
         *("_adds_envelope", "_adds_proof", "_call", "_ctx", "_delegation", "_entrance", "_identity"),
         *("_needs_guard", "_parent", "_parts_digest", "_session", "_timeout", "_wants_envelope"),
-        *("facts", "signs"),
+        *("_probing", "facts", "signs"),
     )
 
     def __init__(
@@ -61,12 +61,14 @@ class RequestSigner(Sender):
         call: Call,
         parent: "ParentCall | None",
         session: Session | None,
+        probing: probe.Probing | None,
     ) -> None:
         self._ctx = ctx
         self._call = call
         self._entrance = entrance
         self._parent = parent
         self._session = session
+        self._probing = probing
         user, wallet = (parent.user, parent.wallet) if parent else (None, "")
         skill = call.message.skill if call.message else ""
         self.facts = facts_of(
@@ -98,6 +100,8 @@ class RequestSigner(Sender):
         key = upstream.credential.api_key if upstream.credential else None
         redact = ctx.sent_codec.may_hold_secret(request, key.location if key else None)
         request, trust, evidence = await self._signed(request, did, ids, redact)
+        if self._probing:
+            await probe.require_success(self._probing)
         await ctx.note_request(evidence, request.body)
         if request.body is not ctx.sent.request.body:
             ctx.permit.memory.set_request(ctx.request_size + len(request.body))
@@ -139,7 +143,8 @@ class RequestSigner(Sender):
                 request = await offload(len(request.body), edit.with_message, call, ids, metadata)
         if not self._adds_proof:
             return request, {}, evidence
-        claims, sub, txn = await covered(codec, request), await self._sub(peer), self._ctx.record.txn
+        claims, txn = await covered(codec, request), self._ctx.record.txn
+        sub = await self._sub(peer) if self._session or self.facts.user else ""
         chain = behalf.chain_for(self._entrance, self._parent, peer, now) if self._parent else None
         named = chain.hash if chain else ""
         token = proof.sign_call(self._identity, peer, claims, now, sub, redact, txn=txn, chain=named)

@@ -56,8 +56,8 @@ async def verify(ctx: Context, peer: Peer, call_id: str, reply: Reply) -> Answer
             expected = proof.answer_claims(call_id, reply.status, evidence.get("answer_hash"))
             check = partial(_verified_answer, token, peer, expected)
             claims, peer = await dids.verify_from(peer.entry.did, peer.keys, check, registered=True)
-            if not proof.answers_copy(claims, ctx.record.evidence.get("redacted_proof", "")):
-                ctx.record.evidence.pop("redacted_proof", None)  # Nothing would tie it to this answer.
+            if (copy := ctx.record.evidence.get("redacted_proof")) and not proof.answers_copy(claims, copy):
+                del ctx.record.evidence["redacted_proof"]  # Nothing would tie it to this answer.
             reason = claims.get("refusal")
             if ctx.call.request.upgrade and not (
                 ctx.codec.is_a2a or reply.status == SWITCHING or reason or "upgrade" in claims

@@ -91,7 +91,8 @@ class Route(ABC):
 
     async def decode(self, path: str) -> RoutedCall:
         """Decodes the call as the interface at `path`, which follows the base URL, would read it."""
-        ctx, cards, guessed = self._ctx, list[ResolvedCard](), self._ctx.call.binding
+        ctx, guessed = self._ctx, self._ctx.call.binding
+        cards: list[ResolvedCard] = []
         try:
             for lookup in self._cards():
                 cards.append(card := await lookup)

@@ -6,6 +6,7 @@ from io import BytesIO
 from typing import TYPE_CHECKING, cast
 
 from aiohttp.http import HttpProcessingError, HttpVersion11
+from msgspec import Struct
 
 from a2a_proxy.lazy import LazyModule
 from a2a_proxy.pipeline.context import Context, new_context
@@ -123,15 +124,12 @@ async def _body(incoming: web.BaseRequest, memory: Share, limit: int) -> bytes:
         return body.getvalue()  # which makes no copy
 
 
-class _HttpSink:
-    __slots__ = ("_incoming", "_memory", "_write_timeout", "is_upgraded", "response")
-
-    def __init__(self, incoming: web.BaseRequest, memory: Share, write_timeout: float) -> None:
-        self._incoming = incoming
-        self._memory = memory
-        self._write_timeout = write_timeout
-        self.response: web.StreamResponse | None = None
-        self.is_upgraded = False
+class _HttpSink(Struct):
+    _incoming: web.BaseRequest
+    _memory: Share
+    _write_timeout: float
+    response: web.StreamResponse | None = None
+    is_upgraded: bool = False
 
     async def open(self, reply: Reply) -> None:
         reply.headers["X-Accel-Buffering"] = "no"
