@@ -13,6 +13,7 @@ from bench import (
     calls,
     idle,
     large,
+    latency,
     memory,
     reloads,
     replicas,
@@ -27,7 +28,8 @@ from bench.rig import Rig
 USUAL = {
     "calls": calls.cost,
     "release": calls.against_release,
-    "latency": calls.latency,
+    "latency": latency.added,
+    "release-latency": latency.against_release,
     "replicas": replicas.cost,
     "translation": translation.cost,
     "users": users.cost,

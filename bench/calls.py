@@ -1,6 +1,5 @@
 """What one small call costs, beside other proxies."""
 
-import statistics
 from functools import partial
 from uuid import uuid4
 
@@ -9,30 +8,51 @@ from bench.measure import SIGNED, VERIFIED, Contender, bar, cpu_per_call, table
 from bench.rig import CALLER, HOTELS, cpu
 from tests.support.release import RELEASE
 
+_signed = partial(load.request, "/", CALLER, HOTELS.did)
+_unsigned = partial(load.request, f"/did/{HOTELS.did}/")
 
-def ours(rig, **options):
-    inbound, signed = rig.inbound(**options), partial(load.request, "/", CALLER, HOTELS.did)
-    sqlite = f"sqlite:///{uuid4().hex}.db"
+
+def as_init_writes(rig):
+    """With `targets.sign: auto`, a call between two proxies has a proof and no envelope."""
+    outbound = rig.outbound(caller={"targets": {"sign": "auto"}})
     return [
-        Contender("inbound, proof", inbound, signed, SIGNED),
-        Contender("inbound, proof and envelope", inbound, partial(signed, both=True), SIGNED),
-        Contender("inbound, proof, on SQLite", rig.inbound(store=sqlite, **options), signed, SIGNED),
-        Contender(
-            "outbound", rig.outbound(**options), partial(load.request, f"/did/{HOTELS.did}/"), VERIFIED
-        ),
+        Contender("inbound", rig.inbound(), _signed, SIGNED),
+        Contender("outbound", outbound, _unsigned, VERIFIED),
     ]
 
 
+def with_defaults(rig, **options):
+    """The last release can run these too."""
+    sqlite = rig.inbound(store=f"sqlite:///{uuid4().hex}.db", **options)
+    return [
+        Contender("inbound, with an envelope", rig.inbound(**options), partial(_signed, both=True), SIGNED),
+        Contender("outbound, with an envelope", rig.outbound(**options), _unsigned, VERIFIED),
+        Contender("inbound, on SQLite", sqlite, _signed, SIGNED),
+    ]
+
+
+def released_and_ours(rig):
+    """Returns pairs of the last release and this code, under one config."""
+
+    def each(**options):
+        return [Contender("inbound", rig.inbound(**options), _signed, SIGNED), *with_defaults(rig, **options)]
+
+    return list(zip(each(environment=rig.released), each(), strict=True))
+
+
 async def cost(rig, options):
-    bare, own = Contender("bare aiohttp", rig.bare(), load.request), ours(rig)
+    bare, usual = Contender("bare aiohttp", rig.bare(), load.request), as_init_writes(rig)
+    own = [*usual, *with_defaults(rig)]
     heavy = others.litellm(rig, options.litellm)
     contenders = [*others.nginx(rig), bare, *own, *heavy]
     await cpu_per_call(contenders, options)
     rows = []
     for each in contenders:
         ratio = each.times(bare)
-        rows.append([each.name, each.spread, bar(ratio, 2.5) if each in own else f"{ratio:.2f}"])
-    table("CPU for a 1 KB call, at 32 connections", ["Proxy", "µs: median (range)", "Times bare"], rows)
+        verdict = bar(ratio, 2.5) if each in usual else f"{ratio:.2f}"
+        rows.append([each.name, each.spread, verdict, "{:.2f} to {:.2f}".format(*each.times_interval(bare))])
+    headings = ["Proxy", "µs: median (range)", "Times bare", "95% interval"]
+    table("CPU for a 1 KB call, at 32 connections", headings, rows)
 
     redis = rig.redis.process.pid
     before = cpu(redis)
@@ -45,8 +65,12 @@ async def cost(rig, options):
 
 
 async def against_release(rig, options):
-    pairs = list(zip(ours(rig, environment=rig.released), ours(rig), strict=True))
+    pairs = released_and_ours(rig)
     await cpu_per_call([each for pair in pairs for each in pair], options)
+    release_table("CPU for a 1 KB call", pairs)
+
+
+def release_table(title, pairs):
     rows = []
     for old, new in pairs:
         low, high = new.times_interval(old)
@@ -55,24 +79,4 @@ async def against_release(rig, options):
             [new.name, old.spread, new.spread, f"{new.times(old):.2f} ({low:.2f} to {high:.2f}): {verdict}"]
         )
     headings = ["Proxy", f"{RELEASE}, µs", "This code, µs", "Ratio (95% interval)"]
-    table("CPU for a 1 KB call, beside the last release", headings, rows)
-
-
-async def latency(rig, options):
-    direct, bare = (
-        Contender("direct", rig.agent, load.request),
-        Contender("bare aiohttp", rig.bare(), load.request),
-    )
-    own = ours(rig)
-    contenders = [direct, *others.nginx(rig), bare, *own]
-    for turn in range(options.rounds + 1):
-        for each in contenders:
-            _, seconds = await each.send(options.calls // 5, connections=1)
-            each.samples += [statistics.median(seconds) * 1e6] if turn else []
-    rows = []
-    for each in contenders:
-        added = each.median - direct.median
-        ratio = added / (bare.median - direct.median)
-        verdict = bar(ratio, 3) if each in own else f"{ratio:.2f}"
-        rows.append([each.name, each.spread, f"{added:,.0f}", verdict])
-    table("Latency on one connection", ["Proxy", "µs: median (range)", "Added µs", "Times bare's"], rows)
+    table(f"{title}, beside the last release", headings, rows)

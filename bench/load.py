@@ -64,13 +64,18 @@ def request(
     return "\r\n".join([*lines, "", ""]).encode() + body
 
 
-async def send(port, requests, connections=CONNECTIONS, expect=b""):
-    """Returns each call's seconds. Every reply must be a completed task, with `expect` in its headers."""
+async def send(port, requests, connections=CONNECTIONS, expect=b"", pause=0):
+    """Returns each call's seconds. Every reply must be a completed task, with `expect` in its headers.
+
+    A connection waits for `pause` seconds before each call.
+    """
     left, seconds = iter(requests), []
 
     async def connection():
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         for raw in left:
+            if pause:
+                await asyncio.sleep(pause)
             started = time.perf_counter()
             writer.write(raw)
             head, body = await reply(reader)
