@@ -54,6 +54,7 @@ async def handle(state: ServerState, side: Side, incoming: web.BaseRequest) -> w
     sink = _HttpSink(incoming, permit.memory, limits.stream_idle)
     binding = decode.likely_binding(method, path)
     ctx = new_context(runtime, side, request, binding, sink, permit, client, host)
+    del runtime  # An admitted call keeps only a small part of it.
     try:
         reply = await run(ctx, partial(_receive, incoming))
         if sink.is_upgraded:
