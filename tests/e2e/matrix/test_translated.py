@@ -26,6 +26,7 @@ SPOKEN = {
 # These rows, for callers of these bindings, are about what only two ends of one form share.
 UNTRANSLATED = {
     "Transparent": BINDINGS,
+    "targets.sign: with auto, a body crosses both proxies as it is": BINDINGS,
     "cards: an extended card points at the proxy": BINDINGS,  # It expects one URL.
     "loose calls: no A2A-Version, to a tenant": BINDINGS,
     "tenant: A2A 0.3 does not reach the default one": BINDINGS,  # Translated, it reaches the right one.
