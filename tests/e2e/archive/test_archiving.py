@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+from functools import partial
+from glob import glob
 
 import pytest
 
@@ -155,10 +157,13 @@ async def test_bodies_that_find_no_room_are_counted_and_their_calls_answered(arc
 
 
 async def test_bodies_expire_and_their_receipts_stay(archiving, folder):
-    scene = await archiving({"retention": "300ms"})
+    scene = await archiving()
+    packs = partial(glob, "**/*.pack", root_dir=folder, recursive=True)  # A folder may vanish under it.
     await scene.caller().send()
-    await eventually(lambda: [*folder.rglob("*.pack")])
-    await eventually(lambda: not [*folder.rglob("*.pack")])
+    await written(scene.inbound)
+    await eventually(packs)
+    await scene.inbound.reload({"archive": {"retention": "300ms"}})
+    await eventually(lambda: not packs())
 
     assert len(await archived(folder)) == 1
 

@@ -327,7 +327,7 @@ async def test_a_did_web_is_unchecked_until_its_key_is_given(recorded):
         (("--request", " "), 2, "Say what to show"),
         (("--task", "nowhere"), 1, "No receipt names 'nowhere'"),
         (("--task", "t", "--withhold", "r"), 2, "there is no --out"),
-        (("--task", "t", "no-such-file"), 2, "cannot be read"),
+        (("--task", "t", "no-such-file"), 2, "There is no file no-such-file"),
     ],
 )
 async def test_bad_usage_is_named(recorded, arguments, code, message):
