@@ -27,21 +27,29 @@ _CAUSES = {
 
 
 def check_registered(claims: Claims, settings: Jwt, by_svid_key: bool) -> None:
-    """joserfc sees only the claims that matter here, since it would also refuse an odd `iat` or `jti`.
+    """Raises Refusal unless the token has the right issuer and audience, and is valid now.
 
     A JWT-SVID may lack `iss`. It is known by its key's `use`, or by an issuer that is a trust domain.
     """
+    is_svid = by_svid_key or settings.issuer.startswith(SPIFFE)
+    issuer = {"essential": not is_svid, "value": settings.issuer}
+    _validate(claims, settings, iss=issuer, exp={"essential": True}, nbf={})
+
+
+def check_audience(claims: Claims, settings: Jwt) -> None:
+    """Raises Refusal unless the token has the right audience. The token may have expired."""
+    _validate(claims, settings)
+
+
+def _validate(claims: Claims, settings: Jwt, **wanted: Any) -> None:
+    """Checks the audience and the `wanted` claims. joserfc sees no others, since it refuses an odd `iat`."""
     from joserfc.errors import ClaimError
     from joserfc.jwt import JWTClaimsRegistry
 
-    is_svid = by_svid_key or settings.issuer.startswith(SPIFFE)
-    registry = JWTClaimsRegistry(
-        leeway=LEEWAY_SECONDS,
-        iss={"essential": not is_svid, "value": settings.issuer},
-        aud={"essential": bool(settings.audience), "values": list(settings.audience)},
-        exp={"essential": True},
-    )
-    checked = [name for name in _CAUSES if name in claims and (name != "aud" or settings.audience)]
+    if settings.audience:
+        wanted["aud"] = {"essential": True, "values": list(settings.audience)}
+    registry = JWTClaimsRegistry(leeway=LEEWAY_SECONDS, **wanted)
+    checked = [name for name in _CAUSES if name in claims and name in wanted]
     try:
         registry.validate({name: claims[name] for name in checked})
     except ClaimError as error:

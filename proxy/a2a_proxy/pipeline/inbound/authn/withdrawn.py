@@ -15,7 +15,10 @@ else:
 
 
 def credential(old: Agent, new: Agent, facts: Facts) -> Refusal | None:
-    """A method that `callers.accept` has lost is left to that rule."""
+    """Returns a refusal if the new config no longer admits the caller's API key or token.
+
+    A method that was removed from `callers.accept` is left to that rule.
+    """
     if old is new:
         return None
     accept = new.callers.accept
@@ -27,7 +30,7 @@ def credential(old: Agent, new: Agent, facts: Facts) -> Refusal | None:
 
 
 def local_token(old: Agent, new: Agent) -> Refusal | None:
-    """Of a local agent, at the outbound listener."""
+    """Returns a refusal if a local agent's token for the outbound listener has changed."""
     before, now = (each.targets and each.targets.token_file for each in (old, new))
     if (before and before.text) == (now and now.text):
         return None
@@ -40,17 +43,16 @@ def _key_hashes(agent: Agent, facts: Facts) -> list[bytes]:
 
 
 def _admits(settings: Jwt, facts: Facts) -> bool:
-    """The token may have expired since, which ends no stream."""
-    said = dict(facts.claims)
+    """Tells whether an issuer's settings admit the call's token. Its expiry ends no stream."""
+    token = dict(facts.claims)
     try:
-        claims.check_pinned(said, settings)
-        claims.check_scopes(said, settings)
-        name = caller_names.of_token(settings.issuer, claims.subject(said, settings))
+        claims.check_audience(token, settings)
+        claims.check_pinned(token, settings)
+        claims.check_scopes(token, settings)
+        name = caller_names.of_token(settings.issuer, claims.subject(token, settings))
     except Refusal:
         return False
-    audience = said.get("aud")
-    named = audience if isinstance(audience, list) else [audience]
-    return name in facts.identities and (not settings.audience or any(a in named for a in settings.audience))
+    return name in facts.identities
 
 
 def _withdrawn(cause: str) -> Refusal:
