@@ -17,7 +17,6 @@ CHECKPOINT = "trust-checkpoint+jwt"
 
 MAX_NUMBER = 2**53
 START = Position(0, 0)
-END = Position(MAX_NUMBER, MAX_NUMBER)
 
 
 class Signer(NamedTuple):

@@ -80,7 +80,8 @@ async def _accept(ctx: Context, url_secret: str) -> str:
     once = relay.keys.received(subscribed.peer, notification_id) if "push_proof" in evidence else None
     if relay.side == "inbound":  # This proxy signs it, so the receipt has the id and the body that it sends.
         notification_id = secrets.token_hex(16)
-        evidence = {"push": notification_id, "push_hash": await offload(len(body), digest, body)}
+        body_hash = evidence["push_hash"] if body == request.body else await offload(len(body), digest, body)
+        evidence = {"push": notification_id, "push_hash": body_hash}
     receipt = _receipt(relay, subscribed, said, evidence)
     queued = Queued(
         notification_id, subscribed.id, time.time(), max(len(body), LEAST_ROOM), content_type, receipt
