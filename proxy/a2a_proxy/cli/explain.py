@@ -162,8 +162,9 @@ def _agent(config: "Config", name: str | None, called: bool) -> "Agent":
 
 def _caller(agent: "Agent", name: str, method: str | None) -> "Caller":
     from a2a_proxy.crypto.did import is_did
-    from a2a_proxy.policy.facts import ANONYMOUS, SIGNED, Caller
+    from a2a_proxy.policy.facts import ANONYMOUS, Caller
     from a2a_proxy.wire import caller_names
+    from a2a_proxy.wire.caller_names import SIGNED
 
     ways: list[str]
     if is_did(name):

@@ -19,8 +19,9 @@ from a2a_proxy.config.kinds import (
     key,
     one_of,
 )
+from a2a_proxy.wire.caller_names import METHODS
 
-Method = Annotated[str, one_of("proof", "aletheia", "jwt", "api_key", "mtls", "anonymous")]
+Method = Annotated[str, one_of(*METHODS, "anonymous")]
 
 __all__ = ["ApiKey", "Callers", "Jwt"]
 

@@ -6,16 +6,10 @@ from typing import NamedTuple
 from a2a_proxy.config.models import Agent
 from a2a_proxy.config.rules import reads
 from a2a_proxy.policy import skills, standing, users, webhooks
-from a2a_proxy.policy.facts import ANONYMOUS, SIGNED, Facts
+from a2a_proxy.policy.facts import ANONYMOUS, Facts
+from a2a_proxy.wire.caller_names import METHODS, SIGNED
 from a2a_proxy.wire.refusal import Reason, Refusal
 
-_HOW = {
-    "proof": "a signed call (send yours with `a2a-proxy send`, or through an a2a-proxy outbound listener)",
-    "aletheia": "a message with a signed sender envelope",
-    "jwt": "a bearer JWT",
-    "api_key": "an API key",
-    "mtls": "a client certificate",
-}
 _UNSIGNED_HINT = " For a client that signs only messages, see callers.allow_unsigned_task_access."
 
 
@@ -36,7 +30,7 @@ def accepted(agent: Agent, facts: Facts) -> Refusal | None:
     accept = agent.callers.accept
     if facts.caller.method in accept or is_excused(agent, facts):
         return None
-    ways = ", or ".join(_HOW[method] for method in accept) or "nothing: callers.accept is empty"
+    ways = ", or ".join(METHODS[method].credential for method in accept) or "nothing: callers.accept is empty"
     advice = f"this agent needs {ways}. Its operator can admit others in callers.accept.{_hint(agent, facts)}"
     return Refusal(Reason.SIGNATURE_REQUIRED, advice).under("callers", "accept")
 

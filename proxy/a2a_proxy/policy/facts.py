@@ -7,11 +7,11 @@ from typing import Any
 from msgspec import Struct
 
 from a2a_proxy.crypto.delegation import Grant
+from a2a_proxy.wire.caller_names import SIGNED
 from a2a_proxy.wire.operations import HTTP_REQUEST, Operation
 from a2a_proxy.wire.registry import Record
 
 ANONYMOUS = "anonymous"
-SIGNED = ("proof", "aletheia")  # the methods that prove a DID
 
 
 class Caller(Struct, frozen=True):

@@ -2,7 +2,8 @@
 
 from a2a_proxy.config.models import Targets
 from a2a_proxy.policy import standing
-from a2a_proxy.policy.facts import ANONYMOUS, SIGNED, Caller
+from a2a_proxy.policy.facts import ANONYMOUS, Caller
+from a2a_proxy.wire.caller_names import SIGNED
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.registry import Record
 

@@ -10,6 +10,7 @@ from a2a_proxy.crypto import chain, did, jws, proof
 from a2a_proxy.crypto.encoding import digest
 from a2a_proxy.crypto.keys import verifies
 from a2a_proxy.receipts.lines import Signer
+from a2a_proxy.wire.caller_names import UNSIGNED
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
 
 # A receipt's field, the type of the JWS in it, and which claim says the same as which other field.
@@ -159,7 +160,7 @@ def _envelope(receipt: dict[str, Any], field: str, signer: Signer, stated: State
 
 def _named_by_signature(receipt: dict[str, Any]) -> bool:
     """An agent that accepts no signature names the caller otherwise, even if the call is signed."""
-    return receipt.get("action") == "a2a_send" or receipt.get("method") not in ("jwt", "api_key", "mtls")
+    return receipt.get("action") == "a2a_send" or receipt.get("method") not in UNSIGNED
 
 
 def _key(issuer: object, own: Signer | None) -> bytes | None:

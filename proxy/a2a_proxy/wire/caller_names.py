@@ -1,7 +1,11 @@
-"""The names of callers that have no DID. Each kind has a prefix of its own, so none can pass for another."""
+"""The authentication methods, and the names of callers that have no DID.
+
+Each kind of name has its own prefix, so none can be mistaken for another.
+"""
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from a2a_proxy.wire.text import header_text
@@ -10,14 +14,26 @@ FORMS = "jwt:ISSUER#SUBJECT, key:NAME, spiffe://DOMAIN/PATH or cert:COMMON_NAME"
 SPIFFE = "spiffe://"
 MAX_SPIFFE_ID = 2048
 
-# How a caller's name starts, by the method in `callers.accept` that proves it.
-PREFIXES: dict[str, Sequence[str]] = {
-    "proof": ("did:",),
-    "aletheia": ("did:",),
-    "jwt": ("jwt:",),
-    "api_key": ("key:",),
-    "mtls": (SPIFFE, "cert:"),
+
+class AuthMethod(NamedTuple):
+    prefixes: Sequence[str]  # The name of a caller that it proves starts with one of these.
+    credential: str  # A refusal asks for the credential in these words.
+
+
+# These are the values of `callers.accept`, apart from `anonymous`.
+METHODS = {
+    "proof": AuthMethod(
+        ("did:",),
+        "a signed call (send yours with `a2a-proxy send`, or through an a2a-proxy outbound listener)",
+    ),
+    "aletheia": AuthMethod(("did:",), "a message with a signed sender envelope"),
+    "jwt": AuthMethod(("jwt:",), "a bearer JWT"),
+    "api_key": AuthMethod(("key:",), "an API key"),
+    "mtls": AuthMethod((SPIFFE, "cert:"), "a client certificate"),
 }
+PREFIXES = {name: method.prefixes for name, method in METHODS.items()}
+SIGNED = tuple(name for name in METHODS if "did:" in PREFIXES[name])  # These prove a DID.
+UNSIGNED = tuple(name for name in METHODS if name not in SIGNED)
 
 # The standard has no `@`, which Istio writes for a cloud's service accounts.
 _SPIFFE_ID = re.compile(r"spiffe://[a-z0-9._-]+(/(?!\.\.?(/|$))[A-Za-z0-9._@-]+)*")
