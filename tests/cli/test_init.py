@@ -4,7 +4,7 @@ import re
 import pytest
 from aiohttp import web
 
-from a2a_proxy.cli import init
+from a2a_proxy.cli import init_listeners
 from a2a_proxy.config.loader import load
 from a2a_proxy.config.registry_file import load_registry
 from tests.config.command import run
@@ -37,8 +37,8 @@ class Site(HttpService):
 
 @pytest.fixture
 def config(tmp_path, monkeypatch):
-    monkeypatch.setattr(init, "PORTS", (free_port(), free_port(), free_port()))
-    monkeypatch.setattr(init, "GRPC_PORTS", (free_port(), free_port()))
+    monkeypatch.setattr(init_listeners, "PORTS", (free_port(), free_port(), free_port()))
+    monkeypatch.setattr(init_listeners, "GRPC_PORTS", (free_port(), free_port()))
     return tmp_path / "a2a-proxy.yaml"
 
 
@@ -190,7 +190,7 @@ async def test_a_cards_text_stays_text(config):
 async def test_it_avoids_the_agents_ports(config, monkeypatch):
     advertised = free_port()
     async with Site({CARD_PATH: CARD | {"url": f"http://localhost:{advertised}"}}) as site:
-        monkeypatch.setattr(init, "PORTS", (site.port, advertised, site.port))
+        monkeypatch.setattr(init_listeners, "PORTS", (site.port, advertised, site.port))
         await start(site.url, config)
     loaded = load(config).config
     ports = {listener.listen.port for listener in (loaded.inbound, loaded.outbound, loaded.admin)}

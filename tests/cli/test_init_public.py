@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from a2a_proxy.cli import init
+from a2a_proxy.cli import init_listeners
 from a2a_proxy.config.advice import warnings
 from a2a_proxy.config.loader import load
 from a2a_proxy.config.public_place import PublicPlace
@@ -18,7 +18,7 @@ from tests.support.waiting import eventually
 
 @pytest.fixture
 async def stub(start, monkeypatch):
-    monkeypatch.setattr(init, "PORTS", (free_port(), free_port(), free_port()))
+    monkeypatch.setattr(init_listeners, "PORTS", (free_port(), free_port(), free_port()))
     return await start(Stub())
 
 
@@ -44,7 +44,7 @@ async def test_a_real_host(stub, tmp_path, given, url, did):
     assert agent.callers.require_registered and not config.network.allow and warnings(loaded) == []
     assert [(entry.did, entry.url) for entry in load_registry(config.registry.file)] == [(did, url)]
     assert "answered a call" in result.stdout and did in result.stdout
-    assert f"plain HTTP at 127.0.0.1:{init.PORTS[0]}" in result.stdout
+    assert f"plain HTTP at 127.0.0.1:{init_listeners.PORTS[0]}" in result.stdout
 
 
 def test_where_a_real_host_with_a_certificate_listens():

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 from typer.testing import CliRunner
 
-from a2a_proxy.cli import init
+from a2a_proxy.cli import init_listeners
 from a2a_proxy.cli.app import app
 from tests.cli.test_send import send
 from tests.console.console import AGENTS, FIRST_TASK, HTML, RECEIPTS, REFUSALS, TOTALS, filter_by, look
@@ -85,8 +85,8 @@ async def test_the_readmes_first_send_is_one_call_one_row_and_one_step(
     browser, agent, start, tmp_path, monkeypatch
 ):
     inbound, _, admin = ports = free_port(), free_port(), free_port()
-    monkeypatch.setattr(init, "PORTS", ports)
-    monkeypatch.setattr(init, "GRPC_PORTS", (free_port(), free_port()))
+    monkeypatch.setattr(init_listeners, "PORTS", ports)
+    monkeypatch.setattr(init_listeners, "GRPC_PORTS", (free_port(), free_port()))
     config = SimpleNamespace(path=tmp_path / "a2a-proxy.yaml")
     await asyncio.to_thread(CliRunner().invoke, app, ["init", agent.url, "-c", str(config.path)])
     await start(InLoop(config))

@@ -10,7 +10,7 @@ import yaml
 from aiohttp import web
 from joserfc.jwk import ECKey, KeySet
 
-from a2a_proxy.cli import init
+from a2a_proxy.cli import init_listeners
 from a2a_proxy.server.features import FEATURES
 from tests.config.command import run
 from tests.support import names
@@ -74,7 +74,7 @@ BY_RELOAD = {
 @pytest.fixture
 async def from_init(start, run_proxy, tmp_path, monkeypatch):
     """`await from_init(changes)` runs a real process on what `init` wrote for the agent `stub`."""
-    monkeypatch.setattr(init, "PORTS", (free_port(), free_port(), free_port()))
+    monkeypatch.setattr(init_listeners, "PORTS", (free_port(), free_port(), free_port()))
     agent, path = await start(Stub()), tmp_path / "a2a-proxy.yaml"
     assert (await asyncio.to_thread(run, "init", agent.url, "-c", path)).exit_code == 0
     config = yaml.safe_load(path.read_text())

@@ -9,7 +9,7 @@ from a2a.client import ClientConfig, ClientFactory
 from a2a.client.card_resolver import parse_agent_card
 from a2a.helpers import new_text_message
 
-from a2a_proxy.cli import init
+from a2a_proxy.cli import init_listeners
 from a2a_proxy.config.loader import load
 from a2a_proxy.server.app import Server
 from tests.config.command import run
@@ -102,7 +102,7 @@ async def test_a_card_url_beside_the_bare_origin(reach, connect, server):
 
 @pytest.mark.parametrize("given", ["url", "card_url"])
 async def test_init_writes_a_config_that_works(start, server, given, tmp_path, monkeypatch):
-    monkeypatch.setattr(init, "PORTS", (free_port(), free_port(), free_port()))
+    monkeypatch.setattr(init_listeners, "PORTS", (free_port(), free_port(), free_port()))
     config = tmp_path / "a2a-proxy.yaml"
 
     written = await asyncio.to_thread(run, "init", getattr(server, given), "-c", config)

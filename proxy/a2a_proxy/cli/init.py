@@ -1,10 +1,8 @@
 """`a2a-proxy init`"""
 
 import os
-import re
 from contextlib import suppress
 from importlib.util import find_spec
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,18 +11,12 @@ import typer
 from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, config_option, create, fail, loaded
 from a2a_proxy.cli.keygen import write_key
 from a2a_proxy.cli.options import blame, web_address
-from a2a_proxy.config.errors import printable
 
 if TYPE_CHECKING:
     from a2a_proxy.config.public_place import PublicPlace
     from a2a_proxy.config.starter import ListenerPlan
-    from a2a_proxy.config.values import Address
-    from a2a_proxy.directory.card_review import CardReview
-    from a2a_proxy.directory.client import FetchError
 
 REGISTRY = "registry.yaml"
-PORTS = (8080, 8081, 9090)  # inbound, outbound and admin
-GRPC_PORTS = (8443, 8444)  # inbound and outbound
 LOOPBACK = ["127.0.0.0/8", "::1"]
 
 
@@ -63,6 +55,7 @@ def command(
     """
     import asyncio
 
+    from a2a_proxy.cli import init_card, init_listeners
     from a2a_proxy.cli.calling import trial
     from a2a_proxy.config import starter
     from a2a_proxy.wire import cards
@@ -75,16 +68,16 @@ def command(
         fail("Give --bearer-file or --api-key-file, not both.", 2)
     if public_url is None and (listen or tls_cert_file or tls_key_file):
         fail("--listen, --tls-cert-file and --tls-key-file need --public-url.", 2)
-    public = None if public_url is None else _public(public_url)
+    public = None if public_url is None else init_listeners.public_place(public_url)
     tls = _tls(public, tls_cert_file, tls_key_file, config)
-    inbound = _listen(public, listen, bool(tls))
+    inbound = init_listeners.inbound_address(public, listen, bool(tls))
     _must_be_new(config, registry)
-    credentials: dict[str, Any] = {"bearer_file": _named(bearer_file, config)} if bearer_file else {}
+    credentials: dict[str, Any] = {"bearer_file": _path_in_config(bearer_file, config)} if bearer_file else {}
     if api_key_file:
-        credentials["api_key"] = {"file": _named(api_key_file, config), "name": api_key_header}
-    network: dict[str, Any] = {"ca_file": _named(ca_file, config)} if ca_file else {}
+        credentials["api_key"] = {"file": _path_in_config(api_key_file, config), "name": api_key_header}
+    network: dict[str, Any] = {"ca_file": _path_in_config(ca_file, config)} if ca_file else {}
     url = web_address(agent_url, "AGENT_URL", "http")
-    card, url, card_url, _, findings = _review(url, credentials, network, config.parent)
+    card, url, card_url, _, findings = init_card.find(url, credentials, network, config.parent)
     if cards.proof_did(card) is not None:
         fail(f"The agent at {url} is already behind an a2a-proxy. Give the URL of the agent itself.")
     interfaces = cards.interfaces(card)
@@ -98,7 +91,9 @@ def command(
 
     key = config.parent / f"{starter.agent_name(card)}.key"
     _must_be_new(key)
-    listeners = _listeners(public, inbound, tls, needs_grpc, [url, *(each.url for each in interfaces)])
+    listeners = init_listeners.plan(
+        public, inbound, tls, needs_grpc, [url, *(each.url for each in interfaces)]
+    )
     if public and public.address.loopback:  # Its partners' did:webs are on this machine too.
         network["allow"] = LOOPBACK
     more = {name: value for name, value in (("card_url", card_url), ("credentials", credentials)) if value}
@@ -165,17 +160,10 @@ def _must_be_new(*paths: Path) -> None:
         fail(f"{' and '.join(taken)} already {exists}, so nothing was written. Use another folder.", 2)
 
 
-def _named(file: Path, config: Path) -> str:
+def _path_in_config(file: Path, config: Path) -> str:
     """Returns the name by which the config finds a file."""
     path, folder = file.absolute(), config.absolute().parent
     return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
-
-
-def _public(text: str) -> "PublicPlace":
-    from a2a_proxy.config.public_place import PublicPlace
-
-    with blame("--public-url"):
-        return PublicPlace.parse(web_address(text, "--public-url", "https"))
 
 
 def _tls(public: "PublicPlace | None", cert: Path | None, key: Path | None, config: Path) -> dict[str, str]:
@@ -189,104 +177,4 @@ def _tls(public: "PublicPlace | None", cert: Path | None, key: Path | None, conf
         )
     with blame("--tls-cert-file"):
         check_certificate(cert, key)
-    return {"cert_file": _named(cert, config), "key_file": _named(key, config)}
-
-
-def _listen(public: "PublicPlace | None", text: str | None, has_tls: bool) -> "Address | None":
-    """Returns the inbound listener's address, or None if any port will do."""
-    from a2a_proxy.config import parse
-
-    with blame("--listen"):
-        address = parse.address(text.strip()) if text else public.listen(has_tls) if public else None
-    if address and not _is_free(address.port):
-        fail(f"Port {address.port} is in use. Give another in {'--listen' if text else '--public-url'}.", 2)
-    return address
-
-
-def _listeners(
-    public: "PublicPlace | None",
-    inbound: "Address | None",
-    tls: dict[str, str],
-    needs_grpc: bool,
-    agent_urls: list[str],
-) -> "ListenerPlan":
-    """A public URL on loopback means that there are other proxies here, which may not be running yet."""
-    from a2a_proxy.config.starter import ListenerPlan
-    from a2a_proxy.config.values import Address
-
-    usual = public.spare_ports() if public and public.address.loopback else PORTS + GRPC_PORTS
-    taken = {int(port) for url in agent_urls for port in re.findall(r":([0-9]{1,5})(?:/|$)", url)}
-    taken |= {each.port for each in (inbound, public and public.address) if each}
-    ports = _free_ports(usual[1 if inbound else 0 : 5 if needs_grpc else 3], taken)
-    return ListenerPlan(inbound or Address("127.0.0.1", ports.pop(0)), ports, public, tls)
-
-
-def _review(url: str, credentials: dict[str, Any], network: dict[str, str], folder: Path) -> "CardReview":
-    """Looks for the card with these two sections of the config that is to be in `folder`."""
-    import asyncio
-
-    from pydantic import ValidationError
-
-    from a2a_proxy.config.files import Folder
-    from a2a_proxy.config.models import Credential, Network
-    from a2a_proxy.directory.card_finder import NoCard
-    from a2a_proxy.directory.card_review import review
-    from a2a_proxy.wire.refusal import Refusal
-
-    files = Folder(folder.absolute())
-    try:
-        credential = Credential.model_validate(credentials, context=files) if credentials else None
-        settings = Network.model_validate(network, context=files)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        fail(f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}", 2)
-    try:
-        return asyncio.run(review(url, credential, settings))
-    except NoCard as none:
-        tried = [f"  {place.with_query(None)}: {printable(str(miss))}" for place, miss in none.misses]
-        remedy = _remedy([miss for _, miss in none.misses], bool(credentials))
-        fail("\n".join(["Found no agent card that the proxy can use:", *tried, remedy]))
-    except Refusal as refusal:
-        fail(f"The card cannot be read: {printable(refusal.advice)}. Give the URL that it is redirected to.")
-
-
-def _remedy(misses: list["FetchError"], has_credential: bool) -> str:
-    """Says what to do, in the terms of this command, for there is no config yet."""
-    statuses, said = {miss.status for miss in misses}, " ".join(map(str, misses))
-    if statuses & {401, 403}:
-        if has_credential:
-            return "The agent refused the credential, which would be its `credentials` in the config."
-        return (
-            "The card is locked. Give --bearer-file or --api-key-file, which set the agent's `credentials`."
-        )
-    if "network.ca_file" in said:
-        return "Give --ca-file, which sets `network.ca_file`."
-    if any(not 0 < status < 500 for status in statuses):
-        return "Is the agent running? If its card is elsewhere, give the card's URL."
-    if 200 in statuses:
-        advice = "Correct the card. If it is elsewhere, give its URL, which becomes the agent's `card_url`."
-    else:
-        advice = "Give the URL of the card itself, which becomes the agent's `card_url`."
-    return (
-        f"{advice}\nA service that is not A2A has no card. Make its key with `a2a-proxy keygen`, "
-        "and write its config by hand, with `protocol: http`."
-    )
-
-
-def _free_ports(usual_ports: tuple[int, ...], taken: set[int]) -> list[int]:
-    """The usual ports, or the next ones that neither the agent nor another program has."""
-    ports: list[int] = []
-    for usual in usual_ports:
-        ports.append(next(port for port in count(usual) if port not in {*taken, *ports} and _is_free(port)))
-    return ports
-
-
-def _is_free(port: int) -> bool:
-    import errno
-    import socket
-
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError as error:
-        return error.errno != errno.EADDRINUSE
-    return True
+    return {"cert_file": _path_in_config(cert, config), "key_file": _path_in_config(key, config)}

@@ -11,7 +11,7 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from a2a_proxy.cli import init
+from a2a_proxy.cli import init_listeners
 from a2a_proxy.config.loader import load
 from tests.config.command import run
 from tests.config.folder import ROOT
@@ -45,7 +45,7 @@ async def test_the_hotel_booking_asks_books_reaches_its_limit_and_is_revoked():
 async def test_what_init_writes_for_an_sdk_agent_can_be_served_called_and_explained(
     agent, start, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(init, "PORTS", (free_port(), free_port(), free_port()))
+    monkeypatch.setattr(init_listeners, "PORTS", (free_port(), free_port(), free_port()))
     path = tmp_path / "a2a-proxy.yaml"
     assert (await asyncio.to_thread(run, "init", agent.url, "-c", path)).exit_code == 0
     config = load(path).config
