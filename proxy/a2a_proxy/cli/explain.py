@@ -1,8 +1,6 @@
 """`a2a-proxy explain`"""
 
 import json
-import time
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,16 +9,13 @@ import typer
 from typer import Option
 
 from a2a_proxy.cli.common import DEFAULT_CONFIG, ConfigOption, fail, loaded
-from a2a_proxy.cli.options import blame, wallet_address
-from a2a_proxy.config.errors import ConfigError, did_you_mean, nearest
+from a2a_proxy.cli.options import blame
+from a2a_proxy.config.errors import ConfigError, did_you_mean
 from a2a_proxy.wire.refusal import Refusal, quoted
 
 if TYPE_CHECKING:
     from a2a_proxy.config.models import Agent, Config
-    from a2a_proxy.crypto.delegation import Grant
-    from a2a_proxy.policy.explanation import Carried
     from a2a_proxy.policy.facts import Caller
-    from a2a_proxy.wire.operations import Operation
     from a2a_proxy.wire.registry import Record
 
 Text = str | None
@@ -77,13 +72,13 @@ def command(
       a2a-proxy explain --caller DID --user jwt:ISSUER#SUBJECT --via FIRST_DID
       a2a-proxy explain --caller DID --text "Refund it" --data '{"amount": 600}'
     """
-    from a2a_proxy.cli import explain_call, explain_report
+    from a2a_proxy.cli import explain_call, explain_report, explain_user
     from a2a_proxy.config import parse
-    from a2a_proxy.policy import explanation
+    from a2a_proxy.policy.explanation import inbound, outbound
 
     person = user.strip() if user and user.strip().startswith("jwt:") else None
     wallet = None if person else user
-    said = explain_call.Said(text or (), data or (), message, request, header or ())
+    content = explain_call.CallOptions(text or (), data or (), message, request, header or ())
     if bool(caller) == bool(target):
         fail("Give either --caller or --target. See `a2a-proxy explain --help`.", 2)
     if target and any((delegation, wallet, continues, method, limit, webhook, foreign_task, peer)):
@@ -100,31 +95,31 @@ def command(
         fail(f"--peer: {local.name} is no gateway. For a call that it makes, give --target.", 2)
     if not isinstance(claimed := explain_call.value("--claims", claims or "{}"), dict):
         fail("--claims: expected a JSON object", 2)
-    carried = partial(_carried, local, person, scope or (), via or (), chain, claimed)
+    carried = partial(explain_user.carried, local, person, scope or (), via or (), chain, claimed)
     with blame("--target" if target else "--peer"):
         receiver = parse.did(named.strip()) if (named := target or peer) else ""
 
     record = _record(source.config, receiver) if receiver else None
-    is_http = _is_http(local, record, bool(target), bool(request))
-    asked, extension = _operation(local, is_http, bool(target), operation)
+    is_http = explain_call.is_plain_http(local, record, bool(target), bool(request))
+    asked, extension = explain_call.operation_of(local, is_http, bool(target), operation)
     if asked.takes != "message" and any(
-        (skill, delegation, wallet, continues, said.has_message and not is_http)
+        (skill, delegation, wallet, continues, content.has_message and not is_http)
     ):
         options = "--skill, --continues, --delegation, a wallet, --text, --data and --message"
         fail(f"{options} need a message. {extension or asked.name} has none.", 2)
-    call = partial(explain_call.call_of, said, asked, extension, source.config.limits)
+    call = partial(explain_call.call_of, content, asked, extension, source.config.limits)
 
     if target:
         subject = {"target": receiver}
-        found = explanation.of_target(local, receiver, record, carried(None), call(), skill or "")
+        found = outbound.of_target(local, receiver, record, carried(None), call(), skill or "")
     else:
         who = _caller(local, (caller or "").strip(), method)
         if webhook and asked.takes not in ("message", "new hook"):
             fail(f"--webhook: {extension or asked.name} carries no URL.", 2)
-        grant = (
-            _signed(delegation, who) if delegation else _supposed(wallet, scope, limit) if wallet else None
-        )
-        question = explanation.Question(
+        grant = explain_user.signed_grant(delegation, who) if delegation else None
+        if wallet:
+            grant = explain_user.supposed_grant(wallet, scope, limit)
+        question = inbound.Question(
             who,
             asked,
             skill or "",
@@ -137,7 +132,7 @@ def command(
             receiver,
         )
         subject = {"caller": who.name, "method": who.method, "operation": extension or asked.name}
-        found = explanation.of_caller(local, question, call(), partial(_record, source.config))
+        found = inbound.of_caller(local, question, call(), partial(_record, source.config))
         record = found.record
 
     report = explain_report.as_json(source, local, subject, record, found)
@@ -178,78 +173,6 @@ def _caller(agent: "Agent", name: str, method: str | None) -> "Caller":
     if method and method.lower() not in ways:
         fail(f"--method: this caller's is {' or '.join(ways)}", 2)
     return Caller(name, method.lower() if method else ways[0])
-
-
-def _is_http(agent: "Agent", peer: "Record | Refusal | None", is_outgoing: bool, has_request: bool) -> bool:
-    """Where the peer is not known, the options say which protocol is meant."""
-    if peer and not isinstance(peer, Refusal):
-        return peer.protocol == "http"
-    return has_request if is_outgoing or agent.gateway else agent.protocol == "http"
-
-
-def _operation(agent: "Agent", is_http: bool, is_outgoing: bool, name: str | None) -> tuple["Operation", str]:
-    """Returns it with the method's name if that is an extension's. A peer's proxy may list any such name."""
-    from a2a_proxy.wire.operations import BY_JSONRPC_METHOD, EXTENSION_METHOD, HTTP_REQUEST
-
-    known = {method: operation for method, (operation, _) in BY_JSONRPC_METHOD.items()}
-    if is_http:
-        known = {HTTP_REQUEST.name: HTTP_REQUEST}
-    if not name or name in known:
-        return known[name] if name else next(iter(known.values())), ""
-    if is_http or not (name in agent.extension_methods or (is_outgoing and not nearest(name, known))):
-        unlisted = "" if is_http else f"it is neither A2A's nor in {agent.name}'s extension_methods; "
-        fail(f"--operation: {unlisted}{did_you_mean(name, known)}", 2)
-    return EXTENSION_METHOD, name
-
-
-def _carried(
-    agent: "Agent",
-    user: str | None,
-    scopes: Sequence[str],
-    via: Sequence[str],
-    chain: Path | None,
-    claims: dict[str, Any],
-    caller: "Caller | None",
-) -> "Carried":
-    from a2a_proxy.cli import explain_user
-    from a2a_proxy.policy import users
-    from a2a_proxy.policy.explanation import Carried
-
-    if chain:
-        return explain_user.signed(chain, agent, caller)
-    if not user and caller and caller.method == "jwt" and users.issuer_of(agent, caller.name):
-        user = caller.name
-    return explain_user.supposed(agent, user, scopes, via, claims, caller) if user else Carried()
-
-
-def _signed(path: Path, caller: "Caller") -> "Grant | Refusal":
-    """Reads either form that `delegate` prints, and verifies it as the server does."""
-    from a2a_proxy.config.files import read_secret
-    from a2a_proxy.crypto import delegation
-    from a2a_proxy.crypto.encoding import unb64
-
-    with blame("--delegation"):
-        text = read_secret(path).text
-    try:
-        envelope = json.loads(text if text.startswith("{") else unb64(text.rstrip("=")))
-    except (ValueError, RecursionError) as error:
-        cause = f" ({error})" if isinstance(error, json.JSONDecodeError) else ""
-        fail(f"--delegation: {path} is not the JSON or the header that `a2a-proxy delegate` prints{cause}", 2)
-    try:
-        return delegation.recover(*delegation.read(envelope, caller.name, time.time()))
-    except Refusal as refusal:
-        return refusal.again()
-
-
-def _supposed(user: str, scopes: list[str] | None, limit: str | None) -> "Grant":
-    from a2a_proxy.crypto.delegation import Grant
-    from a2a_proxy.crypto.money import Money
-
-    if not user.strip().lower().startswith("0x"):
-        fail("--user: expected a wallet's address, or jwt:ISSUER#SUBJECT", 2)
-    with blame("--limit"):
-        money = Money.parse(limit) if limit else None
-    return Grant(wallet_address(user), "", " ".join(" ".join(scopes or "*").split()), 0, money)
 
 
 def _record(config: "Config", name: str, ask_http: bool = True) -> "Record | Refusal | None":

@@ -6,16 +6,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from a2a_proxy.cli.common import fail
-from a2a_proxy.config.models import Limits
+from a2a_proxy.config.errors import did_you_mean, nearest
+from a2a_proxy.config.models import Agent, Limits
 from a2a_proxy.wire import decode, extension_methods, strict_json
 from a2a_proxy.wire.call import Call
 from a2a_proxy.wire.content import MAX_DEPTH, MAX_VALUES
-from a2a_proxy.wire.operations import HTTP_REQUEST, V03, V10, Operation
+from a2a_proxy.wire.operations import BY_JSONRPC_METHOD, EXTENSION_METHOD, HTTP_REQUEST, V03, V10, Operation
 from a2a_proxy.wire.refusal import Refusal
+from a2a_proxy.wire.registry import Record
 from a2a_proxy.wire.traffic import Binding, Request, sort_headers
 
 
-class Said(NamedTuple):
+class CallOptions(NamedTuple):
     texts: Sequence[str]
     data: Sequence[str]
     message: Path | None
@@ -27,20 +29,20 @@ class Said(NamedTuple):
         return bool(self.texts or self.data or self.message)
 
 
-def call_of(said: Said, operation: Operation, extension: str, limits: Limits) -> Call:
-    if not all(":" in line for line in said.headers):
+def call_of(options: CallOptions, operation: Operation, extension: str, limits: Limits) -> Call:
+    if not all(":" in line for line in options.headers):
         fail("--header: expected 'NAME: VALUE'", 2)
     pairs = [
-        (name.strip(), value.strip()) for name, _, value in (line.partition(":") for line in said.headers)
+        (name.strip(), value.strip()) for name, _, value in (line.partition(":") for line in options.headers)
     ]
     request = Request("POST", "", "", *sort_headers(pairs), b"")
     if operation is HTTP_REQUEST:
-        return _http_request(said, request)
-    if said.request:
+        return _http_request(options, request)
+    if options.request:
         fail(
             "--request is for a `protocol: http` service. For an agent, give --text, --data or --message.", 2
         )
-    if said.message and (said.texts or said.data):
+    if options.message and (options.texts or options.data):
         fail("Give either --message, or any --text and --data.", 2)
     if operation.takes != "message":
         call = Call(request, Binding.JSONRPC, V10, operation)
@@ -52,12 +54,12 @@ def call_of(said: Said, operation: Operation, extension: str, limits: Limits) ->
         return call
 
     parts = [
-        *({"text": text} for text in said.texts),
-        *({"data": value("--data", text)} for text in said.data),
+        *({"text": text} for text in options.texts),
+        *({"data": value("--data", text)} for text in options.data),
     ]
     message = {
         "messageId": "explained",
-        **(_in_file(said.message, limits) if said.message else {"parts": parts}),
+        **(_in_file(options.message, limits) if options.message else {"parts": parts}),
     }
     is_old = "kind" in message or message.get("role") in ("user", "agent")
     method = "message/send" if is_old else "SendMessage"
@@ -82,15 +84,15 @@ def value(option: str, text: str) -> Any:
         fail(f"{option}: expected JSON, such as '{{\"amount\": 600}}', but {refusal.advice}", 2)
 
 
-def _http_request(said: Said, request: Request) -> Call:
-    words = (said.request or ("POST /" if said.data else "GET /")).split()
+def _http_request(options: CallOptions, request: Request) -> Call:
+    words = (options.request or ("POST /" if options.data else "GET /")).split()
     if len(words) != 2 or not words[1].startswith("/"):
         fail("--request: expected a method and the path at the service, such as 'POST /mcp'", 2)
-    if said.texts or said.message or len(said.data) > 1:
+    if options.texts or options.message or len(options.data) > 1:
         fail("A `protocol: http` service reads no message. Give its JSON body as one --data.", 2)
     request.method, (request.path, _, request.query) = words[0].upper(), words[1].partition("?")
-    if said.data:
-        request.body = said.data[0].encode(errors="replace")
+    if options.data:
+        request.body = options.data[0].encode(errors="replace")
         request.headers.setdefault("Content-Type", "application/json")
     return Call(request, Binding.HTTP, operation=HTTP_REQUEST)
 
@@ -111,3 +113,26 @@ def _in_file(path: Path, limits: Limits) -> dict[str, Any]:
     if not (isinstance(found, dict) and "parts" in found):
         fail(f"--message: {path} holds no A2A message, which is an object with `parts`.", 2)
     return found
+
+
+def is_plain_http(agent: Agent, peer: Record | Refusal | None, is_outgoing: bool, has_request: bool) -> bool:
+    """Tells whether the call is to a `protocol: http` service. For an unknown peer, the options decide."""
+    if peer and not isinstance(peer, Refusal):
+        return peer.protocol == "http"
+    return has_request if is_outgoing or agent.gateway else agent.protocol == "http"
+
+
+def operation_of(agent: Agent, is_http: bool, is_outgoing: bool, name: str | None) -> tuple[Operation, str]:
+    """Returns the operation, and the method's name if it is an extension method.
+
+    An outgoing call may have any such name, since the peer's proxy may list it.
+    """
+    known = {method: operation for method, (operation, _) in BY_JSONRPC_METHOD.items()}
+    if is_http:
+        known = {HTTP_REQUEST.name: HTTP_REQUEST}
+    if not name or name in known:
+        return known[name] if name else next(iter(known.values())), ""
+    if is_http or not (name in agent.extension_methods or (is_outgoing and not nearest(name, known))):
+        unlisted = "" if is_http else f"it is neither A2A's nor in {agent.name}'s extension_methods; "
+        fail(f"--operation: {unlisted}{did_you_mean(name, known)}", 2)
+    return EXTENSION_METHOD, name

@@ -11,7 +11,7 @@ from a2a_proxy.config.models import Agent, Consent, Users
 from a2a_proxy.config.rules import ContentRule
 from a2a_proxy.config.targets import UserPeer
 from a2a_proxy.config.values import Globs
-from a2a_proxy.policy.explanation import Explanation, Verdict
+from a2a_proxy.policy.explanation.common import Explanation, Verdict
 from a2a_proxy.policy.facts import User
 from a2a_proxy.wire.refusal import FlowRequest
 from a2a_proxy.wire.registry import Record
