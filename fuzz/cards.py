@@ -7,7 +7,7 @@ import orjson
 from yarl import URL
 
 from a2a_proxy.crypto.cards import is_signed_by, signed
-from a2a_proxy.wire import cards, interfaces
+from a2a_proxy.wire import card_rewriting, cards, interfaces
 from fuzz.jws import ALICE
 from fuzz.requests import RECORDED
 
@@ -33,8 +33,8 @@ def check(data: bytes) -> None:
     def move(entry: cards.Listed) -> cards.Listed | None:
         return entry._replace(url=interfaces.public_url(own[entry], PUBLIC)) if entry in own else None
 
-    moved = cards.relocated(card, move)
+    moved = card_rewriting.relocated(card, move)
     for entry in (moved, *moved.get("supportedInterfaces", ()), *moved.get("additionalInterfaces", ())):
         assert entry.get("url", PUBLIC).startswith(PUBLIC)
-    served = signed(cards.without_hosts(moved, {AGENT.raw_authority}, PUBLIC), ALICE)
+    served = signed(card_rewriting.without_hosts(moved, {AGENT.raw_authority}, PUBLIC), ALICE)
     assert is_signed_by(orjson.loads(json.dumps(served)), [ALICE.key.public])

@@ -5,7 +5,7 @@ import json
 import pytest
 from yarl import URL
 
-from a2a_proxy.wire import cards, interfaces
+from a2a_proxy.wire import card_rewriting, cards, interfaces
 from a2a_proxy.wire.cards import Listed
 from a2a_proxy.wire.traffic import Binding
 from tests.wire.calls import RECORDED
@@ -18,7 +18,7 @@ def moved(card, prefer=(), drop=None):
     def move(listed):
         return None if listed.binding is drop else listed._replace(url=f"new {listed.binding}")
 
-    return cards.relocated(cards.tidied(card), move, prefer)
+    return card_rewriting.relocated(cards.tidied(card), move, prefer)
 
 
 def entry(binding, version="1.0"):
@@ -29,7 +29,7 @@ def entry(binding, version="1.0"):
 def test_the_official_servers_cards_move_whole(recorded):
     card = json.loads(recorded["response"]["body"])
 
-    new = cards.without_hosts(moved(card), {recorded["request"]["headers"]["Host"]}, PUBLIC)
+    new = card_rewriting.without_hosts(moved(card), {recorded["request"]["headers"]["Host"]}, PUBLIC)
 
     assert "127.0.0.1" not in json.dumps(new)
     assert [each[:2] for each in cards.interfaces(new)] == [each[:2] for each in cards.interfaces(card)] != []

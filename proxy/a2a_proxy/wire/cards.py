@@ -1,7 +1,7 @@
-"""Agent cards: the interfaces that they list, and the same card pointing somewhere else."""
+"""Reads an agent card: the interfaces that it lists, and what its extensions say."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from a2a_proxy.wire.operations import V03, V10, version_of
@@ -31,10 +31,8 @@ _BINDINGS = {
     "GRPC": Binding.GRPC,
 }
 _NOISE = re.compile(r"^TRANSPORT.?PROTOCOL|[^A-Z0-9]")
-_VERSION = re.compile(r"[0-9]+\.[0-9]+(\.[0-9]+)?")
 _JS_SDK_VERSION = re.compile(r"0\.3\.[0-9]{2}")
 _SNAKE = re.compile(r"(?<=[a-z0-9])_([a-z])")
-_URL = re.compile(r"""\b(?:https?|grpcs?|wss?)://([^\s/?#"'<>]+)[^\s"'<>]*""", re.IGNORECASE)
 
 
 class Listed(NamedTuple):
@@ -51,7 +49,7 @@ class Listed(NamedTuple):
 
 
 def tidied(value: Any) -> Card:
-    """The card with its own fields in camelCase, since clients honour both, and none null.
+    """Returns the card without null fields, and with A2A's fields in camelCase, since clients read both.
 
     Raises ValueError.
     """
@@ -77,8 +75,8 @@ def tidied(value: Any) -> Card:
 
 
 def interfaces(card: Card) -> list[Listed]:
-    """Those in a binding and version that the proxy speaks, in the card's order."""
-    return list(dict.fromkeys(listed for _, _, listed in _entries(card) if listed))
+    """Returns the interfaces whose binding and version the proxy speaks, in the card's order."""
+    return list(dict.fromkeys(listed for _, _, listed in entries(card) if listed))
 
 
 def doubtful(card: Card) -> set[Listed]:
@@ -87,7 +85,7 @@ def doubtful(card: Card) -> set[Listed]:
     a2a-sdk 1.x writes these into a card, whether or not the agent takes 0.3. A proxy's card states every
     version, and so names their forms.
     """
-    new = [(entry, each) for place, entry, each in _entries(card) if each and place == "supportedInterfaces"]
+    new = [(entry, each) for place, entry, each in entries(card) if each and place == "supportedInterfaces"]
     unstated = [each for entry, each in new if not entry.get("protocolVersion")]
     repeats = {Listed(each.binding, V03, each.url) for each in unstated} - {each for _, each in new}
     named = noted_forms(card, DOUBTFUL)
@@ -95,9 +93,9 @@ def doubtful(card: Card) -> set[Listed]:
 
 
 def unusable(card: Card) -> list[str]:
-    """Says of each interface that the proxy cannot use why not."""
+    """Returns the reasons why the proxy cannot use some of the card's interfaces."""
     causes = []
-    for place, entry, listed in _entries(card):
+    for place, entry, listed in entries(card):
         if listed or (place == "url" and entry["url"] is None):
             continue
         if not _binding(entry):
@@ -115,101 +113,6 @@ def why_none(card: Card) -> str:
     return f"it lists no JSON-RPC, HTTP+JSON or gRPC interface of A2A 0.3 or 1.0: {cause}"
 
 
-def relocated(card: Card, move: Callable[[Listed], Listed | None], prefer: tuple[str, ...] = ()) -> Card:
-    """A copy without signatures, in which each interface is moved or, if `move` gives None, dropped."""
-    kept: dict[str, list[tuple[Listed, Card]]] = {
-        "url": [],
-        "supportedInterfaces": [],
-        "additionalInterfaces": [],
-    }
-    for place, entry, listed in _entries(card):
-        if listed and (moved := move(listed)) and moved not in (seen for seen, _ in kept[place]):
-            tenant = {"tenant": moved.tenant} if moved.tenant != listed.tenant else {}
-            kept[place].append((moved, {**_respelled(place, entry, listed), "url": moved.url, **tenant}))
-    rank = {binding: index for index, binding in enumerate(prefer)}
-
-    def ordered(*places: str) -> list[Card]:
-        pairs = [pair for place in places for pair in kept[place]]
-        return [entry for _, entry in sorted(pairs, key=lambda pair: rank.get(pair[0].binding, len(rank)))]
-
-    new = {name: value for name, value in card.items() if name != "signatures"}
-    new |= {
-        place: ordered(place) for place in ("supportedInterfaces", "additionalInterfaces") if place in card
-    }
-    if "url" in card and (legacy := ordered("url", "additionalInterfaces")):
-        new["url"] = legacy[0]["url"]
-        if "preferredTransport" in card:
-            new["preferredTransport"] = legacy[0]["transport"]
-        if not kept["url"] or legacy[0] is not kept["url"][0][1]:
-            new["preferredTransport"] = legacy[0]["transport"]
-            new["additionalInterfaces"] = [e for i, e in enumerate(legacy) if e not in legacy[:i]]
-    else:
-        new.pop("url", None)
-    if not isinstance(new.get("protocolVersion", ""), str):
-        new["protocolVersion"] = str(new["protocolVersion"])
-    return new
-
-
-def listing(card: Card, listed: list[Listed], prefer: tuple[str, ...] = ()) -> Card:
-    """A copy that lists these interfaces for clients of both versions. Some must be of 0.3.
-
-    Many clients of 0.3 read only `url`, and take it for JSON-RPC whatever the card says.
-    """
-    rank = {binding: index for index, binding in enumerate(prefer)}
-    listed = sorted(listed, key=lambda each: rank.get(each.binding, len(rank)))
-    given = {each: entry for place, entry, each in _entries(card) if place == "supportedInterfaces"}
-    old = [each for each in listed if each.version == V03]
-    main = min(old, key=lambda each: (rank.get(each.binding, len(rank)), each.binding is not Binding.JSONRPC))
-    stated = card.get("protocolVersion")
-    return card | {
-        "supportedInterfaces": [given.get(each) or _as_entry(each) for each in listed],
-        "url": main.url,
-        "preferredTransport": main.binding.value,
-        "additionalInterfaces": [{"url": each.url, "transport": each.binding.value} for each in old],
-        "protocolVersion": stated if stated and version_of(stated) == V03 else "0.3.0",
-    }
-
-
-def without_old_listing(card: Card) -> Card:
-    """A copy that lists its interfaces only in `supportedInterfaces`."""
-    return {name: value for name, value in card.items() if name not in OLD_LISTING}
-
-
-def _as_entry(listed: Listed) -> Card:
-    entry = {"url": listed.url, "protocolBinding": listed.binding.value, "protocolVersion": listed.version}
-    return entry | ({"tenant": listed.tenant} if listed.tenant else {})
-
-
-def without_hosts(card: Card, hosts: Collection[str], public: str, kept: Collection[str] = ()) -> Card:
-    """Points every other URL on the given `host[:port]`s at `public`, or drops it where it may be absent.
-
-    A value that is one of the `kept` stays.
-    """
-
-    def internal(url: re.Match[str]) -> bool:
-        return url[1].rpartition("@")[2].lower() in hosts and not url[0].startswith(public)
-
-    def clean(text: str) -> str:
-        return text if text in kept else _URL.sub(lambda url: public if internal(url) else url[0], text)
-
-    links = {name: _URL.match(str(card.get(name))) for name in ("documentationUrl", "iconUrl")}
-    left = {name: value for name, value in card.items() if not ((url := links.get(name)) and internal(url))}
-    return with_texts(left, clean)
-
-
-def with_texts(card: Card, edit: Callable[[str], str]) -> Card:
-    """Returns a copy in which each string value, at any depth, is as `edit` gives it."""
-
-    def edited(value: Any) -> Any:
-        if isinstance(value, dict):
-            return with_texts(value, edit)
-        if isinstance(value, list):
-            return list(map(edited, value))
-        return edit(value) if isinstance(value, str) else value
-
-    return {name: edited(value) for name, value in card.items()}
-
-
 def extensions(card: Card) -> list[Card]:
     return objects(card.get("capabilities", {}).get("extensions"))
 
@@ -219,7 +122,7 @@ def offers_push(card: Card) -> bool:
 
 
 def proof_did(card: Card) -> Any:
-    """The DID that our extension names, or None if the card does not list it."""
+    """Returns the DID that our extension names, or None if the card does not list the extension."""
     for extension in extensions(card):
         if extension.get("uri") == EXTENSION:
             return members(extension.get("params")).get("did") or ""
@@ -227,7 +130,7 @@ def proof_did(card: Card) -> Any:
 
 
 def noted_forms(card: Card, parameter: str) -> list[str]:
-    """The forms that a parameter of our extension lists."""
+    """Returns the forms that a parameter of our extension lists."""
     forms = _our_parameters(card).get(parameter)
     return [each for each in forms[:MAX_LISTED] if isinstance(each, str)] if isinstance(forms, list) else []
 
@@ -263,8 +166,11 @@ def named_dids(card: Card) -> list[Any]:
     return [did for did in named if did is not None]
 
 
-def _entries(card: Card) -> Iterator[tuple[str, Card, Listed | None]]:
-    """An empty `url` is the agent's own, unless it is only an unset field beside those of A2A 1.0."""
+def entries(card: Card) -> Iterator[tuple[str, Card, Listed | None]]:
+    """Yields each interface's field in the card, its entry, and its reading if the proxy can use it.
+
+    An empty `url` means the agent's own URL, unless the card also lists interfaces of A2A 1.0.
+    """
     new = card.get("supportedInterfaces", ())
     url = None if new and not card.get("url") else card.get("url")
     places = {
@@ -272,8 +178,8 @@ def _entries(card: Card) -> Iterator[tuple[str, Card, Listed | None]]:
         "url": [{"url": url, "transport": card.get("preferredTransport")}],
         "additionalInterfaces": card.get("additionalInterfaces", ()),
     }
-    for place, entries in places.items():
-        for entry in entries:
+    for place, given in places.items():
+        for entry in given:
             binding, version, url = _binding(entry), _version(place, entry), entry.get("url")
             if binding and version and isinstance(url, str):
                 yield place, entry, Listed(binding, version, url.strip(), str(entry.get("tenant") or ""))
@@ -295,18 +201,6 @@ def _version(place: str, entry: Card) -> str | None:
         return V03
     stated = str(entry.get("protocolVersion") or V10)[:32].strip().lower().removeprefix("v").partition("-")[0]
     return version_of(stated) if stated else None
-
-
-def _respelled(place: str, entry: Card, listed: Listed) -> Card:
-    """Official clients match the binding and the version letter for letter."""
-    own = "protocolBinding" if place == "supportedInterfaces" else "transport"
-    new = entry | {
-        name: listed.binding.value for name in ("protocolBinding", "transport") if name in (own, *entry)
-    }
-    version = entry.get("protocolVersion")
-    if place == "supportedInterfaces" and not (isinstance(version, str) and _VERSION.fullmatch(version)):
-        new["protocolVersion"] = listed.version
-    return new
 
 
 def _camel(given: Card) -> Card:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from a2a_proxy.directory.cards import ResolvedCard
 from a2a_proxy.lazy import LazyModule
-from a2a_proxy.wire import card_security, cards, interfaces, offers
+from a2a_proxy.wire import card_rewriting, card_security, cards, interfaces, offers
 from a2a_proxy.wire.cards import Card, Listed
 from a2a_proxy.wire.codecs import CODECS
 from a2a_proxy.wire.interfaces import Interface
@@ -37,7 +37,9 @@ def relocate(source: ResolvedCard, card: Card, mount: Mount) -> Card:
     """Returns an unsigned copy of the card. Raises Refusal if none of its interfaces can be served."""
     listed = cards.interfaces(card)
     behind = source.resolve(listed)
-    moved = cards.relocated(card, lambda entry: _moved(entry, behind.get(entry), mount), mount.prefer)
+    moved = card_rewriting.relocated(
+        card, lambda entry: _moved(entry, behind.get(entry), mount), mount.prefer
+    )
     if listed and not behind:
         raise Refusal(
             Reason.INVALID_AGENT_RESPONSE, "no interface in the agent's card has an HTTP URL; correct it"
@@ -72,8 +74,8 @@ def _in_every_form(card: Card, mount: Mount) -> Card:
         for each in offers.missing(own, mount.url)
     )
     spelled = card_versions.in_version(card, V10) if mount.only_v10 else card_versions.in_both(card)
-    listed = cards.listing(spelled, [*own, *filter(None, added)], mount.prefer)
-    return cards.without_old_listing(listed) if mount.only_v10 else listed
+    listed = card_rewriting.listing(spelled, [*own, *filter(None, added)], mount.prefer)
+    return card_rewriting.without_old_listing(listed) if mount.only_v10 else listed
 
 
 def _on_grpc(entry: Listed, mount: Mount) -> Listed | None:

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from yarl import URL
 
 from a2a_proxy.directory.cards import ResolvedCard
-from a2a_proxy.wire import card_security, cards, interfaces, locations, urls
+from a2a_proxy.wire import card_rewriting, card_security, cards, interfaces, locations, urls
 from a2a_proxy.wire.cards import Card
 from a2a_proxy.wire.interfaces import Interface
 
@@ -23,7 +23,7 @@ def without_supplied(source: ResolvedCard, card: Card, signs: bool = False) -> C
         if key := credential.api_key:
             slots.append(card_security.slot(key.location, key.name))
             if key.location == "query":
-                card = cards.with_texts(card, partial(_without_key, key.name, key.file.text))
+                card = card_rewriting.with_texts(card, partial(_without_key, key.name, key.file.text))
         if credential.bearer_file or credential.oauth2:
             slots.append(card_security.BEARER)
         if credential.tls:

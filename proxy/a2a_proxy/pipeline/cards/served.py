@@ -13,7 +13,7 @@ from a2a_proxy.directory.cards import PeerCardKey, ResolvedCard
 from a2a_proxy.pipeline.cards import security
 from a2a_proxy.pipeline.cards.relocation import Mount, relocate, with_scopes
 from a2a_proxy.policy import webhooks
-from a2a_proxy.wire import card_security, cards, interfaces, offers, urls
+from a2a_proxy.wire import card_rewriting, card_security, cards, interfaces, offers, urls
 from a2a_proxy.wire.bases import Base
 from a2a_proxy.wire.card_form import SCHEMES, requirement
 from a2a_proxy.wire.cards import Card, Listed
@@ -115,7 +115,7 @@ def _without_own_hosts(source: ResolvedCard, card: Card, listed: list[Listed], m
             "aletheiaExtensions": aletheia | {"livenessPingUrl": mount.url + interfaces.HEALTH_PATH}
         }
     logins = {login for _, login in card_security.login_urls(card)}
-    return cards.without_hosts(card, hosts, mount.url, kept=logins)
+    return card_rewriting.without_hosts(card, hosts, mount.url, kept=logins)
 
 
 def _declare(card: Card, schemes: Sequence[SecurityScheme], optional: bool) -> None:
