@@ -26,17 +26,20 @@ Recorded = Annotated[Literal["hashes", "bodies"], one_of("hashes", "bodies")]
 
 class ArchiveSettings(Section):
     url: ArchiveUrl = key("`file:///FOLDER`, or `s3://BUCKET/PREFIX` with the `s3` extra.")
-    interval: Period = key("How long receipts and bodies are gathered before they are written.", "5s")
-    retention: Period | None = key("How long bodies are kept. Default: for ever, like receipts.", None)
-    key_file: KeyFile | None = key("Encrypts bodies. `a2a-proxy keygen` makes one.", None)
-    other_key_files: Many[KeyFile] = key("Earlier keys, which only decrypt.", [])
-    buffer: Size = key("The most memory for bodies that wait for the archive.", "128MiB")
-    endpoint: BaseUrl | None = key("The S3 server. Default: AWS_ENDPOINT_URL, or else AWS itself.", None)
-    region: Name | None = key("The bucket's region. Default: AWS_REGION, or else us-east-1.", None)
-    access_key_id_file: TokenFile | None = key(
-        "The id of an S3 access key. Default: AWS_ACCESS_KEY_ID, or else workload identity.", None
+    interval: Period = key("How long the proxy collects receipts and bodies before it writes them.", "5s")
+    retention: Period | None = key(
+        "How long bodies are kept. If unset, they are kept forever, as the archive's receipts are.", None
     )
-    secret_access_key_file: TokenFile | None = key("That access key's secret.", None)
+    key_file: KeyFile | None = key("The key that encrypts bodies. Create it with `a2a-proxy keygen`.", None)
+    other_key_files: Many[KeyFile] = key("Earlier keys, used only to decrypt.", [])
+    buffer: Size = key("The memory limit for bodies that are waiting to be written.", "128MiB")
+    endpoint: BaseUrl | None = key("The S3 server. If unset, `AWS_ENDPOINT_URL`, or else AWS.", None)
+    region: Name | None = key("The bucket's region. If unset, `AWS_REGION`, or else `us-east-1`.", None)
+    access_key_id_file: TokenFile | None = key(
+        "A file with the id of an S3 access key. If unset, `AWS_ACCESS_KEY_ID`, or else workload identity.",
+        None,
+    )
+    secret_access_key_file: TokenFile | None = key("A file with the secret of the S3 access key.", None)
 
     @model_validator(mode="after")
     def _fits_url(self) -> Self:

@@ -35,35 +35,38 @@ PemFile = Annotated[Secret, GetPydanticSchema(lambda _, handler: handler.generat
 
 
 class OutboundKey(Section):
-    file: TokenFile = key("Holds the key.")
-    location: Location = key("Where the peer expects it.", "header", alias="in")
-    name: HeaderName = key("The header, query parameter or cookie.", "X-API-Key")
+    file: TokenFile = key("A file with the API key.")
+    location: Location = key("Where to send the key: `header`, `query` or `cookie`.", "header", alias="in")
+    name: HeaderName = key("The name of that header, query parameter or cookie.", "X-API-Key")
 
 
 class OAuth2(Section):
     token_url: Url = key("The token endpoint.")
-    client_id: Text = key("The client's id.")
+    client_id: Text = key("The client id.")
     grant: Annotated[str, one_of(CLIENT_CREDENTIALS, TOKEN_EXCHANGE)] = key(
-        f"`{TOKEN_EXCHANGE}` trades the user's own token for the peer's, as in RFC 8693.", CLIENT_CREDENTIALS
+        f"`{TOKEN_EXCHANGE}` exchanges the user's token for one that the peer accepts (RFC 8693).",
+        CLIENT_CREDENTIALS,
     )
     subject_token_type: Annotated[str, one_of("access_token", "id_token", "jwt")] = key(
-        f"What `{TOKEN_EXCHANGE}` calls the user's token.", "access_token"
+        f"The type that `{TOKEN_EXCHANGE}` declares for the user's token.", "access_token"
     )
     auth_method: Annotated[str, one_of(BASIC, POST, PRIVATE_KEY_JWT)] = key(
         f"How the client authenticates. Default: `{BASIC}`, or `{PRIVATE_KEY_JWT}` with `private_key_file`.",
         None,
     )
-    client_secret_file: TokenFile | None = key("Holds the client's secret.", None)
-    private_key_file: PemFile | None = key("Holds the client's RSA or EC key, as PEM or a JWK.", None)
-    key_id: Text | None = key("That key's `kid`. Default: the JWK's own, if any.", None)
-    cert_file: PemFile | None = key("That key's certificate, which Microsoft Entra knows it by.", None)
-    algorithm: Annotated[str, one_of(*ALGORITHMS)] | None = key(
-        "Signs the assertion. Default: RS256, or the one of the key's curve.", None
+    client_secret_file: TokenFile | None = key("A file with the client's secret.", None)
+    private_key_file: PemFile | None = key("The client's RSA or EC key, as PEM or a JWK.", None)
+    key_id: Text | None = key("The `kid` of the client's key. Default: the JWK's own, if any.", None)
+    cert_file: PemFile | None = key(
+        "The certificate of the client's key, by which Microsoft Entra identifies the key.", None
     )
-    assertion_audience: Text | None = key("The assertion's `aud`. Default: `token_url`.", None)
-    scopes: Many[Scope] = key("Scopes to ask for.", [])
-    audience: Text | None = key("The audience to ask for.", None)
-    resource: Many[Text] = key("The resources to ask for, as in RFC 8707.", [])
+    algorithm: Annotated[str, one_of(*ALGORITHMS)] | None = key(
+        "The algorithm that signs the client assertion. Default: RS256, or the one for the key's curve.", None
+    )
+    assertion_audience: Text | None = key("The client assertion's `aud`. Default: `token_url`.", None)
+    scopes: Many[Scope] = key("The scopes to request.", [])
+    audience: Text | None = key("The audience to request.", None)
+    resource: Many[Text] = key("The resources to request, as in RFC 8707.", [])
 
     @model_validator(mode="after")
     def _can_authenticate(self) -> Self:
@@ -96,8 +99,8 @@ class OAuth2(Section):
 
 
 class OutboundTls(Section):
-    cert_file: File = key("The client certificate and its chain, as PEM.")
-    key_file: File = key("Its key, as unencrypted PEM.")
+    cert_file: File = key("The certificate and its chain, as PEM.")
+    key_file: File = key("The certificate's key, as unencrypted PEM.")
     _key_pair: KeyPair = PrivateAttr()
 
     @model_validator(mode="after")
@@ -108,12 +111,10 @@ class OutboundTls(Section):
 
 
 class Credential(Section):
-    bearer_file: TokenFile | None = key("Holds a bearer token.", None)
-    api_key: OutboundKey | None = key("An API key.", None)
-    oauth2: OAuth2 | None = key("An OAuth2 token, for the client itself or in exchange for the user's.", None)
-    tls: Annotated[OutboundTls | None, OrEmpty] = key(
-        "A client certificate, alone or with one of the others.", None
-    )
+    bearer_file: TokenFile | None = key("A file with a bearer token.", None)
+    api_key: OutboundKey | None = key("Send an API key.", None)
+    oauth2: OAuth2 | None = key("Fetch and send an OAuth2 token.", None)
+    tls: Annotated[OutboundTls | None, OrEmpty] = key("Present a client certificate.", None)
 
     @model_validator(mode="after")
     def _one(self) -> Self:

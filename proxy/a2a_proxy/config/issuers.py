@@ -78,28 +78,40 @@ ClaimValue = Annotated[
 
 
 class Jwt(Section):
-    issuer: Text = key("The `iss` that a token must have, character for character.")
+    issuer: Text = key("The exact `iss` that a token must have.")
     audience: Annotated[tuple[Text, ...], BeforeValidator(_listed)] = key(
-        "A token's `aud` must have one of these. May be left out where `claims` pins the client.", []
+        "A token's `aud` must include one of these. Optional only if `claims` identifies the client.", []
     )
-    scopes: Many[Scope] = key("Scopes that a token must all have.", [])
+    scopes: Many[Scope] = key("A token must have all of these scopes.", [])
     claims: Annotated[dict[Text, ClaimValue], BeforeValidator(_flattened)] = key(
-        "`NAME: VALUE`. Each must equal the claim, or be in it if that is a list. Dots reach nested claims.",
+        "Required claims, as `NAME: VALUE`. The claim must equal the value, or contain it if the claim is a "
+        "list. Use dots for nested claims.",
         {},
     )
     subject_claim: Text = key("The claim that names the caller, as `jwt:ISSUER#VALUE`.", "sub")
-    users: bool = key("Its subjects are people, so each is the call's user, beside a proof too.", False)
-    share_claims: Many[Text] = key(
-        "Names of a user's claims to give the agent, and later hops in a chain. At most 2KiB as JSON.", []
+    users: bool = key(
+        "This issuer's subjects are people. The subject becomes the call's user, even if the call also has "
+        "a proof.",
+        False,
     )
-    jwks_url: Url | None = key("The issuer's keys. Default: found by discovery under `issuer`.", None)
-    jwks_file: JwksFile | None = key("Holds the issuer's keys as a JWKS, in place of `jwks_url`.", None)
+    share_claims: Many[Text] = key(
+        "The user's claims to pass to the agent and to later hops. At most 2KiB as JSON.", []
+    )
+    jwks_url: Url | None = key(
+        "The URL of the issuer's keys. Default: found by discovery under `issuer`.", None
+    )
+    jwks_file: JwksFile | None = key("The issuer's keys as a JWKS file, in place of `jwks_url`.", None)
     jwks_token_file: TokenFile | None = key(
-        "Holds a bearer token for the keys. It goes only to the origin of `jwks_url`, or else of `issuer`.",
+        "A file with a bearer token for fetching the keys. It is sent only to the origin of `jwks_url`, or "
+        "else of `issuer`.",
         None,
     )
-    token_url: Url | None = key("The issuer's token endpoint, for the card to declare OAuth2.", None)
-    algorithms: Many[Algorithm] = key("Accepted algorithms, asymmetric only.", ["RS256", "ES256", "EdDSA"])
+    token_url: Url | None = key("The issuer's token endpoint, so that the card can declare OAuth2.", None)
+    algorithms: Many[Algorithm] = key(
+        "The accepted algorithms: `RS`, `PS` or `ES` with 256, 384 or 512, `EdDSA` and `Ed25519`. Symmetric "
+        "ones are not supported.",
+        ["RS256", "ES256", "EdDSA"],
+    )
 
     @property
     def is_discovered(self) -> bool:

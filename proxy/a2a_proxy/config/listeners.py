@@ -27,7 +27,7 @@ from a2a_proxy.crypto import pem
 
 class Tls(Section):
     cert_file: File = key("The certificate chain, as PEM.")
-    key_file: File = key("Its key, as unencrypted PEM.")
+    key_file: File = key("The certificate's key, as unencrypted PEM.")
 
     @model_validator(mode="after")
     def _loads(self) -> Self:
@@ -49,7 +49,8 @@ class Tls(Section):
 
 class InboundTls(Tls):
     client_ca_file: CaFile | None = key(
-        "Asks callers for a certificate from these authorities, as PEM. The gRPC port then requires one.",
+        "Certificate authorities for client certificates, as PEM. HTTP then asks callers for a certificate, "
+        "and gRPC requires one.",
         None,
     )
 
@@ -63,7 +64,7 @@ class _Http(Section):
     public_url: BaseUrl = key(
         "The URL that clients use. Default: `http://LISTEN`, or https with `tls`.", None
     )
-    tls: Annotated[Tls | None, OrEmpty] = key("Serves TLS.", None)
+    tls: Annotated[Tls | None, OrEmpty] = key("Turns on TLS.", None)
 
     @model_validator(mode="after")
     def _default_url(self) -> Self:
@@ -91,12 +92,15 @@ class Listener(_Http):
 
 
 class Inbound(Listener):
-    tls: Annotated[InboundTls | None, OrEmpty] = key("Serves TLS.", None)
+    tls: Annotated[InboundTls | None, OrEmpty] = key("Turns on TLS.", None)
     trusted_proxies: Many[Cidr] | None = key(
-        "The balancers whose forwarding headers pass, as CIDRs. Unset, any caller's `-Proto` and `-Host` do.",
+        "CIDRs of the load balancers whose forwarding headers reach the agent. If unset, any caller may "
+        "send `X-Forwarded-Proto`, `-Host` and the like, but not a client address.",
         None,
     )
-    forwarded_client_cert: bool = key("Believe their `X-Forwarded-Client-Cert`.", False)
+    forwarded_client_cert: bool = key(
+        "Accept `X-Forwarded-Client-Cert` from `trusted_proxies` as the caller's certificate.", False
+    )
 
     def trusts(self, address: str) -> bool:
         """Says whether an IP address is one of `trusted_proxies`."""
@@ -111,11 +115,13 @@ class Inbound(Listener):
 
 class Admin(_Http):
     token_file: TokenFile | None = key(
-        "Guards all but health and metrics. Needed for them off loopback.", None
+        "A file with the token for the admin API. Without one, a listener that is not on loopback serves "
+        "only health checks and metrics.",
+        None,
     )
 
 
 class Cors(Section):
     origins: Many[Annotated[str, parsed(origin)]] = key(
-        "The web origins whose pages may call the agent, or `*` for all, which then send no cookies."
+        "The allowed origins. `*` allows all, but without cookies."
     )

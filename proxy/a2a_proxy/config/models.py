@@ -57,57 +57,76 @@ Protocol = Annotated[Literal["a2a", "http"], one_of("a2a", "http")]
 
 
 class Retention(Section):
-    owners: Period = key("How long a task's or context's owner is kept after its last use.", "30d")
-    receipts: Period = key("How long receipts are kept.", "30d")
-    max_receipts: Count = key("The most receipts that are kept.", 1_000_000)
-    max_bytes: Room | None = key("The most room that receipts take in the store, from 10 KiB.", None)
+    owners: Period = key(
+        "How long the store remembers who owns a task or context, after its last use.", "30d"
+    )
+    receipts: Period = key("How long the store keeps receipts.", "30d")
+    max_receipts: Count = key("The maximum number of receipts in the store.", 1_000_000)
+    max_bytes: Room | None = key("The maximum size of all receipts in the store. At least 10 KiB.", None)
 
 
 class Log(Section):
-    level: Level = key("The lowest level that is logged.", "info")
-    format: Format = key("`auto` is text on a terminal, and JSON elsewhere.", "auto")
+    level: Level = key("The lowest level to log.", "info")
+    format: Format = key("`text` or `json`. `auto` is text on a terminal, and JSON elsewhere.", "auto")
 
 
 class Registry(Section):
-    url: BaseUrl | None = key("A registry's HTTP API.", None)
-    token_file: TokenFile | None = key("Holds a bearer token for `url`.", None)
-    file: File | None = key("A registry file. Its entries win over those of `url`.", None)
-    cache: Duration = key("How long an answer is used before asking again.", "30s")
-    max_stale: Duration = key("How long an old answer is used while the registry is down.", "5m")
-    timeout: Period = key("The wait for the registry's answer.", "3s")
+    url: BaseUrl | None = key("The URL of an HTTP registry.", None)
+    token_file: TokenFile | None = key("A file with a bearer token for `url`.", None)
+    file: File | None = key("A registry file. Its entries override those from `url`.", None)
+    cache: Duration = key("How long the registry's answers are cached.", "30s")
+    max_stale: Duration = key(
+        "How long an expired answer is still used while the registry is down. Also applies to a peer's last "
+        "good card.",
+        "5m",
+    )
+    timeout: Period = key("The timeout for a request to the registry.", "3s")
 
 
 class Limits(Section):
-    body: Size = key("The largest request body.", "16MiB")
-    reply: Size = key("The largest reply.", "64MiB")
-    depth: int = key("The deepest nesting of a body, as JSON, at most 400.", 200, ge=1, le=400)
-    values: Count = key("The most JSON values in a request.", 1_000_000)
-    calls: Count = key("The most calls in flight.", 10_000)
-    buffered: Size = key("The most memory for requests, replies and events together.", "512MiB")
+    body: Size = key("The maximum size of a request body.", "16MiB")
+    reply: Size = key("The maximum size of a response.", "64MiB")
+    depth: int = key("The maximum JSON nesting depth of a body. At most 400.", 200, ge=1, le=400)
+    values: Count = key("The maximum number of JSON values in a request.", 1_000_000)
+    calls: Count = key("The maximum number of concurrent calls.", 10_000)
+    buffered: Size = key("The memory limit for all requests, responses and events together.", "512MiB")
     request: Period = key(
-        "The time that a caller has to send its body. Its headers may take 1.25 times this.", "60s"
+        "The time that a caller has to send its body. It has 1.25 times as long for its headers.", "60s"
     )
-    idle: Period | None = key("How long an idle connection is kept. Default: 1.25 times `request`.", None)
-    connect: Period = key("The wait for a connection to an agent.", "5s")
-    card: Period = key("The wait for an agent's card, which may have to start first.", "30s")
-    response: Period = key("The wait for an agent's answer.", "5m")
+    idle: Period | None = key("How long an idle connection stays open. Default: 1.25 times `request`.", None)
+    connect: Period = key("The timeout for connecting to an agent.", "5s")
+    card: Period = key(
+        "The timeout for fetching an agent's card. It allows for an agent that must start first.", "30s"
+    )
+    response: Period = key("The timeout for an agent's response.", "5m")
     linger: Duration = key(
-        "How long an answer is still awaited once its caller has left or timed out.", "10m"
+        "How long the proxy keeps waiting for a response after the caller has disconnected or timed out.",
+        "10m",
     )
-    context: Period = key("The longest life of a `Trust-Context`, and of a link in a user's chain.", "1h")
-    approval: Period = key("How long a request on the consent page waits, and then an approval lasts.", "1h")
+    context: Period = key(
+        "The maximum lifetime of a handle (`Trust-Context`), and of a link in a user chain.", "1h"
+    )
+    approval: Period = key(
+        "How long a request waits on the consent page. An approval then lasts for the same time.", "1h"
+    )
     pending: int = key(
-        "The most requests that a caller may have waiting there for one user, at most 500.", 100, ge=1, le=500
+        "The maximum number of requests that one caller may have waiting on the consent page for one user. "
+        "At most 500.",
+        100,
+        ge=1,
+        le=500,
     )
-    stream_idle: Period = key("The longest silence of an agent in a stream.", "1h")
+    stream_idle: Period = key("How long an agent may stay silent in a stream.", "1h")
     keepalive: Period = key("The time between keep-alives on a quiet stream.", "15s")
-    unready: Duration = key("After SIGTERM, how long to keep serving with readiness off.", "2s")
-    drain: Duration = key("After that, the wait for calls in flight.", "25s")
+    unready: Duration = key(
+        "After SIGTERM, how long the proxy keeps serving while its readiness check fails.", "2s"
+    )
+    drain: Duration = key("After `unready`, how long the proxy waits for calls in flight.", "25s")
 
 
 class Traces(Section):
-    endpoint: Url = key("An OTLP/HTTP collector.")
-    sample: float = key("The share of calls to trace, 0 to 1.", 1.0, ge=0, le=1, allow_inf_nan=False)
+    endpoint: Url = key("The URL of an OTLP/HTTP collector.")
+    sample: float = key("The fraction of calls to trace, from 0 to 1.", 1.0, ge=0, le=1, allow_inf_nan=False)
     service_name: Text = key("The `service.name` of the spans.", "a2a-trust-proxy")
 
 
@@ -120,40 +139,72 @@ class Agent(Section):
         default=""
     )  # its key in `agents`
     url: AgentUrls | None = key(
-        "Where the agent's card is found. A list or `dns+http://NAME:PORT` gives replicas. "
-        "Leave out for an agent that only calls.",
+        "The agent's URL, from which the proxy finds its card. For replicas, give a list or "
+        "`dns+http://NAME:PORT`. Omit it for an agent that only makes calls.",
         None,
     )
-    shared_task_store: bool = key("Its replicas share their tasks, so a conversation may move.", False)
-    card_url: Url | None = key("Where its card is, if at no well-known path.", None)
-    credentials: Credential | None = key("What the agent itself asks for, on its card too.", None)
-    key_file: KeyFile = key("Its Ed25519 key, as a hex seed or PEM.")
-    other_key_files: Many[KeyFile] = key("Keys that are published beside it, and never sign.", [])
-    did: Did = key("A did:web for it. Default: the key's did:key.", None)
-    owner: Wallet | None = key("Its owner's wallet, which the Aletheia registry needs in its card.", None)
+    shared_task_store: bool = key(
+        "The agent's replicas share their tasks, so a conversation may move between them.", False
+    )
+    card_url: Url | None = key("The card's URL, if the card is not at a well-known path.", None)
+    credentials: Credential | None = key(
+        "The credentials that the agent itself requires, for calls and for its card.", None
+    )
+    key_file: KeyFile = key("The agent's Ed25519 key, as a hex seed or PEM.")
+    other_key_files: Many[KeyFile] = key(
+        "Up to 7 more keys to publish during the rotation of a did:web. They never sign.", []
+    )
+    did: Did = key("A did:web to use as the agent's DID. Default: the key's did:key.", None)
+    owner: Wallet | None = key(
+        "The owner's wallet address, which the Aletheia registry requires in the card.", None
+    )
     path: Annotated[str, parsed(parse.path)] = key(
-        "Where it is served. Default: `/agents/NAME`, or `/` with `host`.", None
+        "The path at which the inbound listener serves the agent. Default: `/agents/NAME`, or `/` with "
+        "`host`.",
+        None,
     )
-    host: Annotated[str, parsed(parse.host)] | None = key("Serve it only under this `Host`.", None)
-    mode: Mode = key("`audit` forwards, logs and counts what the rules would refuse.", "enforce")
-    protocol: Protocol = key("`http` guards a service that is not A2A.", "a2a")
-    gateway: bool = key("In place of `url`: serve the registry's agents under `path`.", False)
-    translate: bool = key("Serve A2A 1.0 and 0.3 on every binding, whichever the agent speaks.", False)
-    record: Recorded = key("`bodies` also keeps what its calls and answers said, in the `archive`.", "hashes")
-    interceptors: Many[Function] = key("`package.module:function`s that see each admitted call.", [])
-    answer_interceptors: Many[Function] = key("Those that see each of its answers and events.", [])
-    extension_methods: Patterns = key("JSON-RPC methods outside A2A that may pass, as names or globs.", [])
-    cors: Cors | None = key("Which web pages may call it. Default: those that the agent itself allows.", None)
-    callers: Callers = key("Who may call it.", {})
-    users: Users = key("Which users it works for, and whose word for them counts.", {})
-    default_skill: Text | None = key("The skill of a message that names none.", None)
+    host: Annotated[str, parsed(parse.host)] | None = key(
+        "Serve the agent only for requests with this `Host`.", None
+    )
+    mode: Mode = key(
+        "With `audit`, the proxy forwards calls that the rules would refuse, and logs and counts them.",
+        "enforce",
+    )
+    protocol: Protocol = key("Use `http` for a service that is not A2A.", "a2a")
+    gateway: bool = key("Serve all the registry's agents under `path`, in place of one `url`.", False)
+    translate: bool = key(
+        "Accept both A2A versions on every binding, whichever the agent speaks. Needs the `translate` extra.",
+        False,
+    )
+    record: Recorded = key("With `bodies`, the archive also keeps request and response bodies.", "hashes")
+    interceptors: Many[Function] = key(
+        "Python functions that see each admitted call, as `package.module:function`.", []
+    )
+    answer_interceptors: Many[Function] = key(
+        "Functions that see each of the agent's responses and events.", []
+    )
+    extension_methods: Patterns = key("Names or globs of the JSON-RPC methods outside A2A to allow.", [])
+    cors: Cors | None = key(
+        "Which web pages may call the agent. If unset, the agent's own CORS policy applies.", None
+    )
+    callers: Callers = key("Who may call the agent.", {})
+    users: Users = key("Which users the agent works for, and who may vouch for them.", {})
+    default_skill: Text | None = key("The skill to assume for a message that names none.", None)
     skills: Annotated[dict[Text, Skill], OrEmpty] = key(
-        "Rules by skill id. Other skills are then refused.", {}
+        "Policy for each skill, by id. If set, the proxy refuses any other skill.", {}
     )
-    rules: Rules[CallerRule] = key("Rules on a call's content. The first that matches decides.", [])
-    authzen: Annotated[Authzen | None, OrEmpty] = key("A decision point that is asked about each call.", None)
-    webhooks: Webhooks = key("Where it may be told to send push notifications.", {})
-    targets: Annotated[Targets | None, OrEmpty] = key("Whom it may call. Leave out and it cannot call.", None)
+    rules: Rules[CallerRule] = key(
+        "Rules on a call's content. The first match decides. Needs the `cel` extra.", []
+    )
+    authzen: Annotated[Authzen | None, OrEmpty] = key(
+        "An external decision point to ask about each call.", None
+    )
+    webhooks: Webhooks = key(
+        "Which webhooks callers may register for push notifications, and who delivers them.", {}
+    )
+    targets: Annotated[Targets | None, OrEmpty] = key(
+        "Whom the agent may call. Without this section it cannot make calls.", None
+    )
 
     @cached_property
     def identity(self) -> Identity:
@@ -207,19 +258,25 @@ class Agent(Section):
 
 
 class Config(Section):
-    inbound: Annotated[Inbound | None, OrEmpty] = key("Takes calls for the agents.", None)
-    outbound: Annotated[Listener | None, OrEmpty] = key("Takes the agents' calls to their peers.", None)
-    admin: Annotated[Admin | None, OrEmpty] = key("Serves health, metrics, the console and its API.", None)
+    inbound: Annotated[Inbound | None, OrEmpty] = key("The listener for calls to your agents.", None)
+    outbound: Annotated[Listener | None, OrEmpty] = key(
+        "The listener for your agents' calls to their peers.", None
+    )
+    admin: Annotated[Admin | None, OrEmpty] = key(
+        "The listener for health checks, metrics, the console and the admin API.", None
+    )
     store: StoreUrl = key("A SQLite file or a Redis URL.", "sqlite:///a2a-proxy.db", repr=False)
-    store_prefix: Name = key("The start of every Redis key.", "a2a")
-    retention: Retention = key("How long the store keeps things.", {})
-    archive: Annotated[ArchiveSettings | None, OrEmpty] = key("Where receipts are kept for good.", None)
-    log: Log = key("What is logged, and how.", {})
-    registry: Registry = key("Where scores and peers come from. Without one, no agent has a score.", {})
-    network: Network = key("What the proxy may connect to.", {})
-    limits: Limits = key("Sizes and times past which a call is refused.", {})
+    store_prefix: Name = key("The prefix of every Redis key.", "a2a")
+    retention: Retention = key("How long the store keeps its data.", {})
+    archive: Annotated[ArchiveSettings | None, OrEmpty] = key(
+        "Long-term storage for receipts and bodies.", None
+    )
+    log: Log = key("The log's level and format.", {})
+    registry: Registry = key("The source of trust scores and peers. Without one, no agent has a score.", {})
+    network: Network = key("What the proxy may connect to, and how.", {})
+    limits: Limits = key("Size limits, concurrency limits and timeouts.", {})
     traces: Annotated[Traces | None, OrEmpty] = key("OpenTelemetry traces. Needs the `otel` extra.", None)
-    agents: Annotated[dict[Name, Agent], OrEmpty] = key("The local agents, by name.", {})
+    agents: Annotated[dict[Name, Agent], OrEmpty] = key("Your agents, by name.", {})
 
     @model_validator(mode="after")
     def _name_agents(self) -> Self:

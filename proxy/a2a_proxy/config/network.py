@@ -8,14 +8,15 @@ from a2a_proxy.config.kinds import CaFile, Cidr, Many, Section, key, parsed
 
 
 class Network(Section):
-    allow: Many[Cidr] = key("Private, loopback or link-local CIDRs that others' URLs may reach.", [])
+    allow: Many[Cidr] = key("Private, loopback or link-local CIDRs that untrusted URLs may reach.", [])
     ca_file: CaFile | None = key("Certificate authorities to trust, as PEM.", None)
     proxy: Annotated[Egress, parsed(Egress.parse)] | None = key(
-        "The URL of an egress proxy for all that leaves, or `env` for HTTPS_PROXY, HTTP_PROXY and NO_PROXY.",
+        "The URL of an egress proxy for outgoing traffic, or `env` to use `HTTPS_PROXY`, `HTTP_PROXY` and "
+        "`NO_PROXY`.",
         None,
     )
     no_proxy: Many[Annotated[Exemption, parsed(Exemption.parse)]] = key(
-        "Domains, addresses and CIDRs that are reached without the egress proxy.", []
+        "Domains, addresses and CIDRs that bypass the egress proxy.", []
     )
 
     @property

@@ -35,16 +35,23 @@ CallerName = Annotated[str, parsed(_caller_name, pattern="^(did|jwt|key|spiffe|c
 
 
 class RegistryEntry(Section):
-    did: CallerName = key("The agent's DID, or the `Trust-Caller` name of a caller that has none.")
-    name: Text = key("Its name. Default: the DID.", None)
-    description: Prose = key("What it does.", "")
-    url: AgentUrl | None = key("Where its card is found. Leave out for an agent that only calls.", None)
-    card_url: Url | None = key("Where its card is, if at no well-known path under `url`.", None)
-    trust_score: Score | None = key("Its score, 0 to 100.", None)
-    status: Status = key("Any but `active` is refused in both directions.", "active")
-    capabilities: Many[Text] = key("The names that `/capability/` and `discover` find it by.", [])
-    battle_tested: bool = key("Passed on in `Trust-Info`.", False)
-    protocol: Protocol = key("`http` is a service that is not A2A.", "a2a")
+    did: CallerName = key("The agent's DID, or the name of a caller that has no DID.")
+    name: Text = key("A display name. Default: the DID.", None)
+    description: Prose = key("What the agent does.", "")
+    url: AgentUrl | None = key(
+        "The agent's URL, from which the proxy finds its card. Omit it for an agent that only makes calls.",
+        None,
+    )
+    card_url: Url | None = key("The card's URL, if the card is not at a well-known path.", None)
+    trust_score: Score | None = key("The trust score, from 0 to 100.", None)
+    status: Status = key(
+        "`active`, `inactive`, `suspended` or `pending`. Unless it is `active`, the proxy refuses calls to "
+        "and from the agent.",
+        "active",
+    )
+    capabilities: Many[Text] = key("The names by which `/capability/` and `discover` find the agent.", [])
+    battle_tested: bool = key("A flag that the proxy reports in `Trust-Info`.", False)
+    protocol: Protocol = key("Use `http` for a service that is not A2A.", "a2a")
 
     @field_validator("url", "capabilities")
     @classmethod

@@ -42,45 +42,62 @@ Condition = Annotated[
 
 class Consent(Section):
     scope: Scope = key("The scope that the user must have granted.")
-    price: Price = key("What a call takes from the grant's limit, such as `25.00 USD`.", None)
-    reason: Text = key("Shown to the user who is asked.", "This action needs your approval")
+    price: Price = key(
+        "The amount that each call counts against the grant's spending limit, such as `25.00 USD`.", None
+    )
+    reason: Text = key(
+        "The text shown to the user who is asked for consent.", "This action needs your approval"
+    )
 
 
 class Skill(Section):
-    min_trust: Score = key("The lowest trust score for this skill.", 0)
-    delegation: Annotated[Consent | None, OrEmpty] = key("The user's consent that this skill needs.", None)
+    min_trust: Score = key("The minimum trust score for this skill.", 0)
+    delegation: Annotated[Consent | None, OrEmpty] = key("Require the user's consent for this skill.", None)
 
 
 class Webhooks(Section):
-    allow: HostPatterns = key("Host globs for push notification URLs. Empty refuses all.", [])
-    relay: bool = key("The proxy delivers, signs and records the notifications.", False)
-    relay_url: BaseUrl | None = key(
-        "Where the sender of a notification reaches `inbound`. Default: its `public_url`.", None
+    allow: HostPatterns = key("Host globs for callers' webhooks. An empty list refuses all.", [])
+    relay: bool = key(
+        "The proxy signs, delivers and records the agent's notifications. Needs `allow` and `inbound`.", False
     )
-    queue: Room = key("The most room for notifications that wait in the store, from 10 KiB.", "64MiB")
-    retry_for: Period = key("How long a notification is tried again.", "24h")
+    relay_url: BaseUrl | None = key(
+        "The URL at which the sender of a notification reaches the inbound listener. If unset, "
+        "`inbound.public_url`.",
+        None,
+    )
+    queue: Room = key("The maximum size of the notifications queued in the store. At least 10 KiB.", "64MiB")
+    retry_for: Period = key("How long the proxy retries a notification.", "24h")
 
 
 class OwnWebhooks(Webhooks):
-    allow: HostPatterns = key(
-        "Host globs of this agent's own webhooks. With `relay`, others are refused.", []
-    )
+    allow: HostPatterns = key("Host globs for the agent's own webhooks, used only with `relay`.", [])
     relay: bool = key(
-        "Receive the peers' notifications on `inbound`, verify, record and hand them on.", False
+        "The proxy receives, verifies and records the peers' notifications. Needs `allow` and `inbound`.",
+        False,
     )
 
 
 class ContentRule(Section):
-    name: Text = key("Names the rule in refusals, logs and receipts. Default: `rule-N`, by its place.", None)
-    when: Condition = key("A CEL expression that is true for the calls that the rule decides.")
-    then: Annotated[str, one_of("allow", "deny")] = key("What becomes of such a call.")
-    reason: Text | None = key("Told to the caller.", None)
+    name: Text = key(
+        "The rule's name in refusals, logs and receipts. Default: `rule-N`, by its position.", None
+    )
+    when: Condition = key("A CEL expression. The rule matches a call if this is true.")
+    then: Annotated[str, one_of("allow", "deny")] = key(
+        "What to do with a call that matches: `allow` or `deny`."
+    )
+    reason: Text | None = key("The text shown to the caller.", None)
 
 
 class CallerRule(ContentRule):
-    then: Annotated[str, one_of("allow", "deny", "approve")] = key("What becomes of such a call.")
-    reason: Text | None = key("Told to the caller, and shown to whoever is asked to approve.", None)
-    approvers: UserPatterns = key("Users or globs, one of whom must approve. Default: the call's user.", [])
+    then: Annotated[str, one_of("allow", "deny", "approve")] = key(
+        "What to do with a call that matches: `allow`, `deny` or `approve`."
+    )
+    reason: Text | None = key("The text shown to the caller, and to whoever is asked to approve.", None)
+    approvers: UserPatterns = key(
+        "With `then: approve`, the users or globs who may approve. One approval is enough. If unset, the "
+        "call's own user is asked.",
+        [],
+    )
 
     @model_validator(mode="after")
     def _approvers_are_asked(self) -> Self:
@@ -97,10 +114,12 @@ def reads(rules: Sequence[ContentRule], variable: str) -> bool:
 
 class Authzen(Section):
     url: Url = key("The decision point's endpoint, which usually ends in `/access/v1/evaluation`.")
-    token_file: TokenFile | None = key("Holds a bearer token for `url`.", None)
-    timeout: Period = key("The wait for a decision.", "2s")
-    send_content: bool = key("Send it the message, the headers and a service's JSON body too.", True)
-    fail_open: bool = key("Admit a call while the decision point is down.", False)
+    token_file: TokenFile | None = key("A file with a bearer token for `url`.", None)
+    timeout: Period = key("The timeout for a decision.", "2s")
+    send_content: bool = key(
+        "Also send the message, the headers, and the JSON body of a `protocol: http` request.", True
+    )
+    fail_open: bool = key("Admit calls while the decision point is down.", False)
 
 
 def _listed(value: Any) -> Any:

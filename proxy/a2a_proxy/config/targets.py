@@ -53,43 +53,58 @@ class UserPeer(Section):
     did: DidPattern = key("The peer's DID, or a glob.")
     # A key with nothing after it is an empty list, and so passes no scope on.
     scopes: Annotated[Many[Scope] | None, BeforeValidator(lambda value: value or [])] = key(
-        "Of the user's scopes, the only ones that go on. Default: all.", None
+        "Which of the user's scopes to pass on. Default: all.", None
     )
 
 
 class Targets(Section):
-    min_trust: Score = key("The lowest trust score of a peer.", 0)
-    allow: Patterns = key("DIDs or globs that may be called.", ["*"])
-    deny: Patterns = key("Those that may not. Wins over `allow`.", [])
-    require_live: bool = key("Refuse a peer that is not live.", True)
-    check_live_before_send: bool = key("Check liveness again before each call.", False)
+    min_trust: Score = key("The minimum trust score of a peer.", 0)
+    allow: Patterns = key("DIDs or globs that the agent may call.", ["*"])
+    deny: Patterns = key("DIDs or globs that the agent may not call. Overrides `allow`.", [])
+    require_live: bool = key("Refuse a peer that fails its liveness check.", True)
+    check_live_before_send: bool = key("Repeat the liveness check before each call.", False)
     verify_identity: bool = key(
-        "The peer's DID must resolve. A method with no keys passes, unverified.", True
+        "Require the peer's DID to resolve. A DID whose method has no keys passes, unverified.", True
     )
     require_proof: bool = key(
-        "Only peers with a card signed by their DID, and signed answers. The call must be signed too.", False
+        "Call only peers that sign their answers, and whose card is signed by their DID. The call must be "
+        "signed too.",
+        False,
     )
     sign: Annotated[Many[Signature], AfterValidator(_auto_alone)] = key(
-        "The signatures to add to a call. `auto` is the proof, and an Aletheia envelope unless the peer's "
-        "signed card says that it needs none.",
+        "The signatures to add to a call: the proof, the Aletheia envelope, or both. `auto` adds the proof, "
+        "and the envelope unless the peer needs none. `init` writes `auto`, which cannot be combined with "
+        "other values.",
         ["proof", "aletheia"],
     )
     selector: Selector = key(
-        "Picks a peer for a capability: `highest_trust`, `random`, `first` or `package.module:function`.",
+        "How to choose a peer for a capability: `highest_trust`, `random`, `first` or "
+        "`package.module:function`.",
         "highest_trust",
     )
-    prefer: Many[Binding] = key("Bindings to put first in a peer's card.", [])
-    translate: bool = key("Call a peer in a version and binding that it speaks, whichever is used.", False)
-    pass_user: DidEntries[UserPeer] = key(
-        "DIDs or globs of the peers that may learn the user, or `{did, scopes}`. The first match counts.", []
+    prefer: Many[Binding] = key(
+        "The bindings to list first in a peer's card: any of `JSONRPC`, `HTTP+JSON` and `GRPC`.", []
     )
-    require_user: bool = key("Refuse a call that has no live `Trust-Context` with a user.", False)
-    rules: Rules[ContentRule] = key("Rules on what it sends. The first that matches decides.", [])
-    interceptors: Many[Function] = key("`package.module:function`s that see each call to a peer.", [])
-    answer_interceptors: Many[Function] = key("Those that see each answer and event of a peer.", [])
-    webhooks: OwnWebhooks = key("How the peers' push notifications reach this agent.", {})
-    credentials: Annotated[dict[Did, Credential], OrEmpty] = key("What to send to a peer, by its DID.", {})
-    token_file: TokenFile | None = key("Holds the token that this agent gives the outbound listener.", None)
+    translate: bool = key("Translate each call into a version and binding that the peer speaks.", False)
+    pass_user: DidEntries[UserPeer] = key(
+        "DIDs or globs of the peers that may be told the user, or `{did, scopes}`. The first match counts.",
+        [],
+    )
+    require_user: bool = key(
+        "Refuse a call unless it has a live handle (`Trust-Context`) that stands for a user.", False
+    )
+    rules: Rules[ContentRule] = key("Rules on outgoing calls. The first match decides.", [])
+    interceptors: Many[Function] = key(
+        "Functions that see each call to a peer, as `package.module:function`.", []
+    )
+    answer_interceptors: Many[Function] = key("Functions that see each response and event from a peer.", [])
+    webhooks: OwnWebhooks = key("How peers' push notifications reach this agent.", {})
+    credentials: Annotated[dict[Did, Credential], OrEmpty] = key(
+        "The credentials to send to each peer, by its DID.", {}
+    )
+    token_file: TokenFile | None = key(
+        "A file with the token with which this agent authenticates to the outbound listener.", None
+    )
 
     @cached_property
     def signatures(self) -> tuple[str, ...]:

@@ -31,17 +31,23 @@ def _issuer(text: str) -> str:
 
 
 class Voucher(Section):
-    did: DidPattern = key("The DID, or a glob.")
+    did: DidPattern = key("The signer's DID, or a glob.")
     users: UserPatterns = key("The users or globs that it may vouch for.", ["*"])
 
 
 class Login(Section):
-    issuer: Annotated[str, parsed(_issuer)] = key("The OpenID provider, as the `iss` of its users' tokens.")
-    client_id: Text = key("The proxy's client there, with the redirect URI `PUBLIC_URL/trust/callback`.")
-    client_secret_file: TokenFile | None = key("Holds the client's secret. A public client has none.", None)
-    auth_method: Annotated[str, one_of(BASIC, POST)] = key("How the client sends that secret.", BASIC)
-    subject_claim: Text = key("The claim of the ID token that names the user.", "sub")
-    scopes: Many[Scope] = key("Scopes to ask for besides `openid`, where that claim needs one.", [])
+    issuer: Annotated[str, parsed(_issuer)] = key(
+        "The OpenID provider, exactly as in the `iss` of its users' tokens."
+    )
+    client_id: Text = key(
+        "The proxy's client id at the provider. Register the redirect URI `PUBLIC_URL/trust/callback`."
+    )
+    client_secret_file: TokenFile | None = key(
+        "A file with the client's secret. Omit it for a public client.", None
+    )
+    auth_method: Annotated[str, one_of(BASIC, POST)] = key("How the client sends its secret.", BASIC)
+    subject_claim: Text = key("The ID token's claim that names the user.", "sub")
+    scopes: Many[Scope] = key("Scopes to request besides `openid`, if `subject_claim` needs one.", [])
 
     @property
     def identity(self) -> tuple[str, str, str]:
@@ -62,17 +68,23 @@ class Login(Section):
 
 
 class Users(Section):
-    allow: UserPatterns = key("Users that count: wallet addresses, `jwt:ISSUER#SUBJECT`, or globs.", ["*"])
-    deny: UserPatterns = key("Those that do not. Wins over `allow`.", [])
+    allow: UserPatterns = key("Users or globs to admit.", ["*"])
+    deny: UserPatterns = key("Users or globs to refuse. Overrides `allow`.", [])
     vouched_by: DidEntries[Voucher] = key(
-        "DIDs or globs whose word for a user counts, at the start of a chain. Or `{did, users}`.", []
+        "DIDs or globs that are trusted to name a user, as the first signer of a user chain. An entry may "
+        "also be `{did, users}`.",
+        [],
     )
-    required: bool = key("Every call needs a user: by a token, a chain or a delegation.", False)
+    required: bool = key("Require a user on every call, from a token, a user chain or a delegation.", False)
     in_metadata: bool = key(
-        'Also give the `Trust-` facts in `message.metadata["urn:a2a-trust-proxy:trust:v1"]`.', False
+        "Also write the values of the `Trust-` headers into "
+        '`message.metadata["urn:a2a-trust-proxy:trust:v1"]`.',
+        False,
     )
-    login: Annotated[Login | None, OrEmpty] = key("Serves the consent page, where users sign in.", None)
-    wallets: bool = key("Serves the consent page for users who have a wallet in their browser.", False)
+    login: Annotated[Login | None, OrEmpty] = key(
+        "Turns on the consent page, with OpenID Connect sign-in.", None
+    )
+    wallets: bool = key("Turns on the consent page for users with a browser wallet.", False)
 
     @property
     def has_page(self) -> bool:
