@@ -9,8 +9,10 @@ import typer
 from a2a_proxy.cli.common import fail
 
 
-def command(name: Annotated[str, typer.Argument(help="The caller's name. It calls as key:NAME.")]) -> None:
-    """Make an API key and the config line with its hash."""
+def command(
+    name: Annotated[str, typer.Argument(help="A name for the key. Its caller appears as key:NAME.")],
+) -> None:
+    """Create an API key, and print it with the config line for its hash."""
     from a2a_proxy.config import parse
 
     try:

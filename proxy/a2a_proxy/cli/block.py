@@ -17,11 +17,16 @@ WHO = "A DID, a wallet's address, or a name such as key:NAME or jwt:ISSUER#SUBJE
 
 def command(
     who: Annotated[str | None, typer.Argument(help=WHO, show_default=False)] = None,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. Only operators see it.")] = "",
+    reason: Annotated[
+        str, typer.Option(metavar="TEXT", help="The reason for the block. Only operators see it.")
+    ] = "",
     period: Annotated[
-        str | None, typer.Option("--for", metavar="TIME", help="How long, such as 2h. Else until `unblock`.")
+        str | None,
+        typer.Option(
+            "--for", metavar="TIME", help="How long to block, such as 2h. By default, until `unblock`."
+        ),
     ] = None,
-    lists: Annotated[bool, typer.Option("--list", help="Print the blocks that hold.")] = False,
+    lists: Annotated[bool, typer.Option("--list", help="List the active blocks.")] = False,
     config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
     """Block a caller, a user or a peer on every replica, and end its streams."""

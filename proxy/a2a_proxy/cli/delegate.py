@@ -17,20 +17,22 @@ _LASTS = "1h"
 
 
 def command(
-    did: Annotated[str | None, typer.Argument(help="The calling agent, which may act for the user.")] = None,
-    scope: Annotated[list[str] | None, typer.Option(help="What it may do. Repeat for more, or '*'.")] = None,
-    limit: Annotated[str | None, typer.Option(help="What it may spend in all, such as '75.00 USD'.")] = None,
-    lasts: Annotated[
-        str | None, typer.Option("--for", help=f"How long it lasts.  [default: {_LASTS}]")
+    did: Annotated[str | None, typer.Argument(help="The DID of the agent that may act for the user.")] = None,
+    scope: Annotated[
+        list[str] | None, typer.Option(help="A scope to grant, or '*' for all. May be repeated.")
     ] = None,
-    nonce: Annotated[str | None, typer.Option(help="Names the grant.  [default: random]")] = None,
+    limit: Annotated[str | None, typer.Option(help="The total spending limit, such as '75.00 USD'.")] = None,
+    lasts: Annotated[
+        str | None, typer.Option("--for", help=f"How long the delegation lasts.  [default: {_LASTS}]")
+    ] = None,
+    nonce: Annotated[str | None, typer.Option(help="An id for the grant.  [default: random]")] = None,
     user: Annotated[str | None, typer.Option(help="The address of the wallet that will sign.")] = None,
     key_file: Annotated[Path | None, typer.Option(help="Sign with this wallet key, in hex.")] = None,
     typed_data: Annotated[Path | None, typer.Option(help="The typed data that a wallet signed.")] = None,
     signature: Annotated[str | None, typer.Option(help="That wallet's signature.")] = None,
     header: Annotated[bool, typer.Option("--header", help="Print a value for Trust-Delegation.")] = False,
 ) -> None:
-    """Make a user's delegation to an agent.
+    """Create a delegation, by which a user lets an agent act for them.
 
     \b
     With a wallet, print the typed data for eth_signTypedData_v4, then add the signature:

@@ -10,9 +10,9 @@ from a2a_proxy.cli.common import fail
 def command(
     keep: Annotated[bool, typer.Option("--keep", help="Keep running, and print the console's URL.")] = False,
 ) -> None:
-    """Show admitted and refused calls between three agents, and a user carried through them.
+    """Run three agents, and show admitted calls, refused calls and a user carried through them.
 
-    Starts them and their proxies on free loopback ports, and leaves nothing behind.
+    Starts the agents and their proxies on free loopback ports, and leaves nothing behind.
     """
     import asyncio
 

@@ -16,22 +16,22 @@ COLUMNS = ("NAME", "TRUST", "LIVE", "DID", "CAPABILITIES")
 
 
 def command(
-    capability: Annotated[str | None, typer.Argument(help="Only agents that have it.")] = None,
+    capability: Annotated[str | None, typer.Argument(help="List only agents with this capability.")] = None,
     config: ConfigOption = DEFAULT_CONFIG,
     sender: FromOption = None,
-    query: Annotated[str | None, typer.Option(help="Words in the name or description.")] = None,
+    query: Annotated[str | None, typer.Option(help="Words to search for in names and descriptions.")] = None,
     min_trust: Annotated[
-        float | None, typer.Option(metavar="SCORE", help="The lowest score, 0 to 100.")
+        float | None, typer.Option(metavar="SCORE", help="The minimum trust score, from 0 to 100.")
     ] = None,
     live: Annotated[
         bool | None,
-        typer.Option("--live/--all", help="Only live agents, or all.  [default: targets.require_live]"),
+        typer.Option("--live/--all", help="List only live agents, or all.  [default: targets.require_live]"),
     ] = None,
-    limit: Annotated[int, typer.Option(metavar="N", help="The most agents to list.")] = 20,
-    page: Annotated[int, typer.Option(metavar="N", help="Which page of that size.")] = 1,
+    limit: Annotated[int, typer.Option(metavar="N", help="The number of agents on a page.")] = 20,
+    page: Annotated[int, typer.Option(metavar="N", help="The page to print.")] = 1,
     as_json: Annotated[bool, typer.Option("--json", help="Print the registry's records as JSON.")] = False,
 ) -> None:
-    """List the agents that the config may call, by trust.
+    """List the peers that a local agent may call, by trust score.
 
     Needs no running proxy.
     """

@@ -28,34 +28,55 @@ def _option(metavar: str, about: str) -> Any:
 
 def command(
     caller: Annotated[
-        Text, _option("WHO", "A DID, jwt:ISSUER#SUBJECT, key:NAME, spiffe://ID, cert:NAME or anonymous.")
+        Text,
+        _option(
+            "WHO", "The caller: a DID, jwt:ISSUER#SUBJECT, key:NAME, spiffe://ID, cert:NAME or anonymous."
+        ),
     ] = None,
-    target: Annotated[Text, _option("DID", "In place of --caller: a DID that the agent calls.")] = None,
+    target: Annotated[
+        Text, _option("DID", "Explain an outgoing call to this DID, in place of --caller.")
+    ] = None,
     agent: Annotated[Text, _option("NAME", "The local agent's name, if there are several.")] = None,
     skill: Annotated[Text, _option("ID", "The message's metadata.skillId.")] = None,
     method: Annotated[
-        Text, _option("NAME", "How a DID signs: proof or aletheia.  [default: as accepted]")
+        Text,
+        _option("NAME", "How the caller signs: proof or aletheia.  [default: one that the agent accepts]"),
     ] = None,
     operation: Annotated[
-        Text, _option("NAME", "Such as GetTask, or an extension's method.  [default: SendMessage]")
+        Text,
+        _option("NAME", "The operation, such as GetTask, or an extension method.  [default: SendMessage]"),
     ] = None,
     delegation: Annotated[Path | None, _option("FILE", "A file that `a2a-proxy delegate` printed.")] = None,
     user: Annotated[
-        Text, _option("WHO", "Suppose this user: jwt:ISSUER#SUBJECT, or a wallet in place of --delegation.")
+        Text,
+        _option("WHO", "The call's user: jwt:ISSUER#SUBJECT, or a wallet address in place of --delegation."),
     ] = None,
-    via: Annotated[Texts, _option("DID", "Each signer of the chain that brings --user, in order.")] = None,
-    chain: Annotated[Path | None, _option("FILE", "In place of --user: the value of a Trust-Chain.")] = None,
-    scope: Annotated[Texts, _option("SCOPE", "What --user granted.  [default for a wallet: *]")] = None,
-    limit: Annotated[Text, _option("AMOUNT", "What --user lets it spend, such as '75.00 USD'.")] = None,
+    via: Annotated[
+        Texts, _option("DID", "A signer of the user chain for --user. Repeat it for each, in order.")
+    ] = None,
+    chain: Annotated[
+        Path | None, _option("FILE", "A file with the value of a Trust-Chain header, in place of --user.")
+    ] = None,
+    scope: Annotated[
+        Texts, _option("SCOPE", "A scope that --user granted.  [default for a wallet: *]")
+    ] = None,
+    limit: Annotated[
+        Text, _option("AMOUNT", "The spending limit that --user granted, such as '75.00 USD'.")
+    ] = None,
     webhook: Annotated[Texts, _option("URL", "A push notification URL in the call.")] = None,
     continues: Annotated[Text, _option("SKILL", "The message continues a task of this skill.")] = None,
-    foreign_task: Annotated[bool, Option("--foreign-task", help="The call names another's task.")] = False,
+    foreign_task: Annotated[
+        bool, Option("--foreign-task", help="The call names another caller's task.")
+    ] = False,
     text: Annotated[Texts, _option("TEXT", "A text part of the message, for `rules`.")] = None,
     data: Annotated[Texts, _option("JSON", "A data part, or the body of a --request.")] = None,
     message: Annotated[
-        Path | None, _option("FILE", "In place of those: the JSON of a message, or of a request with one.")
+        Path | None,
+        _option("FILE", "A JSON file with a message or a whole request, in place of --text and --data."),
     ] = None,
-    request: Annotated[Text, _option("LINE", "For a `protocol: http` service, such as 'POST /mcp'.")] = None,
+    request: Annotated[
+        Text, _option("LINE", "The request to a `protocol: http` service, such as 'POST /mcp'.")
+    ] = None,
     header: Annotated[Texts, _option("LINE", "A header of the call, as 'NAME: VALUE'.")] = None,
     claims: Annotated[Text, _option("JSON", "The claims of the caller's or the user's token.")] = None,
     peer: Annotated[Text, _option("DID", "With --caller: the peer that a gateway sends the call to.")] = None,
@@ -64,7 +85,7 @@ def command(
 ) -> None:
     """Say what the policy decides for a call, and by which rule.
 
-    Exits with 0 if the call is admitted, and 1 if it is refused. Asks the registry, and nothing else.
+    Exits with 0 if the call is admitted, and 1 if it is refused. Connects only to the registry.
 
     \b
       a2a-proxy explain --caller DID --agent hotels --skill book

@@ -29,28 +29,34 @@ def command(
         str, typer.Argument(help="Where your agent runs, such as http://127.0.0.1:9000, or its card's URL.")
     ],
     config: ConfigOption = DEFAULT_CONFIG,
-    bearer_file: Annotated[Path | None, _file_option("Holds a bearer token that the agent asks for.")] = None,
-    api_key_file: Annotated[Path | None, _file_option("Holds an API key that the agent asks for.")] = None,
+    bearer_file: Annotated[
+        Path | None, _file_option("A file with the bearer token that the agent requires.")
+    ] = None,
+    api_key_file: Annotated[
+        Path | None, _file_option("A file with the API key that the agent requires.")
+    ] = None,
     api_key_header: Annotated[
-        str, typer.Option(metavar="NAME", help="The header for that key.")
+        str, typer.Option(metavar="NAME", help="The header in which to send that API key.")
     ] = "X-API-Key",
     ca_file: Annotated[Path | None, _file_option("Certificate authorities to trust, as PEM.")] = None,
     public_url: Annotated[
         str | None,
         typer.Option(
             metavar="URL",
-            help="Where partners reach it. Gives it a did:web, and admits only registered callers.",
+            help="The URL for partners. The agent gets a did:web, and admits only registered callers.",
         ),
     ] = None,
     listen: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="With --public-url: where the proxy takes calls.")
+        str | None, typer.Option(metavar="HOST:PORT", help="With --public-url: the address to listen on.")
     ] = None,
-    tls_cert_file: Annotated[Path | None, _file_option("With --public-url: its certificate, as PEM.")] = None,
+    tls_cert_file: Annotated[
+        Path | None, _file_option("With --public-url: the TLS certificate, as PEM.")
+    ] = None,
     tls_key_file: Annotated[Path | None, _file_option("That certificate's key, as PEM.")] = None,
 ) -> None:
-    """Write a config, key and registry for a running agent, and try them.
+    """Write a config, key and registry for a running agent, and test them.
 
-    They go beside the config file. No file is overwritten. The trial asks the agent, through the proxy, for
+    All three go in one folder, and no file is overwritten. The test asks the agent, through the proxy, for
     a task that does not exist. If that fails, the files stay and a warning says why.
     """
     import asyncio

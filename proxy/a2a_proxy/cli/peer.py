@@ -21,26 +21,29 @@ app = typer.Typer(help="Add, list and remove the partners in the registry file."
 @app.command()
 def add(
     url: Annotated[
-        str | None, typer.Argument(help="The partner's public URL, or the DID of one that only calls.")
+        str | None, typer.Argument(help="The partner's public URL, or its DID if it only makes calls.")
     ] = None,
     config: ConfigOption = DEFAULT_CONFIG,
-    trust: Annotated[float | None, typer.Option(metavar="SCORE", help="Its trust score, 0 to 100.")] = None,
+    trust: Annotated[
+        float | None, typer.Option(metavar="SCORE", help="The partner's trust score, from 0 to 100.")
+    ] = None,
     did: Annotated[
         str | None,
         typer.Option(
-            "--did", metavar="DID", help="Its DID, as the partner told you. The card need not prove it."
+            "--did", metavar="DID", help="The DID that the partner gave you. Its card then need not prove it."
         ),
     ] = None,
     capability: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME", help="Route this to it, in place of its card's skills. May be repeated."
+            metavar="NAME",
+            help="A capability to route to it, in place of its card's skills. May be repeated.",
         ),
     ] = None,
 ) -> None:
     """Verify a partner's signed card, and register it as a caller and a peer.
 
-    Keeps the file's comments, and asks nothing. A running proxy picks the entry up.
+    Keeps the registry file's comments, and never prompts. A running proxy picks up the new entry.
     """
     from a2a_proxy.cli import registering
 

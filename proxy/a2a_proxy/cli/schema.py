@@ -7,7 +7,9 @@ import typer
 
 
 def command(
-    registry: Annotated[bool, typer.Option("--registry", help="Of the registry file instead.")] = False,
+    registry: Annotated[
+        bool, typer.Option("--registry", help="Print the registry file's schema instead.")
+    ] = False,
 ) -> None:
     """Print the config's JSON Schema, for editors."""
     from a2a_proxy.config.models import Config

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from a2a_proxy.wire.bases import Base
 
 FromOption = Annotated[
-    str | None, typer.Option("--from", metavar="AGENT", help="The local agent, if several have `targets`.")
+    str | None,
+    typer.Option("--from", metavar="AGENT", help="The local agent that sends, if several have `targets`."),
 ]
 
 
@@ -26,23 +27,25 @@ def command(
     stream: Annotated[bool, typer.Option("--stream", help="Print the answer as it arrives.")] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Poll the task until it ends or needs input.")] = False,
     skill: Annotated[str | None, typer.Option(metavar="ID", help="The skill to ask for.")] = None,
-    context: Annotated[str | None, typer.Option(metavar="ID", help="The context to go on in.")] = None,
+    context: Annotated[
+        str | None, typer.Option(metavar="ID", help="The id of a context to continue.")
+    ] = None,
     task: Annotated[
-        str | None, typer.Option(metavar="ID", help="The task that waits for this input.")
+        str | None, typer.Option(metavar="ID", help="The id of a task that is waiting for this message.")
     ] = None,
     scope: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Keep the conversation under this name, as Trust-Scope."),
+        typer.Option(metavar="NAME", help="Remember the conversation under this name, as Trust-Scope does."),
     ] = None,
     delegation: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A user's delegation, as `delegate` prints it.")
     ] = None,
     timeout: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Give up after this, such as 30s.")
+        str | None, typer.Option(metavar="TIME", help="How long to wait before giving up, such as 30s.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
 ) -> None:
-    """Send a message to an agent, through the outbound path.
+    """Send a message to a peer, as a local agent would through the proxy.
 
     Needs no running proxy. Exits with 1 for a refusal, an error, or a task that did not succeed.
     """

@@ -17,18 +17,26 @@ if TYPE_CHECKING:
     from a2a_proxy.receipts.query import Filter
 
 
-Caller = Annotated[str, typer.Option(metavar="DID", help="Only this caller's, as in Trust-Caller.")]
-Party = Annotated[
-    str, typer.Option(metavar="TEXT", help="Only those with this in a party's DID or name, or `anonymous`.")
+Caller = Annotated[
+    str, typer.Option(metavar="DID", help="Only calls from this caller, named as in Trust-Caller.")
 ]
-RequestId = Annotated[str, typer.Option(metavar="ID", help="Only those with this X-Request-Id.")]
-Agent = Annotated[str, typer.Option(metavar="NAME", help="Only this local agent's.")]
+Party = Annotated[
+    str,
+    typer.Option(metavar="TEXT", help="Only calls with this text in a party's DID or name, or `anonymous`."),
+]
+RequestId = Annotated[str, typer.Option(metavar="ID", help="Only calls with this X-Request-Id.")]
+Agent = Annotated[str, typer.Option(metavar="NAME", help="Only calls to or from this local agent.")]
 User = Annotated[
     str, typer.Option("--user", metavar="USER", help="Only calls made for this user, as in Trust-User.")
 ]
-Txn = Annotated[str, typer.Option("--txn", metavar="TXN", help="Only the calls of this request.")]
-Task = Annotated[str, typer.Option(metavar="ID", help="Only this task's.")]
-Context = Annotated[str, typer.Option(metavar="ID", help="Only this context's.")]
+Txn = Annotated[
+    str,
+    typer.Option(
+        "--txn", metavar="TXN", help="Only calls with this transaction id, which a chain of calls shares."
+    ),
+]
+Task = Annotated[str, typer.Option(metavar="ID", help="Only calls of this task.")]
+Context = Annotated[str, typer.Option(metavar="ID", help="Only calls in this context.")]
 Outcome = Annotated[
     str,
     typer.Option(
@@ -37,12 +45,14 @@ Outcome = Annotated[
 ]
 Since = Annotated[str, typer.Option(metavar="TIME", help="From this ISO 8601 time, or an age such as 1h.")]
 Until = Annotated[str, typer.Option(metavar="TIME", help="Up to this time or age.")]
-Limit = Annotated[int, typer.Option("-n", "--limit", min=0, metavar="N", help="How many of the newest.")]
+Limit = Annotated[
+    int, typer.Option("-n", "--limit", min=0, metavar="N", help="How many of the newest receipts to print.")
+]
 NoArchive = Annotated[bool, typer.Option("--no-archive", help="Read only the store.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 Signers = Annotated[
     list[str] | None,
-    typer.Option("--signer", metavar="DID", help="Accept no other signer. Repeat it for each."),
+    typer.Option("--signer", metavar="DID", help="Accept only this signer. May be repeated."),
 ]
 
 

@@ -25,9 +25,11 @@ def erase(
     user: User = "",
     agent: Agent = "",
     callee: Annotated[str, typer.Option(metavar="DID", help="Only the calls to this agent.")] = "",
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the erasure's own receipt.")] = "",
+    reason: Annotated[
+        str, typer.Option(metavar="TEXT", help="The reason, which goes in the erasure's receipt.")
+    ] = "",
 ) -> None:
-    """Erase the bodies of a task, a context or a user for good. Their receipts stay."""
+    """Permanently erase the bodies of a task, a context or a user. Their receipts stay."""
     from a2a_proxy.archive import presence, progress
     from a2a_proxy.archive.archiver import Archiver
     from a2a_proxy.archive.connect import open_bucket

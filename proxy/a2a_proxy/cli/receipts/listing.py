@@ -97,7 +97,9 @@ def tail(
     outcome: Outcome = "",
     since: Since = "",
     limit: Limit = 10,
-    follow: Annotated[bool, typer.Option("-f", "--follow/--no-follow", help="Wait for more.")] = True,
+    follow: Annotated[
+        bool, typer.Option("-f", "--follow/--no-follow", help="Keep printing new receipts.")
+    ] = True,
     no_archive: NoArchive = False,
     as_json: AsJson = False,
 ) -> None:

@@ -39,7 +39,7 @@ def replay(
     no_archive: NoArchive = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print a task, a context, or else WebSockets as a timeline, pairing the two sides."""
+    """Print a timeline of a task, a context or WebSockets, with both sides' receipts paired."""
     from a2a_proxy.receipts import display, lines
     from a2a_proxy.receipts.timeline import WebSockets, of_request, timeline
 

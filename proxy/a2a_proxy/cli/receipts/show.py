@@ -47,7 +47,8 @@ def show(
     since: Since = "",
     until: Until = "",
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write it as a signed file, which anybody can verify.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the task to a signed file, which anybody can verify."),
     ] = None,
     withhold: Annotated[
         list[str] | None,

@@ -48,7 +48,7 @@ def export(config: ConfigOption = DEFAULT_CONFIG, no_archive: NoArchive = False)
 
 
 def prune(config: ConfigOption = DEFAULT_CONFIG) -> None:
-    """Archive what is new, and apply `retention` now, also to a full store."""
+    """Archive new receipts and apply `retention` now. Works even if the store is full."""
     from a2a_proxy.archive.pruning import prune_now
     from a2a_proxy.receipts import pruning
     from a2a_proxy.store import clock

@@ -34,7 +34,7 @@ def trace(
     no_archive: NoArchive = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print who called whom for whom, as a tree for each request, and verify it."""
+    """Verify and print the tree of calls that each request led to, with its user."""
     from a2a_proxy.cli.receipts.sources import Sources
     from a2a_proxy.receipts import display, lines
     from a2a_proxy.receipts.trace import report, search, tree

@@ -23,14 +23,16 @@ def verify(
     signer: Signers = None,
     checkpoint: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="Kept checkpoints, or another export, that this one must hold."),
+        typer.Option(
+            metavar="FILE", help="Saved checkpoints, or another export, that this one must agree with."
+        ),
     ] = None,
     key: Keys = None,
     resolve: Resolve = False,
     key_file: KeyFiles = None,
     start: Annotated[
         int,
-        typer.Option("--from", min=1, metavar="N", help="Start an archive at this segment."),
+        typer.Option("--from", min=1, metavar="N", help="Verify an archive from this segment on."),
     ] = 1,
     as_json: AsJson = False,
 ) -> None:
