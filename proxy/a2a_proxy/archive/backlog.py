@@ -1,4 +1,4 @@
-"""Cuts the receipts that are not yet archived into stretches, and groups those into segments."""
+"""Cuts the unarchived receipts into stretches, or runs of one chain, and groups those into segments."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress

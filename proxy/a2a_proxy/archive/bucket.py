@@ -1,4 +1,4 @@
-"""What the archive needs of a folder or a bucket. A name is a path with `/`, below the archive's URL."""
+"""The interface to the archive's folder or bucket. A name is a path with `/`, below the archive's URL."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator

@@ -1,4 +1,4 @@
-"""Finds segments by their indexes, and keeps those few.
+"""Finds segments through their indexes, and keeps the number of indexes small.
 
 Each segment is written with an index. Sixteen indexes in a row are merged into one, and so on up to a size.
 They are made from the segments alone, so a segment that has none is read instead.

@@ -1,4 +1,4 @@
-"""Gives an export the receipts that only the archive still has."""
+"""Adds to an export the receipts that were pruned from the store and remain in the archive."""
 
 import asyncio
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""An archive in a folder. The file system must have hard links, by which a name is taken only once."""
+"""An archive in a folder. It needs hard links, which ensure that each name is created only once."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""The form of an index, which says which of a run of segments name an id, and which times each holds.
+"""The format of an index, which says which segments mention an id, and which times each one covers.
 
 It is a table of offsets, 256 bins of entries, and then each segment's times. A label's first byte chooses its
 bin, so a search reads the table and one bin, and indexes are merged by joining their bins.

@@ -1,4 +1,6 @@
-"""A pack: the bodies that one process kept for some seconds. Each is a JSON line, its bytes, and a line end.
+"""The format of a pack, which holds the bodies that one process collected over some seconds.
+
+Each body is stored as a JSON line, the body's bytes, and a newline.
 
 Packs are not signed, since the receipts have the hash of each body.
 """

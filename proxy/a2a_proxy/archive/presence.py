@@ -1,4 +1,4 @@
-"""Tells an archive that is gone from one that is empty, by what the store knows of it."""
+"""Distinguishes a missing archive from an empty one, by what the store records about it."""
 
 from a2a_proxy.archive import segments
 from a2a_proxy.archive.bucket import ArchiveError, Bucket

@@ -1,4 +1,4 @@
-"""How far a store's receipts are archived. The store itself keeps this, under the archive's URL."""
+"""Tracks which receipts have been archived. This is kept in the store, under the archive's URL."""
 
 import re
 from collections.abc import Mapping

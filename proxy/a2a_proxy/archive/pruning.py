@@ -1,4 +1,4 @@
-"""Applies `retention` to a store that has an archive: a receipt goes only once it is archived.
+"""Applies `retention` to a store that has an archive. A receipt is removed only once it is archived.
 
 There is one exception. While the archive fails, receipts that it lacks go if the store would otherwise fill.
 """

@@ -1,4 +1,4 @@
-"""A segment that has left its archive, and may have been through an editor."""
+"""Reads a segment that was copied out of its archive, and may have been saved by an editor."""
 
 import codecs
 import io

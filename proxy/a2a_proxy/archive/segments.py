@@ -1,4 +1,4 @@
-"""A segment: a signed header, and then a stretch of each of some chains, newest receipt first.
+"""The format of a segment: a signed header, then runs of receipts from some chains, newest first.
 
 The header gives the hash of each stretch's first line, and each line that of the next. It also has the hash
 of the header before it, so the segments form one sequence.

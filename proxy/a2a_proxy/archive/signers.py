@@ -1,4 +1,4 @@
-"""Whose signatures a reader of the store or an archive accepts."""
+"""Decides whose signatures to accept when reading the store or an archive."""
 
 from collections.abc import Iterable, Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""Reads receipts from the store, an archive or a segment, each with its hash checked up to a signature.
+"""Reads receipts from the store, an archive or a segment, and verifies their hash chains and signatures.
 
 The proofs inside them are left to the caller. Only `verification` can show that no receipt is missing.
 """

@@ -1,4 +1,4 @@
-"""One file a command. Each imports what is slow inside its function, so that `--help` is quick."""
+"""The commands, one in each file. Each imports slow modules inside its function, so `--help` is quick."""
 
 import sys
 from pathlib import Path

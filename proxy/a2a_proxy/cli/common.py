@@ -1,4 +1,4 @@
-"""What the commands share."""
+"""The options and helpers that all commands share."""
 
 import os
 import shlex

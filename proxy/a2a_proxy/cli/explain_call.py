@@ -1,4 +1,4 @@
-"""Reads the options of `explain` that say what a call holds, and decodes it as the server would."""
+"""Reads the options of `explain` that describe a call, and decodes that call as the server would."""
 
 import json
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Reading the options that several commands share."""
+"""Parses the options that several commands share."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The work of `peer add`. What a card says is a stranger's text, and is escaped wherever it is shown."""
+"""The implementation of `peer add`. A card's text is untrusted, so it is escaped wherever it is shown."""
 
 import asyncio
 from collections.abc import Iterator

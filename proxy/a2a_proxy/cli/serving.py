@@ -1,4 +1,4 @@
-"""What `serve` does, apart from its options. It imports no typer, which would stay in the proxy's memory."""
+"""The implementation of `serve`. It does not import typer, which would stay in the proxy's memory."""
 
 import gc
 import sys

@@ -1,4 +1,4 @@
-"""Gives a command the config's store."""
+"""Opens the config's store for a command."""
 
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar

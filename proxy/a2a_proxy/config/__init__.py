@@ -1,1 +1,1 @@
-"""YAML to frozen models."""
+"""Loads the YAML config into frozen models, and checks it."""

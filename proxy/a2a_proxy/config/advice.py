@@ -1,4 +1,4 @@
-"""Settings that are valid, and are unsafe or can never match."""
+"""Warns of settings that are valid, but are unsafe or can never match."""
 
 import os
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Settings for an agent's credentials that are each valid, and cannot work together."""
+"""Finds authentication settings that are each valid, but cannot work together."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The sections that say who may call an agent, and how a caller is known."""
+"""The `callers` section, which says who may call an agent and how callers authenticate."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Keys that are each valid, and cannot work together."""
+"""Finds keys that are each valid, but cannot work together."""
 
 from collections.abc import Iterator
 from importlib.util import find_spec

@@ -1,4 +1,4 @@
-"""The sections that hold what the proxy shows to a peer, or to its own agent."""
+"""The `credentials` sections, which hold what the proxy presents to a peer or to its own agent."""
 
 from hashlib import sha256
 from typing import Annotated, Self

@@ -1,4 +1,4 @@
-"""A YAML file as mappings, lists and strings that know their lines.
+"""Parses a YAML file into mappings, lists and strings, and keeps the line number of each entry.
 
 Scalars stay strings, since only the models know whether `no` is a name or a boolean.
 """

@@ -1,4 +1,4 @@
-"""Edits a YAML or JSON file that people edit too, so that its comments and layout stay."""
+"""Edits a YAML or JSON file without changing its comments or layout."""
 
 import fcntl
 import json

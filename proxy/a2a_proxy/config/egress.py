@@ -1,4 +1,4 @@
-"""`network.proxy`: which egress proxy a URL is reached through. No error here quotes a login."""
+"""Chooses the egress proxy for a URL, by `network.proxy`. No error here quotes a user name or password."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""What is wrong with a file, and where."""
+"""The errors in a config file, each with its location."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches

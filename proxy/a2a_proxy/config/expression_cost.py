@@ -1,4 +1,4 @@
-"""Estimates from above the work of a CEL expression on a call, so that a costly one can be refused unrun.
+"""Estimates an upper bound on a CEL expression's cost, so that a costly one is refused before it runs.
 
 A cost is roughly in characters copied, each of which takes up to 10 ns.
 """

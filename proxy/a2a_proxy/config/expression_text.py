@@ -1,4 +1,4 @@
-"""Finds the shape of a CEL expression in its text, since the library gives no syntax tree."""
+"""Finds the structure of a CEL expression from its text, since the library gives no syntax tree."""
 
 import re
 from collections.abc import Sequence

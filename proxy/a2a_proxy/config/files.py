@@ -1,4 +1,4 @@
-"""The files that a config names. Functions here raise ValueError with the cause."""
+"""Reads the files that a config names. Functions here raise ValueError with the cause."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""The section that says which tokens of one JWT issuer name a caller."""
+"""The `callers.jwt` section, which says which of an issuer's tokens identify a caller."""
 
 import json
 from collections.abc import Iterator

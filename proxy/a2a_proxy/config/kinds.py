@@ -1,4 +1,4 @@
-"""What the models are made of: for each kind of value, its type, its parser and its JSON Schema."""
+"""The field types of the config's models, each with its parser and its JSON Schema."""
 
 from collections.abc import Callable
 from ipaddress import IPv4Network, IPv6Network

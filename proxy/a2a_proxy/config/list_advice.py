@@ -1,4 +1,4 @@
-"""Patterns in `allow` and `deny` that can never match, or that match more than they seem to."""
+"""Warns of patterns in `allow` and `deny` that can never match, or that match more than they seem to."""
 
 from collections.abc import Iterable, Iterator
 

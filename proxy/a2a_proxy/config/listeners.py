@@ -1,4 +1,4 @@
-"""The sections that say where the proxy listens, and whom it believes there."""
+"""The sections that say where the proxy listens, and which load balancers it trusts."""
 
 from ipaddress import ip_address
 from pathlib import Path

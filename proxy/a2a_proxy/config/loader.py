@@ -1,4 +1,4 @@
-"""Reads a config file: YAML, then each key, then the keys against each other."""
+"""Loads a config file: parses the YAML, validates each key, and checks the keys against each other."""
 
 import os
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The section that says what the proxy may connect to, and by which way."""
+"""The `network` section, which says what the proxy may connect to, and how."""
 
 from dataclasses import replace
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Reads a web origin as people write it, and gives it as browsers send it."""
+"""Normalizes a web origin from the form that people write to the form that browsers send."""
 
 from yarl import URL
 

@@ -1,4 +1,4 @@
-"""Text to values. Each function raises ValueError with what it expected, and never quotes a secret."""
+"""Parses text into values. Each function raises ValueError with what it expected, and quotes no secret."""
 
 import ipaddress
 import re

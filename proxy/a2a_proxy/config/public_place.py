@@ -1,4 +1,4 @@
-"""What follows from the URL at which partners reach an agent: its did:web, and where its proxy listens."""
+"""Derives an agent's did:web and its proxy's listen address from the agent's public URL."""
 
 from typing import NamedTuple
 

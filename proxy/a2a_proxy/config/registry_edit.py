@@ -1,4 +1,4 @@
-"""Adds a peer to the registry file, or removes one, so that no card takes what another entry has."""
+"""Adds a peer to the registry file, or removes one. A card cannot take another entry's name or URL."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

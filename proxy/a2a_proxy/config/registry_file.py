@@ -1,4 +1,4 @@
-"""The embedded registry's file."""
+"""Loads the registry file."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Reads a sound registry file of flat entries quickly, by keeping no lines and wording no faults."""
+"""The fast path for a valid registry file with flat entries. It tracks no lines and reports no errors."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""What `check` says of `rules`, `authzen` and the consent page, beyond each key's own validity."""
+"""The checks of `rules`, `authzen` and the consent page that go beyond validating each key."""
 
 from collections.abc import Iterator
 

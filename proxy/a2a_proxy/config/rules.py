@@ -1,4 +1,4 @@
-"""The sections under an agent that say what it may be called for, and what it may send."""
+"""The sections that restrict what an agent may be asked to do, and what it may send."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The text of a first config and registry file. A card's text is a stranger's, so it is quoted or escaped."""
+"""Writes a first config and registry file. A card's text is untrusted, so it is quoted or escaped."""
 
 import re
 from collections.abc import Mapping, Sequence

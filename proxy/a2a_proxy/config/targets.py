@@ -1,4 +1,4 @@
-"""The section that says whom an agent may call, and how."""
+"""The `targets` section, which says whom an agent may call, and how."""
 
 from functools import cached_property
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Where `translate` and `targets.translate` apply."""
+"""Decides where `translate` and `targets.translate` apply."""
 
 from collections.abc import Iterator
 

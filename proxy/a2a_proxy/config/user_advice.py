@@ -1,4 +1,4 @@
-"""Settings on users that are valid, and admit more or fewer than they seem to."""
+"""Warns of valid settings that admit more or fewer users than they seem to."""
 
 import re
 from collections.abc import Iterator

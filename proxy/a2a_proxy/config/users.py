@@ -1,4 +1,4 @@
-"""The section that says which users an agent works for, and whose word for them counts."""
+"""The `users` section, which says which users an agent works for, and who may vouch for them."""
 
 from functools import cached_property
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""A document to a model, with pydantic's findings put in a config's own terms."""
+"""Validates a YAML document against a model, and rewords pydantic's errors in the config's terms."""
 
 from collections.abc import Iterator
 from typing import Any, TypeVar, get_args, get_origin

@@ -1,4 +1,4 @@
-"""The kinds of value that a config holds, and what each is once loaded."""
+"""The types that a config's values have once they are loaded."""
 
 import re
 from collections.abc import Callable, Iterable

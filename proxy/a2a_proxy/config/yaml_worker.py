@@ -1,4 +1,4 @@
-"""Runs `yaml_to_json` in a process of its own, so that it works on another core while records are made.
+"""Runs `yaml_to_json` in its own process, so that another core parses while this one builds records.
 
 That also keeps rapidyaml, which prints its errors on standard error, out of the proxy and its log.
 """

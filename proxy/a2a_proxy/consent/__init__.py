@@ -1,1 +1,1 @@
-"""What the consent page keeps in the store: requests that wait for a person, and the grants given."""
+"""The consent page's data in the store: pending requests, and the grants that users gave."""

@@ -1,4 +1,4 @@
-"""Grants that users gave on the page. Each is revoked and charged as a wallet's own delegation is."""
+"""Grants that users gave on the consent page. They are revoked and charged like wallet delegations."""
 
 import json
 import time

@@ -1,4 +1,4 @@
-"""The lists by which the page finds a person's requests and grants."""
+"""The indexes by which the consent page finds a person's requests and grants."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""Whom a client certificate names. TLS has verified it. cryptography is imported on first use."""
+"""Reads the names in a client certificate that TLS has verified. cryptography is imported on first use."""
 
 import re
 from collections.abc import Sequence

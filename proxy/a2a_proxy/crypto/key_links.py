@@ -1,4 +1,7 @@
-"""A key's signed word that another key speaks for the same did:web. docs/formats.md specifies it."""
+"""Key links: one key's signed statement that another key belongs to the same did:web.
+
+docs/formats.md specifies them.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""PEM files for grpcio, which reads less than OpenSSL does. cryptography is imported on first use."""
+"""Prepares PEM files for grpcio, which reads fewer forms than OpenSSL. cryptography loads on first use."""
 
 import re
 from codecs import BOM_UTF8

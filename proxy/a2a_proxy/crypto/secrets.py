@@ -1,4 +1,4 @@
-"""The secrets of an agent. They are derived from its first key, and can be handed on to the next."""
+"""An agent's secrets. They are derived from its first key, and survive the rotation of that key."""
 
 import hmac
 from collections.abc import Mapping

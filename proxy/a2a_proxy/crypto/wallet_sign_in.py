@@ -1,4 +1,4 @@
-"""Sign-In with Ethereum (EIP-4361), whose message names the site, so a wallet can warn of a false one."""
+"""Sign-In with Ethereum (EIP-4361). Its message names the site, so a wallet can warn of phishing."""
 
 from datetime import UTC, datetime
 

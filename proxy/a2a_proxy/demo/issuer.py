@@ -1,4 +1,4 @@
-"""Stands for a company's OpenID Connect provider. The proxy gets its key in a file, so no server runs.
+"""Simulates a company's OpenID Connect provider. The proxy gets its key in a file, so no server runs.
 
 `python -m a2a_proxy.demo.issuer USER AUDIENCE` prints a token. It keeps its key in the current folder, as
 issuer.pem, and writes the public half to issuer.json.

@@ -1,4 +1,4 @@
-"""Sets the stage, tells the story, and clears up."""
+"""Starts the demo's processes, makes its calls, and cleans up."""
 
 import asyncio
 import signal

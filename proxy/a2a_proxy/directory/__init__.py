@@ -1,1 +1,1 @@
-"""Who is who and where: registries, DIDs, cards and token issuers."""
+"""Looks up agents and keys: registries, DIDs, cards and token issuers."""

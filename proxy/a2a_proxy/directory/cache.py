@@ -1,4 +1,4 @@
-"""A bounded cache of things that are fetched, with one fetch for concurrent misses."""
+"""A bounded cache of fetched values. Concurrent misses share one fetch."""
 
 import asyncio
 from collections import OrderedDict

@@ -1,4 +1,4 @@
-"""Finds the card of an agent that is to go behind the proxy, and says what is wrong with it."""
+"""Fetches the card of an agent that is being put behind the proxy, and reports its problems."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Why a connection failed, in the same words for calls and fetches. None names an address or a login."""
+"""Describes why a connection failed, for both calls and fetches. No text has an address or a password."""
 
 import os
 import socket

@@ -1,4 +1,4 @@
-"""Fetches small documents, without those defaults of aiohttp's that are wrong for a proxy."""
+"""Fetches small documents with aiohttp, overriding the defaults that are wrong for a proxy."""
 
 import asyncio
 import errno

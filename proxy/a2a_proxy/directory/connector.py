@@ -1,4 +1,4 @@
-"""Lets aiohttp's client read the same loose heads as the pool for calls does."""
+"""Makes aiohttp's client tolerate the same malformed response heads as the connection pool for calls."""
 
 import asyncio
 from functools import partial

@@ -1,4 +1,4 @@
-"""What a `credentials` section adds to a request, for calls and cards alike."""
+"""Adds the values of a `credentials` section to a request, for both calls and cards."""
 
 from typing import NamedTuple
 

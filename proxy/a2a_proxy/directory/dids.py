@@ -1,4 +1,4 @@
-"""Finds a DID's keys. A stranger's did:web causes a fetch before any authentication, so it is capped."""
+"""Resolves a DID to its keys. Fetches for unknown did:webs are capped, since they precede authentication."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""All that is looked up over the network, with its caches. It outlives reloads that leave it unchanged."""
+"""Holds all network lookups and their caches. It survives a reload that leaves its settings unchanged."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""The embedded registry."""
+"""The registry that is loaded from `registry.file`."""
 
 import ctypes
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Says how much memory a fetched value takes. Parsed JSON can take 30 times its text."""
+"""Estimates the memory that a fetched value takes. Parsed JSON can take 30 times as much as its text."""
 
 from sys import getsizeof
 from typing import Any

@@ -1,4 +1,7 @@
-"""Keeps URLs that others supply away from private addresses. It checks the address that is connected to."""
+"""Prevents server-side request forgery, by keeping untrusted URLs away from private addresses.
+
+It checks the address that the connection is made to.
+"""
 
 import asyncio
 import re

@@ -1,4 +1,4 @@
-"""A registry's HTTP API. Whatever it returns is checked against what was asked for."""
+"""The client of a registry's HTTP API. Each response is checked against what was asked for."""
 
 import asyncio
 from collections.abc import Iterable

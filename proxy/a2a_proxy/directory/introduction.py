@@ -1,4 +1,4 @@
-"""Reads the card at a partner's URL, and says whether it proves whose URL that is."""
+"""Fetches the card at a partner's URL, and tells whether it proves which DID owns that URL."""
 
 import json
 from contextlib import suppress

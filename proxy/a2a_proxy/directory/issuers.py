@@ -1,4 +1,4 @@
-"""The signing keys of JWT issuers."""
+"""Fetches and caches the signing keys of JWT issuers."""
 
 import asyncio
 import math

@@ -1,4 +1,4 @@
-"""What a search of the registries found. It may be 100,000 records, so it is read a part at a time."""
+"""The result of a registry search. It may have 100,000 records, so it is read a part at a time."""
 
 import asyncio
 import heapq

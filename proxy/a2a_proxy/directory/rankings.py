@@ -1,4 +1,4 @@
-"""Each local agent's candidates for a capability, worked out once for each result of a search."""
+"""Ranks each local agent's candidates for a capability, once for each search result."""
 
 import asyncio
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Both registries as one. The file wins."""
+"""Combines the registry file and the HTTP registry. The file's entries take precedence."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""The order in which candidates are tried."""
+"""The selectors, which order the candidates for a capability."""
 
 import random
 from collections.abc import Iterator, Sequence

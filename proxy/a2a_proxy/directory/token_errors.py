@@ -1,4 +1,4 @@
-"""The refusal for a token endpoint's error, without any secret that the endpoint repeats."""
+"""Turns a token endpoint's error into a refusal, and removes any secret that the endpoint echoed."""
 
 import re
 

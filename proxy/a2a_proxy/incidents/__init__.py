@@ -1,1 +1,1 @@
-"""What an operator changes while the proxy runs: blocks and revocations. Each change leaves a receipt."""
+"""Blocks and revocations, which an operator changes while the proxy runs. Each change leaves a receipt."""

@@ -1,4 +1,4 @@
-"""One replica's copy of the blocks, which calls are checked against without a round trip."""
+"""One replica's copy of the blocks, so that checking a call needs no round trip to the store."""
 
 import logging
 from collections.abc import Iterable

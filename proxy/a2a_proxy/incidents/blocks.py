@@ -1,4 +1,4 @@
-"""The blocks in the store, and their changes.
+"""Reads, adds and removes the blocks in the store.
 
 Each block has a field of its own in one map. A change removes only fields that it has read, so it never
 undoes a block that another operator makes at the same time.

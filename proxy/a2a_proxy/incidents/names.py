@@ -1,4 +1,4 @@
-"""Reads the name of somebody whom an operator blocks, or whose grants are revoked."""
+"""Parses the name of a caller, user or peer that is to be blocked, or whose grants are to be revoked."""
 
 from a2a_proxy.crypto import delegation
 from a2a_proxy.crypto.did import is_did

@@ -1,4 +1,4 @@
-"""Revocations of users' grants. A call is checked against each one's own key, and a map lists them."""
+"""Revocations of users' grants. Each has its own store key, which calls check, and one map lists them all."""
 
 import json
 import time

@@ -1,4 +1,4 @@
-"""What a handler gives back."""
+"""The value that a handler returns: a reply, with what is needed to sign and record it."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING

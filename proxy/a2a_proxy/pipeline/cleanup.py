@@ -1,4 +1,4 @@
-"""Frees what a failure holds, without waiting for the cycle collector."""
+"""Frees the stack frames that an exception holds, without waiting for the cycle collector."""
 
 
 def forget_frames(error: BaseException) -> None:

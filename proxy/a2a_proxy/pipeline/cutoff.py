@@ -1,4 +1,4 @@
-"""Ends a stream from outside, between two of its events where it can."""
+"""Ends a stream from another task, between two events if possible."""
 
 import asyncio
 from typing import Any

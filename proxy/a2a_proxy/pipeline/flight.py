@@ -1,4 +1,4 @@
-"""What a transport knows of the call that it carries, and what it tells the pipeline."""
+"""The state of a call in flight, which the pipeline and the transport share."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING

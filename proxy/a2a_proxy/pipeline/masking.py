@@ -1,4 +1,4 @@
-"""Writes over secrets that an agent has repeated in its answer. A mask keeps the length of what it covers."""
+"""Masks the secrets that an agent has echoed in its answer. A mask is as long as the secret."""
 
 from collections.abc import Callable
 

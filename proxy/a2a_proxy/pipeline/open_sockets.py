@@ -1,4 +1,4 @@
-"""The WebSockets that are open, which would outlast any drain unless they were told to close."""
+"""Tracks open WebSockets, so that a shutdown can close them."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager

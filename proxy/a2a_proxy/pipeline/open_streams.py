@@ -1,4 +1,4 @@
-"""The streams and WebSockets that are open, so that one can be ended when its caller would now be refused."""
+"""Tracks open streams and WebSockets, so that one can be ended if its caller would now be refused."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Keeps web pages away from a listener that signs or administers for whoever reaches it."""
+"""Protects the outbound and admin listeners from cross-site requests and DNS rebinding."""
 
 from functools import lru_cache
 from ipaddress import ip_address

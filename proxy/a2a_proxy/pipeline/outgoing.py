@@ -1,4 +1,4 @@
-"""What is checked for one call to one peer: blocks, `targets.rules` and the interceptors."""
+"""Checks a call to one peer against blocks, `targets.rules` and the interceptors."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING

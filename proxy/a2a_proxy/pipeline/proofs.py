@@ -1,4 +1,4 @@
-"""What the two directions share of the proof. Inbound signs answers, and outbound verifies them."""
+"""The proof handling that both directions share. Inbound signs answers, and outbound verifies them."""
 
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Protocol

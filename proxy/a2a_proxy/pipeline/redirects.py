@@ -1,4 +1,4 @@
-"""Points the `Location` of an answer, and its kin, through the proxy. No redirect of a call is followed."""
+"""Rewrites `Location` and similar headers to point at the proxy. A call's redirect is never followed."""
 
 from collections.abc import Callable
 from dataclasses import replace

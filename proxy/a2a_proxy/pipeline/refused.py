@@ -1,4 +1,4 @@
-"""Describes a refused call for the list of recent refusals: who seems to have made it, and what said no."""
+"""Describes a refused call for the list of recent refusals: its apparent caller, and the setting at fault."""
 
 import re
 import time

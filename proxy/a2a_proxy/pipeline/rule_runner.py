@@ -1,4 +1,4 @@
-"""Runs `rules` where they delay the fewest other calls."""
+"""Runs `rules` on the event loop, or in a thread if they would delay other calls."""
 
 import asyncio
 from collections.abc import Sequence

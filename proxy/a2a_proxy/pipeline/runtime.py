@@ -1,4 +1,4 @@
-"""What a call works with. A reload makes a new Runtime, and calls under way keep the old one."""
+"""The config and services that a call uses. A reload makes a new Runtime, and open calls keep the old."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

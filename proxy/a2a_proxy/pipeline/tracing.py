@@ -1,4 +1,4 @@
-"""Where a call meets its spans. Without `traces` none of this runs."""
+"""Creates the trace spans of a call. None of this runs without `traces`."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""Gives a call the form that its upstream takes, and the answer the form that its caller takes.
+"""Translates a call into its upstream's version and binding, and the answer back into the caller's.
 
 The conversion itself is in `wire/translation`. Here it is kept off the event loop, and within the budget.
 """

@@ -1,1 +1,1 @@
-"""Ordered rules over facts. No I/O."""
+"""The policy, as ordered rules over the facts of a call. Nothing here does I/O."""

@@ -1,4 +1,4 @@
-"""Who may call an agent: ordered rules over facts. The server, audit mode and `explain` run this table."""
+"""The ordered rules on who may call an agent. The server, audit mode and `explain` all run this table."""
 
 from collections.abc import Callable
 from typing import NamedTuple

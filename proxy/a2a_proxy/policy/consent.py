@@ -1,4 +1,4 @@
-"""Who may answer on the consent page, and for which calls."""
+"""Decides who may grant or approve on the consent page, and for which calls."""
 
 from collections.abc import Collection
 

@@ -1,4 +1,4 @@
-"""What the rules know of a call."""
+"""The facts of a call, which are the input of every rule."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

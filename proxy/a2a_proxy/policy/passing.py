@@ -1,4 +1,4 @@
-"""What becomes of the user when an agent calls a peer. The server and `explain` both decide by these."""
+"""Decides what a peer is told about a call's user. The server and `explain` both use these rules."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Rules on a registry record, which hold alike for callers and targets."""
+"""The rules on a registry record's status and score, which apply to both callers and targets."""
 
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
 from a2a_proxy.wire.registry import Record

@@ -1,4 +1,4 @@
-"""What an approver is shown of a call. The approval is bound to all of it, and to what must not be shown."""
+"""Describes a call for its approver. An approval covers that description and the parts that are hidden."""
 
 import json
 from collections.abc import Iterator

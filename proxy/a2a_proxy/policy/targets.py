@@ -1,4 +1,4 @@
-"""Whom an agent may call: ordered rules on a DID, then on its record. The server and `explain` run them."""
+"""The ordered rules on whom an agent may call. The server and `explain` both run them."""
 
 from a2a_proxy.config.models import Targets
 from a2a_proxy.policy import standing

@@ -1,4 +1,4 @@
-"""Whom a call is for, and the rules on that user."""
+"""Determines a call's user, and holds the rules on that user."""
 
 from dataclasses import replace
 

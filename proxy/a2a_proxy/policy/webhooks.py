@@ -1,4 +1,4 @@
-"""Where an agent may be told to send push notifications."""
+"""The rules on which webhooks a caller may register for push notifications."""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Checks the proofs in many receipts, in batches and on several cores, with the result that one core gives.
+"""Checks the proofs in many receipts, in batches on several cores. The result is the same as on one.
 
 A process takes 24 MB, so there is one worker, which has a thread for each further core. libsodium lets go of
 the interpreter's lock for three quarters of the work.

@@ -1,4 +1,4 @@
-"""Which receipts a reader wants."""
+"""The filter by which a reader selects receipts."""
 
 import re
 import time

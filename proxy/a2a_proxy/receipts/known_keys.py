@@ -1,4 +1,4 @@
-"""The keys of did:webs that a reader has from outside the receipts: given, or looked up."""
+"""The did:web keys that a verifier knows independently of the receipts, because it got or fetched them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from time import monotonic

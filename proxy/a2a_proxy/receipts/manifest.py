@@ -1,4 +1,7 @@
-"""An export's last line. Checkpoints fix where chains end; it fixes which exist and where they start."""
+"""The manifest, which is an export's last line.
+
+Checkpoints prove where chains end. The manifest proves which chains exist, and where they start.
+"""
 
 from pydantic import BaseModel
 

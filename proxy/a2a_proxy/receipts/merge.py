@@ -1,4 +1,4 @@
-"""Reads many chains without the index: as one, in the order of their places, or one after another."""
+"""Reads many chains without the index, either merged in time order or one after another."""
 
 import asyncio
 import heapq

@@ -1,4 +1,4 @@
-"""What a receipt says. docs/formats.md specifies the stored form."""
+"""The fields of a receipt. docs/formats.md specifies the stored form."""
 
 from collections.abc import Sequence
 from typing import Literal, TypedDict

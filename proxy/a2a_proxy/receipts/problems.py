@@ -1,4 +1,4 @@
-"""What a verification found to be wrong."""
+"""Collects the problems that a verification finds."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""A JSON line that ends with the signatures of all that comes before them in it."""
+"""Signs and verifies a JSON line whose last field holds the signatures of the rest of that line."""
 
 from collections.abc import Iterable
 from typing import Any, Generic, NamedTuple, TypeVar

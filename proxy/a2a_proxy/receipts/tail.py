@@ -1,4 +1,4 @@
-"""Follows the receipts that arrive, at a cost that depends on them and not on the chains of the past.
+"""Follows new receipts. The cost depends on how many arrive, and not on the number of older chains.
 
 The index says which chains have grown, and those are then read in order. A receipt can reach the index some
 time after its stamp, as when its replica's clock lags, so each stretch of time is looked at several times.

@@ -1,4 +1,4 @@
-"""What `verify` says of an export, and of the signatures in any receipts."""
+"""Writes the report that `receipts verify` prints on an export, and on the signatures in receipts."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""A process that shares a command's work, and never outlives it."""
+"""A worker process that shares a command's work, and exits when the command does."""
 
 import os
 import signal

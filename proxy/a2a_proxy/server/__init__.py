@@ -1,1 +1,1 @@
-"""Listeners, upstream connections and the life of the process."""
+"""The listeners, the upstream connections, and the start, reloads and shutdown of the process."""

@@ -1,4 +1,4 @@
-"""One proxy: its start, its reloads and its end."""
+"""Starts, reloads and stops one proxy."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""Fills the archive while the proxy runs. Replicas write their own bodies, and take turns at the rest."""
+"""Writes to the archive while the proxy runs. Each replica writes its own bodies, and they share the rest."""
 
 import asyncio
 import logging

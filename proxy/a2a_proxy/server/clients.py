@@ -1,4 +1,4 @@
-"""Says who is at the other end of a connection, and how much of its forwarding headers is believed."""
+"""Determines a connection's client address, and which of its forwarding headers to trust."""
 
 import logging
 from ipaddress import ip_address

@@ -1,4 +1,4 @@
-"""What each feature imports, so that a config that turns it on has it before a call needs it.
+"""Lists each feature's modules, and imports them when a config turns it on, before a call needs them.
 
 Nothing depends on these lists for its correctness: a `LazyModule` that they miss is imported on first use.
 """

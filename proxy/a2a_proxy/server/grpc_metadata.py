@@ -1,4 +1,4 @@
-"""gRPC metadata as headers, and back. A binary value is held as Latin-1 text."""
+"""Converts between gRPC metadata and headers. A binary value is held as Latin-1 text."""
 
 from collections.abc import Iterable
 from typing import Any

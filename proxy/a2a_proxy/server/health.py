@@ -1,4 +1,4 @@
-"""Liveness and readiness on the ports that take calls, where cloud balancers look for them."""
+"""Serves liveness and readiness on the ports that take calls, where cloud load balancers look for them."""
 
 from a2a_proxy.directory.cache import Cache
 from a2a_proxy.pipeline.runtime import Runtime

@@ -1,4 +1,4 @@
-"""The frames that wait for the other end of a WebSocket to read."""
+"""Buffers the frames that the other end of a WebSocket has not yet read."""
 
 import asyncio
 from collections import deque

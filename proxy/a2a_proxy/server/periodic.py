@@ -1,4 +1,4 @@
-"""Work off the path of calls. Each periodic job runs for ever, and outlasts a store that fails."""
+"""Runs periodic jobs in the background. Each runs forever, and survives a failure of the store."""
 
 import asyncio
 import logging

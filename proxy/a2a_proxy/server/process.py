@@ -1,4 +1,4 @@
-"""A proxy as a process: its event loop and its signals."""
+"""Runs a proxy as a process, with its event loop and its signal handlers."""
 
 import asyncio
 import gc

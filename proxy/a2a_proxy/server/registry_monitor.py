@@ -1,4 +1,4 @@
-"""Logs when a registry goes and comes. Callers do not notice that while the last good records serve them."""
+"""Logs when a registry goes down or recovers, which cached records may hide from callers."""
 
 import logging
 import os

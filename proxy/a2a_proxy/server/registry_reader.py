@@ -1,4 +1,4 @@
-"""Reads the registry file at the start and at each reload, and does no work twice."""
+"""Reads the registry file at the start and at each reload, and reuses what has not changed."""
 
 from dataclasses import fields
 from hashlib import sha256

@@ -1,4 +1,4 @@
-"""Keeps what is known of agents' replicas up to date, off the path of calls."""
+"""Refreshes the addresses and health of agents' replicas in the background."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

@@ -1,4 +1,4 @@
-"""The process's own memory: how much it has, and what its allocator gives back to the system."""
+"""Measures the process's resident memory, and makes the allocator return free memory to the system."""
 
 import ctypes
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""What the listeners permit: the running config, and the limits on work under way."""
+"""The state that the listeners share: the running config, and the limits on work under way."""
 
 import asyncio
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""The parts of `aiohttp.web` that the proxy uses. The whole has a router and more, which take over 1 MB."""
+"""Imports only the parts of `aiohttp.web` that the proxy uses, which saves over 1 MB."""
 
 from aiohttp.web_protocol import RequestHandler, RequestPayloadError
 from aiohttp.web_request import BaseRequest

@@ -1,4 +1,4 @@
-"""A time for expiry and retention that a step of the wall clock does not move.
+"""A clock for expiry and retention that ignores sudden jumps of the wall clock.
 
 It runs by the machine's uptime. A step is believed only once it has lasted, since a wrong clock is usually
 put right and what it has erased stays erased. The store keeps a reading for the processes that start later.

@@ -1,4 +1,4 @@
-"""How a store says that it failed. Callers see these messages, so they name no file, host or password."""
+"""The errors that a store raises. Callers see these messages, so they name no file, host or password."""
 
 from a2a_proxy.store.base import FORMAT, TIMEOUT
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted

@@ -1,4 +1,4 @@
-"""Keeps a did:web's secrets through a rotation, so that what was made with them outlives its key.
+"""Keeps a did:web's secrets across a key rotation, so that data protected by them stays usable.
 
 While an agent has several keys, the store gets a copy of its secrets for each, encrypted to that key. A key
 that has no copy has the secrets that it derives itself, so an agent that never rotates stores nothing.

@@ -1,4 +1,4 @@
-"""Lets one process at a time do a job. It saves work, and no promise may rest on it alone."""
+"""A lease that lets one process at a time do a job. It only saves work: correctness must not rely on it."""
 
 import asyncio
 from collections.abc import AsyncIterator

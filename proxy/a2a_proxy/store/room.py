@@ -1,4 +1,4 @@
-"""When a store counts as nearly full."""
+"""Decides when a store counts as nearly full."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""What a span says, by OpenTelemetry's semantic conventions 1.44 for HTTP, gRPC and JSON-RPC."""
+"""The attributes of spans, by OpenTelemetry's semantic conventions 1.44 for HTTP, gRPC and JSON-RPC."""
 
 import re
 from contextlib import suppress

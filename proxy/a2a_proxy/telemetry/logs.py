@@ -1,4 +1,4 @@
-"""One line an event, on standard error. A thread writes them, so a blocked pipe never stalls a call."""
+"""Logs one line for each event to standard error, from a thread, so a blocked pipe never stalls a call."""
 
 import json
 import logging

@@ -1,4 +1,4 @@
-"""OpenTelemetry traces, of the `otel` extra. Without them `traceparent` passes unchanged."""
+"""OpenTelemetry traces, which need the `otel` extra. Without them `traceparent` passes unchanged."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""What an answer or an event says, for an interceptor to read in any version and binding."""
+"""Presents an answer or an event to interceptors, in one form for every version and binding."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""The member `trust-context` of W3C baggage, in which a framework passes a handle on by itself."""
+"""Reads and writes `trust-context` in W3C baggage, where a framework propagates a handle by itself."""
 
 import re
 from urllib.parse import unquote_plus

@@ -1,4 +1,4 @@
-"""What the rules see of a request, whatever its binding and version."""
+"""A decoded request, in one form for every binding and version."""
 
 from typing import Any
 

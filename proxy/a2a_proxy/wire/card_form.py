@@ -1,4 +1,4 @@
-"""A card as a2a-sdk 1.x sees it when it checks a signature."""
+"""Computes the form of a card that a2a-sdk 1.x checks a signature against."""
 
 import re
 from typing import Any

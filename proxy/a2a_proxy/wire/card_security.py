@@ -1,4 +1,4 @@
-"""What a card says of credentials, in the forms of A2A 0.3 and 1.0."""
+"""Reads and edits a card's security schemes, in the forms of A2A 0.3 and 1.0."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple

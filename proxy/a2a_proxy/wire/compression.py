@@ -1,4 +1,4 @@
-"""Undoes the compression of an answer, a small piece at a time, so that a bomb meets the usual limits."""
+"""Decompresses an answer in small pieces, so that the size limits also stop a decompression bomb."""
 
 import zlib
 from collections import deque

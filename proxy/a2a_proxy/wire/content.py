@@ -1,4 +1,4 @@
-"""What a call says, in one form for every version and binding.
+"""Presents a call's content in one form for every version and binding.
 
 Parts are read only for rules and approvals. One that two agents could read differently is `Unreadable`.
 """

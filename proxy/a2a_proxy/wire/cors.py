@@ -1,4 +1,4 @@
-"""The headers by which a browser asks whether a page of another origin may call, and is told."""
+"""Reads and writes CORS headers."""
 
 import re
 from collections.abc import Collection, Iterable

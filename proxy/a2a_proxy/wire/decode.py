@@ -1,4 +1,4 @@
-"""Understands a request as exactly one A2A operation, or refuses it."""
+"""Decodes a request as exactly one A2A operation, or refuses it."""
 
 from collections.abc import Container
 

@@ -1,4 +1,4 @@
-"""JSON that is written as it was read: each number keeps its spelling, and lone surrogates stay."""
+"""Reads and writes JSON without loss: each number keeps its spelling, and lone surrogates stay."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""JSON-RPC methods that A2A does not define. They pass only if listed, and only past no rule on messages."""
+"""JSON-RPC methods that A2A does not define. They must be listed, and cannot bypass the rules on messages."""
 
 import re
 from collections.abc import Container

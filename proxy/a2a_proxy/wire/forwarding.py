@@ -1,4 +1,4 @@
-"""The headers in which a balancer tells an agent who called, and at which URL.
+"""The forwarding headers, in which a load balancer tells an agent who called, and at which URL.
 
 Agents believe them, since the proxy reaches them from loopback or from a trusted network.
 """

@@ -1,4 +1,4 @@
-"""Tells an answer that streams from one that comes whole."""
+"""Decides whether an answer is a stream or a single body."""
 
 import re
 

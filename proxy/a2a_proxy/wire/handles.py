@@ -1,4 +1,4 @@
-"""How a handle is written. It is random, and has a prefix by which it can be found in any text."""
+"""The format of a handle. It is random, and has a prefix by which it can be found in any text."""
 
 import re
 import secrets

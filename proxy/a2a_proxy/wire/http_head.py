@@ -1,4 +1,4 @@
-"""Rewrites the head of a loose HTTP answer, which has one reading, into a form that llhttp takes.
+"""Repairs a malformed but unambiguous HTTP response head, so that llhttp accepts it.
 
 llhttp still does all the parsing. A connection whose answer needed this is never used again, so a
 server that meant something else by it cannot leave bytes behind for the next caller.

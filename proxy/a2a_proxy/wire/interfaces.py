@@ -1,4 +1,4 @@
-"""Where an agent's interfaces are: under the proxy, and behind it."""
+"""Maps an agent's interfaces between their public URLs at the proxy and their URLs behind it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Where a URL that an agent gives in an answer is under the proxy."""
+"""Maps a URL in an agent's answer to the matching URL at the proxy."""
 
 import re
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""Remembers what a function makes of the few short words that nearly every call repeats."""
+"""Caches a function's results for the few short strings that nearly every call repeats."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

@@ -1,4 +1,4 @@
-"""What `translate` adds to an agent: the interfaces that it lacks, and which of its own serves each."""
+"""Finds the interfaces that `translate` adds to an agent, and the agent's own interface behind each."""
 
 from collections.abc import Iterable, Iterator
 

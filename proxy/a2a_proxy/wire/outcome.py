@@ -1,4 +1,4 @@
-"""What an answer or a stream's event says about tasks."""
+"""The outcome of an answer or a stream's event: what it says about tasks."""
 
 from msgspec import Struct
 

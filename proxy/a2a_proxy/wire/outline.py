@@ -1,4 +1,4 @@
-"""Reads enough of a JSON answer for its outcome. All of it, as values, can take twenty times its size."""
+"""Reads only as much of a JSON answer as its outcome needs. A full parse can take 20 times its size."""
 
 import json
 from typing import Any

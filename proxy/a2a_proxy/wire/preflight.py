@@ -1,4 +1,4 @@
-"""A preflight on its way to an agent: which call it stands for, and what is left of it."""
+"""Maps a CORS preflight to the call that it stands for, and strips it before it goes to an agent."""
 
 from collections.abc import Sequence
 

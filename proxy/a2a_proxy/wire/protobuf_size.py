@@ -1,4 +1,4 @@
-"""Measures a protobuf message before any of it is built, since two bytes can make an object."""
+"""Measures a protobuf message before parsing it, since two bytes can expand into a whole object."""
 
 from contextlib import suppress
 from functools import cache

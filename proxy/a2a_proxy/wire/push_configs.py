@@ -1,4 +1,4 @@
-"""Finds the push config in a call and those in an answer, and exchanges the webhook that they name."""
+"""Finds the push configs in a call or an answer, and replaces the webhook that they name."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

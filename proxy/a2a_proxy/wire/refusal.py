@@ -1,4 +1,4 @@
-"""Every way in which the proxy says no."""
+"""The reasons for which the proxy refuses a call, and the exceptions that carry them."""
 
 import reprlib
 from enum import Enum, StrEnum, auto

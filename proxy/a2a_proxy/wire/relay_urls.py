@@ -1,4 +1,4 @@
-"""How the URL is written that an agent is given in place of a caller's webhook.
+"""The format of a relay URL, which an agent is given in place of a caller's webhook.
 
 It ends in a random secret, which has a prefix by which it can be found in any text.
 """

@@ -1,4 +1,4 @@
-"""The status, and the `google.rpc` details, that stand for a refusal in each binding."""
+"""Maps a refusal to each binding's status and `google.rpc` details."""
 
 from typing import Any, NamedTuple
 

@@ -1,4 +1,4 @@
-"""Reads only JSON that every parser reads alike. Lone surrogates and big numbers are kept."""
+"""Parses JSON, and refuses what parsers could read differently. Lone surrogates and big numbers are kept."""
 
 import json
 from itertools import accumulate

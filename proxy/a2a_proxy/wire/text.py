@@ -1,4 +1,4 @@
-"""Text that JSON or a header brought, and that not every place can hold."""
+"""Makes text from JSON or a header safe for places that cannot hold every character."""
 
 from urllib.parse import quote
 

@@ -1,4 +1,4 @@
-"""Calls whose form is of one version of A2A, and whose `A2A-Version` names the other.
+"""Handles a call that has the form of one A2A version, while its `A2A-Version` names the other.
 
 Some agents go by the form and some by the header, so such a call passes where both come to the same.
 """

@@ -1,4 +1,4 @@
-"""Checks segments in their order, and then what can be said only of all of them. It does no I/O."""
+"""Checks each segment in order, and then makes the checks that span all segments. It does no I/O."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Checks the bodies that an archive keeps: each against its receipts, and each pack against its own sum."""
+"""Checks each archived body against its receipts, and each pack against its own checksum."""
 
 import time
 from collections.abc import Sequence

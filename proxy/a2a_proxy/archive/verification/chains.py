@@ -1,4 +1,4 @@
-"""Joins the stretches of each chain.
+"""Joins the stretches of each receipt chain across segments.
 
 A receipt's hash covers all before it. So two stretches agree if they give one hash for the last receipt that
 they share, and a checkpoint of one receipt is its signer's word for every earlier one that joins it.

@@ -1,4 +1,4 @@
-"""Compares each stored index with what its segments give, since an edited one could hide a task."""
+"""Compares each stored index with its segments, since an edited index could hide a task."""
 
 from collections import deque
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Reads a segment stretch by stretch, so that a damaged one hides no other."""
+"""Reads a segment one stretch of a chain at a time, so that a damaged stretch hides no other."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

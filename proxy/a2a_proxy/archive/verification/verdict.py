@@ -1,4 +1,4 @@
-"""What `verify` says of an archive or a segment that verifies."""
+"""Writes the report that `receipts verify` prints for a valid archive or segment."""
 
 from collections.abc import Iterator
 from typing import Any

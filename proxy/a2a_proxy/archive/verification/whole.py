@@ -1,4 +1,4 @@
-"""Reads a whole archive for an audit, and the store that it continues. Proxies may be running meanwhile."""
+"""Reads a whole archive and its store for verification. Proxies may be running meanwhile."""
 
 from collections.abc import Callable
 from contextlib import aclosing

@@ -1,1 +1,1 @@
-"""What `send` and `discover` are made of. It is slow to import."""
+"""The implementation of `send` and `discover`. It is slow to import."""

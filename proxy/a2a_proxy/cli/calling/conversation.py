@@ -1,4 +1,4 @@
-"""One turn with a peer: read its card, send the message, and follow the task."""
+"""Takes one turn with a peer: reads its card, sends the message, and follows the task."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""The two requests that `send` makes, in either version of A2A on JSON-RPC or HTTP+JSON."""
+"""Builds the two requests that `send` makes, in either version of A2A, on JSON-RPC or HTTP+JSON."""
 
 from typing import Any, NamedTuple
 from urllib.parse import quote

@@ -1,4 +1,7 @@
-"""What `send` prints. A peer's text is quoted and escaped: it cannot steer a terminal or pass for ours."""
+"""Prints the output of `send`.
+
+A peer's text is quoted and escaped, so it cannot control the terminal or be mistaken for the command's own.
+"""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""A proxy of the command's own, so that a call takes the outbound path whether or not `serve` is running."""
+"""Runs a private proxy for a command, so that its call takes the outbound path even without `serve`."""
 
 import asyncio
 import logging

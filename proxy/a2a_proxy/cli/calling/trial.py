@@ -1,4 +1,4 @@
-"""The call that `init` makes through a new config: it asks the agent for a task that does not exist.
+"""Tests a new config for `init`, by asking the agent for a task that does not exist.
 
 That runs no model and changes nothing, and only the agent can answer it.
 """

@@ -1,4 +1,4 @@
-"""Gathers what `show` shows: from task files, from other FILEs, and from the config's store and archive."""
+"""Collects the receipts and bodies for `receipts show`, from the given files or the store and archive."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack

@@ -1,4 +1,4 @@
-"""The options of the commands that verify: what to read, and the keys of did:webs."""
+"""The options that the verifying commands share: which files to read, and the keys of did:webs."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

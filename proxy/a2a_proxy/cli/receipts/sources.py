@@ -1,4 +1,4 @@
-"""Opens what a command verifies as it reads: FILEs, or else the config's store and archive."""
+"""Opens the receipts that a command reads and verifies: the given files, or else the store and archive."""
 
 import asyncio
 import shutil

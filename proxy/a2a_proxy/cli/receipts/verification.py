@@ -1,4 +1,4 @@
-"""Runs `receipts verify` on each kind of thing that it takes, and prints the verdict."""
+"""Runs `receipts verify` on each kind of input, and prints the verdict."""
 
 import asyncio
 import math

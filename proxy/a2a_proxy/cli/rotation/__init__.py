@@ -1,1 +1,1 @@
-"""The work of `a2a-proxy rotate`."""
+"""The implementation of `a2a-proxy rotate`."""

@@ -1,4 +1,4 @@
-"""What `rotate` tells the operator."""
+"""The instructions that `rotate` prints for the operator."""
 
 import json
 from math import ceil

@@ -1,4 +1,7 @@
-"""What a served card says of credentials: no demand that the proxy meets, and login URLs that work."""
+"""Rewrites a served card's security schemes.
+
+Requirements that the proxy meets itself are removed, and login URLs are made to work through the proxy.
+"""
 
 from functools import partial
 from urllib.parse import unquote

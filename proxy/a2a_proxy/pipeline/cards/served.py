@@ -1,4 +1,4 @@
-"""The card that the inbound listener serves: it points at the proxy, is true of the proxy, and is signed."""
+"""Builds the card that the inbound listener serves. It points at the proxy, describes it, and is signed."""
 
 import json
 from collections.abc import Mapping, Sequence

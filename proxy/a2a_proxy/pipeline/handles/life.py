@@ -1,4 +1,4 @@
-"""The life of a handle, from the claim of its inbound call to its end.
+"""Creates, renews and ends a handle, as its inbound call goes on.
 
 A handle ends when its key is deleted or expires. One whose call has started a task outlives the call, and is
 then also listed under that task. Whichever call sees the task end deletes the list, and so ends the handles

@@ -1,4 +1,4 @@
-"""Turns a call that needs a person's word into a request on the consent page, and finds the word given."""
+"""Opens a request on the consent page for a call that needs a grant or approval, and finds the answer."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Lets pages of other origins call an agent: those in its `cors.origins`, or else those that it allows.
+"""Handles CORS for an agent, by its `cors.origins` or else by the agent's own CORS policy.
 
 The proxy writes some answers for the agent: its documents, and refusals. For those it asks the agent.
 """

@@ -1,4 +1,4 @@
-"""What anybody may read of a local agent or a gateway: cards, its DID document, its health and its peers."""
+"""Serves the public documents of a local agent or a gateway: cards, DID document, health and peers."""
 
 from functools import partial
 from typing import TYPE_CHECKING

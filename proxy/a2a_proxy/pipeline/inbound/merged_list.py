@@ -1,4 +1,4 @@
-"""One task list over all replicas of an agent, with the latest change first, as A2A orders it.
+"""Merges the task lists of an agent's replicas, with the latest change first, as A2A orders them.
 
 Its page token holds the place in each replica's own list. The replicas are asked in turn, since they share
 the call's part of `limits.buffered`.

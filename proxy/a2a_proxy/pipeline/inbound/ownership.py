@@ -1,4 +1,4 @@
-"""Who started each task and context.
+"""Records and checks which caller started each task and context.
 
 The store holds, for each id: a hash of the owner, whether it had only an envelope, and the first skill.
 """

@@ -1,4 +1,4 @@
-"""Asks an agent, or a gateway's peer, whether it allows a page. Nothing but the question reaches it."""
+"""Asks an agent, or a gateway's peer, whether its CORS policy allows an origin. Nothing else is sent."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

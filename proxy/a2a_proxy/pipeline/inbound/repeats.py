@@ -1,4 +1,4 @@
-"""Lets an envelope be used again after a 307 or 308, since an HTTP client repeats the very body.
+"""Lets an envelope be used again after a 307 or 308, since an HTTP client then resends the same body.
 
 Its first use stays on record. Whoever redirects has the envelope, which names no receiver, and could
 otherwise take it to any other agent. So a repeat has a nonce of its own, which counts at one base URL.

@@ -1,4 +1,4 @@
-"""Where an inbound call goes: to the agent behind the proxy, or through a gateway to a peer.
+"""Routes an inbound call to the agent behind the proxy, or through a gateway to a peer.
 
 The route is all that sets a gateway apart. It admits a call by its `callers` as any agent does, and it
 never signs that call, since it would then vouch for a stranger's words.

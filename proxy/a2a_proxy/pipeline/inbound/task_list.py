@@ -1,4 +1,4 @@
-"""A caller's own part of an agent's task list.
+"""Filters an agent's task list down to the caller's own tasks.
 
 The agent's page tokens hold task ids and its total counts everybody's, so neither is passed on. The caller
 gets a token that only the proxy can read, and a total of its own tasks.

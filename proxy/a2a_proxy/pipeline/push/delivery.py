@@ -1,4 +1,4 @@
-"""One turn at a queue: records what has come, and tries the oldest notification once."""
+"""Works on one queue: writes receipts for new notifications, and tries once to deliver the oldest."""
 
 import asyncio
 import logging

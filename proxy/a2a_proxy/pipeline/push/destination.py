@@ -1,4 +1,4 @@
-"""Whether a relay may deliver to a webhook. This is asked when a call names it, and for each delivery."""
+"""Decides whether a relay may deliver to a webhook, both when a call names it and at each delivery."""
 
 from contextlib import suppress
 

@@ -1,4 +1,4 @@
-"""The notifications of one task for one webhook, in order, in the store.
+"""A queue in the store, which holds one task's notifications for one webhook in order.
 
 Any replica adds to a queue. One at a time, the holder of its lease, takes from it. Each change replaces the
 revision that it read, in one transaction with the notification and the room that it takes.

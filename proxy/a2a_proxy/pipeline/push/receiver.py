@@ -1,4 +1,4 @@
-"""Takes what is posted to a relay URL, and queues it.
+"""Receives a notification that is posted to a relay URL, and queues it.
 
 It never waits for the task's id, since the agent may answer the call that tells it only after this post.
 """

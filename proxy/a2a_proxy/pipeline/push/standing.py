@@ -1,4 +1,4 @@
-"""Whether the other party of a subscription is still welcome. A task may outlast that by days.
+"""Checks that a subscription's other party is still allowed, since a task may last for days.
 
 It runs the rules that admitted the call, on as much as the subscription keeps of the call's parties.
 """

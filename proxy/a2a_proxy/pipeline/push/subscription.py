@@ -1,4 +1,4 @@
-"""What a relay URL stands for. The store has it encrypted, under a hash of the URL's secret."""
+"""The subscription behind a relay URL. It is stored encrypted, under a hash of the URL's secret."""
 
 from dataclasses import asdict, dataclass
 

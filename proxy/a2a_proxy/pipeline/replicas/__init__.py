@@ -1,1 +1,1 @@
-"""The replicas of an agent behind this proxy: which there are, and which has each conversation."""
+"""Tracks the replicas of an agent behind this proxy, and which of them holds each conversation."""

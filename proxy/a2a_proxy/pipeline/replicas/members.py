@@ -1,4 +1,4 @@
-"""Which replicas each agent has: those in its list, or the addresses that its DNS name has now."""
+"""Lists each agent's replicas, from its list of URLs or the current addresses of its DNS name."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""Which replica has each task and context. docs/formats.md gives the format.
+"""Pins each task and context to the replica that holds it. docs/formats.md gives the format.
 
 Pins are read in the round trip of a call's owners, or else of its claim, and written in that of its receipt.
 """

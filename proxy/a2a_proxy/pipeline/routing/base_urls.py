@@ -1,4 +1,4 @@
-"""Picks the route that a base URL stands for."""
+"""Picks the route for a base URL, such as `/did/DID` or `/capability/NAME`."""
 
 from typing import TYPE_CHECKING
 

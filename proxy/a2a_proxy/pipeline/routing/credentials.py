@@ -1,4 +1,4 @@
-"""`targets.credentials`: what a peer asks for, added here so that the local agent holds no secret.
+"""Adds `targets.credentials` to a call, so that the local agent need not hold a peer's secret.
 
 A request may yet go to another peer, so each function that changes one returns a copy.
 """

@@ -1,4 +1,4 @@
-"""Leads to `translate` or `targets.translate`, where a call fails for a form that the agent lacks."""
+"""Suggests `translate` or `targets.translate` when an agent lacks a call's version or binding."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""What the routes to peers have in common, whether they start at the outbound listener or at a gateway."""
+"""The base of the routes to peers, which start at the outbound listener or at a gateway."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Where a replica's card is, and how the replica is checked."""
+"""Locates a replica's card, and checks the replica's health."""
 
 from functools import lru_cache
 

@@ -1,4 +1,4 @@
-"""Each way in which a WebSocket ends: what its two ends are told, and what the log and the receipt say."""
+"""The ways in which a WebSocket can end, each with its close frames and its outcome in the receipt."""
 
 from typing import Literal, NamedTuple
 

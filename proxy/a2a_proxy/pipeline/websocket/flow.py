@@ -1,4 +1,4 @@
-"""One direction of a WebSocket."""
+"""Copies the frames of one direction of a WebSocket."""
 
 import asyncio
 from hashlib import sha256

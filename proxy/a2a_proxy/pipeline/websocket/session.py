@@ -1,4 +1,4 @@
-"""A WebSocket's life on record: a receipt before its 101, and one with both chains at its close."""
+"""Writes a WebSocket's receipts: one before the 101, and one with both hash chains when it closes."""
 
 import asyncio
 import logging

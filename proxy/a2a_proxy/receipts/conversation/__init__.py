@@ -1,1 +1,1 @@
-"""Turns the receipts and bodies of a task into what was said. docs/evidence.md describes the result."""
+"""Rebuilds a task's conversation from its receipts and bodies. docs/evidence.md describes the result."""

@@ -1,4 +1,4 @@
-"""Says what a body rests on: whose signatures cover its hash, or else whose word."""
+"""Determines the evidence for a body: who signed its hash, or else who only recorded it."""
 
 from collections.abc import Sequence
 

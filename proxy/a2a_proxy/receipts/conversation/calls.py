@@ -1,4 +1,4 @@
-"""Checks receipts, joins both sides' into calls, and makes one conversation of those."""
+"""Checks receipts, pairs the two sides' receipts of each call, and builds a conversation from the calls."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable

@@ -1,4 +1,4 @@
-"""Finds what a task's bodies would tell an outsider beyond the task."""
+"""Finds what sharing a task's bodies would disclose beyond the task itself."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""A conversation as text. Only the command's own lines start in the first column, and all is escaped."""
+"""Prints a conversation as text. All is escaped, and only the command's own lines start in column one."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

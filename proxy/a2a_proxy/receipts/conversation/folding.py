@@ -1,4 +1,4 @@
-"""Collects a conversation's items so that each thing that was said is in it once."""
+"""Collects a conversation's items, and removes the repeats."""
 
 import sys
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Holds a conversation's bodies within limits. Polls repeat a task, so equal blocks are kept once."""
+"""Keeps a conversation's bodies in bounded memory. Polls repeat a task, so equal blocks are kept once."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""What a conversation is made from, and what it is made of."""
+"""The data types of a conversation, and of the receipts and bodies that it is built from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Tells what one call said, from the receipts that both sides have of it."""
+"""Turns one call into conversation items, from the receipts that both sides have of it."""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Makes what is shown of a part, or of a body that has none."""
+"""Prepares a message's part for display, or a whole body if it has no parts."""
 
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b

@@ -1,4 +1,4 @@
-"""Reads what a body says, in any version and binding. What is not A2A is given as it is."""
+"""Reads the content of a body, in any version and binding. A body that is not A2A is returned as it is."""
 
 import codecs
 import json

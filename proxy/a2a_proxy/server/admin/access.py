@@ -1,4 +1,4 @@
-"""Who may use the admin listener: whoever shows its token, or the cookie of a session that began with it.
+"""Authenticates requests to the admin listener, by its token or by a session cookie.
 
 A session is its expiry, signed with the token. So every replica that has the token knows it without a store,
 and it ends when the token changes.

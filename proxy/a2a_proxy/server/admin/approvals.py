@@ -1,4 +1,4 @@
-"""The calls that wait on the consent page for an approver."""
+"""Lists the calls that are waiting for an approver on the consent page."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What was said in a task or a context. No other route shows bodies, so each read is logged."""
+"""Serves the messages of a task or a context. No other route shows bodies, so each read is logged."""
 
 import logging
 from typing import Any

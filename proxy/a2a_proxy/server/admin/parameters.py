@@ -1,4 +1,4 @@
-"""Reads what a request to the admin API asks for."""
+"""Parses the parameters of a request to the admin API."""
 
 from typing import Any
 

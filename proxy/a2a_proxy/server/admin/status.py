@@ -1,4 +1,4 @@
-"""What is wrong with this replica right now. Nothing here waits for the store."""
+"""Reports this replica's current problems. Nothing here waits for the store."""
 
 import socket
 from typing import Any

@@ -1,4 +1,4 @@
-"""The trees of one `txn`. No index has it, so the receipts around a given time are searched.
+"""Serves the call trees of one `txn`. It is not indexed, so receipts around a given time are searched.
 
 The proofs in those receipts are verified, as by `receipts trace`. The hash chains that hold them are not.
 """

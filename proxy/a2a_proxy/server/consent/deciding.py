@@ -1,4 +1,4 @@
-"""The page of one request, and the answer that a person gives there."""
+"""Shows one request on the consent page, and takes the person's decision."""
 
 import logging
 import time

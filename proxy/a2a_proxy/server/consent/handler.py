@@ -1,4 +1,4 @@
-"""Routes the requests under `/trust/`, and gives every answer the headers that keep other sites out."""
+"""Routes the requests under `/trust/`, and adds security headers to every response."""
 
 import logging
 from functools import cache

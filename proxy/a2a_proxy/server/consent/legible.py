@@ -1,4 +1,4 @@
-"""Makes a caller's text look like what an agent will read, with nothing hidden and nothing out of order."""
+"""Makes hidden and reordering characters in a caller's text visible, so a person sees what an agent reads."""
 
 import re
 from unicodedata import bidirectional

@@ -1,4 +1,4 @@
-"""The front page: what waits for a person, and the grants that they have given."""
+"""The consent page's front page, which lists a person's pending requests and grants."""
 
 import logging
 

@@ -1,4 +1,4 @@
-"""One request to the page: its browser, the person who is signed in there, and the form that it posts.
+"""One request to the consent page, with its browser, its signed-in person and its form.
 
 Nothing of a session is stored. Its cookie is encrypted with a secret of an agent's and a random
 cookie that names the browser, so every replica can read it.

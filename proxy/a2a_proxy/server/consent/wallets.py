@@ -1,4 +1,4 @@
-"""What the page asks of the browser's wallet.
+"""Asks the browser's wallet for signatures on the consent page, and verifies them.
 
 A form that needs a signature is posted twice by `wallet.js`: first with an address, for the request to
 make of the wallet, and then with the signature too. Both times the proxy writes what is signed.

@@ -1,4 +1,4 @@
-"""The room on the database's disk, and the reserve that lets it be pruned once that disk is full.
+"""Tracks free space on the database's disk, and reserves enough to prune it when that disk is full.
 
 In WAL mode even a delete needs room. So a file of zeros stands beside the database, and is given up when a
 write finds none.

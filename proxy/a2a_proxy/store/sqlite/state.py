@@ -1,4 +1,4 @@
-"""The steps, on the `state` table. A batch reads its rows at once, works in memory, and writes at once."""
+"""Runs transaction steps on the `state` table. A batch reads once, works in memory, and writes once."""
 
 import sqlite3
 from collections.abc import Iterable, Sequence

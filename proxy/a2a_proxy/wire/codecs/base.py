@@ -1,4 +1,4 @@
-"""What the proxy needs to know of a binding."""
+"""The interface that each binding's codec implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable

@@ -1,4 +1,4 @@
-"""What the bindings on HTTP share: JSON bodies, HTTP's statuses, and streams of server-sent events."""
+"""The base of the codecs on HTTP, which share JSON bodies, HTTP statuses and server-sent events."""
 
 import re
 from abc import abstractmethod

@@ -1,4 +1,4 @@
-"""A card in the spelling of the other version, or of both. What neither version knows stays as it is.
+"""Converts a card to the other A2A version, or to both. Fields that neither version knows are kept.
 
 Interfaces are left alone, since the proxy lists its own.
 """

@@ -1,4 +1,4 @@
-"""Walks one request, answer or event from one form to another, and accounts for all that cannot cross.
+"""Converts one request, answer or event between forms, and tracks what the new form cannot express.
 
 A request that holds such a thing is refused. An answer comes from an agent that has acted already, so the
 thing is kept in the metadata of the nearest object that has any.

@@ -1,4 +1,4 @@
-"""Free JSON on gRPC, where each number is a double and all text is Unicode."""
+"""Fits arbitrary JSON to gRPC, where each number is a double and all text must be valid Unicode."""
 
 import math
 from decimal import Decimal, InvalidOperation

@@ -1,4 +1,4 @@
-"""The forms in which a call can travel."""
+"""The forms of a call. A form is one version of A2A on one binding."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The one model: a2a-sdk's types of A2A 1.0, as JSON values. The SDK is an extra, loaded on first use.
+"""The common model: a2a-sdk's types of A2A 1.0, as JSON values. The SDK is an extra, loaded on first use.
 
 The types give each object's fields. Their messages would round numbers, reorder keys and copy large parts,
 and the SDK's conversions to and from 0.3 drop fields in silence, reject real agents' loose answers, and take

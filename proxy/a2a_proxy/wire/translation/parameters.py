@@ -1,4 +1,4 @@
-"""Puts the ids of a request where the model has them, wherever its sender did."""
+"""Moves a request's ids from wherever the sender put them to where the common model has them."""
 
 from a2a_proxy.wire import fields
 from a2a_proxy.wire.call import Call

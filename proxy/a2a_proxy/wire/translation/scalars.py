@@ -1,4 +1,4 @@
-"""Reads each type of plain value as agents do, and gives it in the spelling that all of them take.
+"""Reads each scalar type as leniently as agents do, and writes it in the form that all of them accept.
 
 A reader raises ValueError with what the value should have been.
 """

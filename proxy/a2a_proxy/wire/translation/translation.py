@@ -1,4 +1,4 @@
-"""One translated call, whose answer or stream is to be given in the caller's form."""
+"""The state of one translated call, which converts its answer or stream back to the caller's form."""
 
 from typing import Any, Self
 

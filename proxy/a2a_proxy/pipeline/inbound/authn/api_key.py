@@ -1,4 +1,4 @@
-"""An API key, in a header, the query or a cookie. It is taken out of the request as it is read."""
+"""Authenticates by an API key in a header, the query or a cookie, and removes the key from the request."""
 
 import hmac
 from collections.abc import Sequence

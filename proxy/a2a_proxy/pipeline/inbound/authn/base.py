@@ -1,4 +1,4 @@
-"""The protocol that each way of identifying a caller follows."""
+"""The protocol that every authenticator implements."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar

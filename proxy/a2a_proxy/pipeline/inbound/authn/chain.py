@@ -1,4 +1,4 @@
-"""The chain in `Trust-Chain`. It names no caller, and is verified whether or not the agent believes it."""
+"""Verifies the user chain in `Trust-Chain`, even if the agent does not trust it. It names no caller."""
 
 import time
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""What a signed token must say, by the settings of its issuer. joserfc is imported on first use."""
+"""Checks a token's claims against the settings of its issuer. joserfc is imported on first use."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The Aletheia sender envelope, in a message's metadata."""
+"""Authenticates by the Aletheia sender envelope in a message's metadata."""
 
 import time
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""A bearer JWT from an OAuth2 or OpenID Connect issuer. joserfc and the checks are imported on first use."""
+"""Authenticates by a bearer JWT from an OAuth2 or OpenID Connect issuer. joserfc loads on first use."""
 
 import json
 import warnings

@@ -1,4 +1,4 @@
-"""A client certificate: that of the connection, or the one that a trusted proxy says it verified."""
+"""Authenticates by a client certificate: the connection's, or one that a trusted proxy forwards."""
 
 import time
 from collections.abc import Sequence

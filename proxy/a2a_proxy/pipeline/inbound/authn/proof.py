@@ -1,4 +1,4 @@
-"""The call proof, in `Trust-Proof`."""
+"""Authenticates by the call proof in `Trust-Proof`."""
 
 import time
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The user that a verified token names, and what of the token may travel with that user."""
+"""Reads the user from a verified token, with the scopes and claims that may be passed on."""
 
 import orjson
 

@@ -1,4 +1,4 @@
-"""What translation needs to know of a binding."""
+"""The interface that each binding implements for translation."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field

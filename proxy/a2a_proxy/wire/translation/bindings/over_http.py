@@ -1,4 +1,4 @@
-"""What JSON-RPC and HTTP+JSON share: JSON bodies, the errors that agents give over HTTP, and SSE."""
+"""The base for JSON-RPC and HTTP+JSON, which share JSON bodies, HTTP errors and server-sent events."""
 
 import re
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""The readers that all dialects share. Real agents mix the versions' shapes, so these take any."""
+"""The readers that all dialects share. Real agents mix the versions' shapes, so these accept any."""
 
 import re
 from typing import Any

@@ -1,4 +1,4 @@
-"""What the two dialects of A2A 0.3 write alike."""
+"""The writers that the two dialects of A2A 0.3 share."""
 
 import re
 

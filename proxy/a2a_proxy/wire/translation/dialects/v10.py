@@ -1,4 +1,4 @@
-"""A2A 1.0, which is the model but for the few fields of 0.3 that the model has besides."""
+"""A2A 1.0. The common model is this dialect, plus a few fields that only 0.3 has."""
 
 from a2a_proxy.wire.translation.crossing import Crossing, Path, Steps
 from a2a_proxy.wire.translation.dialects import reading
