@@ -9,8 +9,9 @@ import aiohttp
 from bench import load
 from bench.measure import Contender, bar, table
 from bench.rig import CALLER, HOTELS
+from tests.support.release import RELEASE
 
-STREAMS = 5000
+STREAMS = 3000  # The load and the agent each hold a descriptor for every stream of five proxies.
 STALL_SECONDS = 5
 
 
@@ -20,10 +21,11 @@ async def many(rig, options):
         return Contender(name, running, request)
 
     bare = case("bare aiohttp", rig.bare())
-    own = [
-        case("inbound", rig.inbound(), "/", CALLER, HOTELS.did, both=True),
-        case("outbound", rig.outbound(rig.inbound().url), f"/did/{HOTELS.did}/"),
-    ]
+    own = []
+    for label, version in ("", {}), (f", {RELEASE}", {"environment": rig.released}):
+        own.append(case(f"inbound{label}", rig.inbound(**version), "/", CALLER, HOTELS.did, both=True))
+        outbound = rig.outbound(rig.inbound().url, **version)
+        own.append(case(f"outbound{label}", outbound, f"/did/{HOTELS.did}/"))
     held = [(each, *await _open(each)) for each in (bare, *own)]
     async with aiohttp.ClientSession() as session:
         for _ in range(options.rounds):
@@ -36,7 +38,7 @@ async def many(rig, options):
     rows = []
     for each, streams, before in held:
         kib, ratio = (each.running.memory() - before) / STREAMS / 1024, each.times(bare)
-        verdicts = [f"{kib:.0f}", "1"] if each is bare else [bar(kib, 48, digits=0), bar(ratio, 2)]
+        verdicts = [f"{kib:.1f}", "1"] if each is bare else [bar(kib, 48, digits=1), bar(ratio, 2)]
         rows.append([each.name, verdicts[0], each.spread, verdicts[1]])
         for _, writer in streams:
             writer.close()

@@ -103,7 +103,8 @@ class StreamObserver:
         release = self._proofs.feed(event, outcome)
         events, seal = release.events, release.seal
         error = "" if outcome.task else outcome.error or answers.error_event(call, event)
-        ctx.record.agent_erred(error)
+        if error:
+            ctx.record.agent_erred(error)
         ctx.record.awaits_answer = not (outcome.ends_turn or error)
         seen = outcome.tasks, outcome.contexts, outcome.state
         is_news = (seal or seen != self._last_seen) and not ctx.record.refusal

@@ -140,7 +140,7 @@ def as_called(chosen: Interface, located: Interface, path: str, redirected: Mapp
     A slash that was added to an interface's own path is kept. Clients add one to a base URL, and drop one,
     without meaning to, so such a change counts only if the agent has `redirected` a call that way.
     """
-    if chosen.binding is not Binding.JSONRPC:
+    if (path == located.suffix and located is not REDIRECTED) or chosen.binding is not Binding.JSONRPC:
         return chosen
     url = chosen.upstream
     if (
@@ -150,7 +150,7 @@ def as_called(chosen: Interface, located: Interface, path: str, redirected: Mapp
         and path == located.suffix + "/"
     ):
         return replace(chosen, upstream=url.with_path(url.raw_path + "/", encoded=True))
-    is_changed = located is REDIRECTED or (path != located.suffix and located.version)
+    is_changed = located is REDIRECTED or located.version
     return replace(chosen, upstream=wanted) if is_changed and (wanted := redirected.get(url)) else chosen
 
 

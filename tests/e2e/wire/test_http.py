@@ -74,6 +74,22 @@ async def test_the_caller_gets_the_agents_status_and_headers(stubbed, who, statu
     assert not re.search(rb"X-Hop|Keep-Alive|Trust-Refusal|Connection: close", reply)
 
 
+@pytest.mark.parametrize("asked", [(), (b"Connection: close",)], ids=["kept open", "closed"])
+async def test_a_usual_answer_has_the_headers_that_aiohttp_gives_any_other(stubbed, asked):
+    """A 200 takes a shorter way through the listener than a 202."""
+    statuses = iter((200, 202))
+    scene = await stubbed(lambda _: web.json_response({}, status=next(statuses)), outbound=False)
+    heads = []
+    for request in scene.caller().request(), scene.caller().request():
+        _, *lines = (await answer_to(request.url, head(request, *asked) + request.body)).split(b"\r\n")
+        heads.append(
+            sorted(re.sub(rb"(?i)^(date|x-request-id|trust-proof):.*", rb"\1", each) for each in lines)
+        )
+
+    assert heads[0] == heads[1]
+    assert (b"Connection: close" in heads[0]) == bool(asked)
+
+
 async def test_one_callers_cookie_never_goes_with_anothers_call(stubbed):
     scene = await stubbed(answering(headers={"Set-Cookie": "session=alice"}))
     await scene.inbound.reload({"agents": {"hotels": {"url": f"http://localhost:{scene.agent.port}"}}})

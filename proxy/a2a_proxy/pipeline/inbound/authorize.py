@@ -78,8 +78,9 @@ async def authorize(
     )
     await _check_parties(ctx, facts)
     if caller.name:
-        ask_http = callers.asks_http_registry(agent, facts)
-        facts = replace(facts, record=await ctx.runtime.registry.caller(caller.name, ask_http))
+        registry = ctx.runtime.registry
+        ask_http = registry.http is not None and callers.asks_http_registry(agent, facts)
+        facts = replace(facts, record=await registry.caller(caller.name, ask_http))
     skill = name if (name := skills.name(agent, facts)) in agent.skills else ""
     ctx.record.skill = skill
     if skill and agent.users.has_page and not has_delegation:

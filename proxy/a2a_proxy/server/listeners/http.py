@@ -83,8 +83,8 @@ def _is_handshake(incoming: web.BaseRequest) -> bool:
     )
 
 
-def _whole(state: ServerState, incoming: web.BaseRequest, reply: Reply) -> web.Response:
-    response = responses.whole(reply)
+def _whole(state: ServerState, incoming: web.BaseRequest, reply: Reply) -> web.StreamResponse:
+    response = responses.whole(incoming, reply)
     if state.draining or not incoming.content.is_eof() or _is_handshake(incoming):
         response.force_close()
     return response

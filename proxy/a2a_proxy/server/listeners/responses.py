@@ -1,6 +1,7 @@
 """aiohttp's responses, made to write an agent's headers as they came."""
 
-from aiohttp.http_writer import StreamWriter
+from aiohttp.helpers import rfc822_formatted_time
+from aiohttp.http_writer import HttpVersion11, StreamWriter
 
 from a2a_proxy.server import web
 from a2a_proxy.wire.text import is_unicode
@@ -33,10 +34,34 @@ class VerbatimResponse(VerbatimStream, web.Response):
     pass
 
 
-def whole(reply: Reply) -> web.Response:
+class UsualResponse(web.StreamResponse):
+    """Answers a POST on HTTP/1.1 with a 200, a body and ASCII headers. It skips aiohttp's other cases."""
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(reason=reply.phrase)
+        self._reply = reply
+
+    async def prepare(self, request: web.BaseRequest) -> None:
+        headers, body = self._reply.headers, self._reply.body
+        headers["Content-Length"] = str(len(body))
+        if "Date" not in headers:
+            headers["Date"] = rfc822_formatted_time()
+        self._keep_alive = self._keep_alive is None and request.keep_alive
+        if not self._keep_alive:
+            headers["Connection"] = "close"
+        await request.writer.write_headers(f"HTTP/1.1 200 {self._reason}", headers)
+        await request.writer.write_eof(body)
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        pass
+
+
+def whole(request: web.BaseRequest, reply: Reply) -> web.StreamResponse:
     _add_own_headers(reply)
-    is_usual = "Content-Type" in reply.headers and "".join(reply.headers.values()).isascii()
-    return (web.Response if is_usual else VerbatimResponse)(
+    has_usual_form = reply.status == 200 and request.method == "POST" and request.version == HttpVersion11
+    if has_usual_form and reply.body and "".join(reply.headers.values()).isascii():
+        return UsualResponse(reply)
+    return VerbatimResponse(
         body=reply.body or None, status=reply.status, reason=reply.phrase, headers=reply.headers
     )
 
