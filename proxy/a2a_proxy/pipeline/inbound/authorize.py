@@ -53,10 +53,10 @@ async def authorize(
     ctx: Context, agent: Agent, call: Call, identity: CallerIdentity, upstream: Upstream, target: str
 ) -> Decision:
     """Raises the refusal of the first rule that fails."""
-    caller, message, did = identity.caller, call.message, identity.caller.did
+    caller, message, grant = identity.caller, call.message, None
     metadata = message.metadata if message else {}
-    has_delegation = delegation.KEY in metadata
-    grant = await _verified_grant(metadata[delegation.KEY], did) if did and has_delegation else None
+    if (has_delegation := delegation.KEY in metadata) and caller.did:
+        grant = await _verified_grant(metadata[delegation.KEY], caller.did)
     if grant and (refusal := users.disagreement(identity.by_token, identity.by_chain, grant.user)):
         raise refusal
     ownership = await Ownership.look_up(ctx.runtime, agent, call, identity, upstream)

@@ -11,12 +11,13 @@ from a2a_proxy.pipeline.context import Context
 from a2a_proxy.pipeline.dispatch import Sender, dispatch
 from a2a_proxy.pipeline.offload import offload
 from a2a_proxy.pipeline.outbound import sessions, trust_info
-from a2a_proxy.pipeline.outbound.request_signer import RequestSigner, caller_of
+from a2a_proxy.pipeline.outbound.request_signer import RequestSigner
 from a2a_proxy.pipeline.outbound.response_verifier import CheckedResponse
 from a2a_proxy.pipeline.respond import Direction
 from a2a_proxy.pipeline.routing.base_urls import find_route
 from a2a_proxy.pipeline.routing.peer_route import Entrance
 from a2a_proxy.pipeline.routing.route import grpc_path
+from a2a_proxy.policy.targets import as_caller
 from a2a_proxy.wire import cards
 from a2a_proxy.wire.refusal import Reason, Refusal
 from a2a_proxy.wire.urls import below
@@ -46,7 +47,8 @@ async def handle(ctx: Context) -> Answer:
     if reading and rest in cards.PATHS:
         return Answer(await route.card_reply(route.relocate))
 
-    ctx.record.authenticated(caller_of(entrance), {})
+    caller = as_caller(entrance.agent.did, entrance.targets)
+    ctx.record.authenticated(caller, {})
     routed = await route.decode(rest)
     if entrance.agent.users.in_metadata:
         await offload(len(routed.call.request.body), trust_metadata.remove, routed.call)
@@ -55,7 +57,7 @@ async def handle(ctx: Context) -> Answer:
     session = await sessions.load(ctx, entrance.agent, parent, route.capability)
     # Nothing is sent while the store is down, which loading a parent or a session would have shown.
     probing = None if parent or session else await ctx.runtime.services.recorder.probe.start()
-    signer: Sender = RequestSigner(ctx, entrance, routed.call, parent, session, probing)
+    signer: Sender = RequestSigner(ctx, entrance, caller, parent, session, probing)
     if entrance.agent.receives_push:
         signer = push_sender.relaying(ctx, entrance.agent, signer)
     ctx.facts = signer.facts
@@ -69,7 +71,9 @@ async def _authenticate(ctx: Context) -> tuple[Entrance, str]:
     assert listener, "only this listener takes outbound calls"
     if ctx.codec.has_url:
         origin.check(ctx.host, request.headers, listener.listen, listener.public_url)
-    path = request.path if ctx.codec.has_url else await grpc_path(ctx)
+        path = request.path
+    else:
+        path = await grpc_path(ctx)
     token, prefix = request.trust.get("Trust-Token"), ""
     if path.startswith("/t/"):
         prefix = "/t/" + path[3:].partition("/")[0]

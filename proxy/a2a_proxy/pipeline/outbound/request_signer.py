@@ -22,7 +22,6 @@ from a2a_proxy.pipeline.proofs import covered, envelope_evidence, proof_evidence
 from a2a_proxy.pipeline.routing.peer_route import Entrance
 from a2a_proxy.pipeline.routing.route import Upstream
 from a2a_proxy.policy.facts import Caller, facts_of
-from a2a_proxy.policy.targets import as_caller
 from a2a_proxy.receipts.model import CallEvidence
 from a2a_proxy.store import keyring, probe
 from a2a_proxy.wire import answers, edit, extension_methods, strict_json
@@ -40,11 +39,6 @@ else:
 _last_signed: LRUCache[str, int] = LRUCache(1024)  # by message id
 
 
-def caller_of(entrance: Entrance) -> Caller:
-    """Returns the local agent as its peers will know it."""
-    return as_caller(entrance.agent.did, entrance.targets)
-
-
 class RequestSigner(Sender):
     """Signs each attempt afresh. Raises Refusal for a bad `Trust-Timeout` or `Trust-Delegation`."""
 
@@ -58,22 +52,20 @@ class RequestSigner(Sender):
         self,
         ctx: Context,
         entrance: Entrance,
-        call: Call,
+        caller: Caller,
         parent: "ParentCall | None",
         session: Session | None,
         probing: probe.Probing | None,
     ) -> None:
         self._ctx = ctx
-        self._call = call
+        self._call = call = ctx.call
         self._entrance = entrance
         self._parent = parent
         self._session = session
         self._probing = probing
         user, wallet = (parent.user, parent.wallet) if parent else (None, "")
         skill = call.message.skill if call.message else ""
-        self.facts = facts_of(
-            call.operation, caller_of(entrance), skill=skill, user=user, wallet=wallet, is_outgoing=True
-        )
+        self.facts = facts_of(call.operation, caller, skill=skill, user=user, wallet=wallet, is_outgoing=True)
         self._identity = entrance.agent.identity
         self._timeout = _timeout(call.request.trust, ctx.runtime.config.limits.response)
         self._delegation = _given_delegation(call.request.trust)
@@ -84,8 +76,12 @@ class RequestSigner(Sender):
         self._adds_proof = "proof" in entrance.targets.signatures
 
     async def prepare_form(self, sent: Call, upstream: Upstream) -> None:
-        fits_envelope = bool(sent.message and sent.message.id) and self._ctx.sent_codec.keeps_key_order
-        self._adds_envelope = fits_envelope and self._wants_envelope and not upstream.skips_envelope
+        self._adds_envelope = (
+            self._wants_envelope
+            and not upstream.skips_envelope
+            and bool(sent.message and sent.message.id)
+            and self._ctx.sent_codec.keeps_key_order
+        )
         self.signs = self._adds_proof or self._adds_envelope
         if self._adds_envelope and (message := sent.message):
             self._parts_digest = await offload(len(sent.request.body), envelope.parts_digest, message.parts)
@@ -97,9 +93,7 @@ class RequestSigner(Sender):
             raise extension_methods.not_listed(call.method)
         record, did = ctx.record, peer.entry.did
         ids = session.ids_for(call, did) if session else {}
-        key = upstream.credential.api_key if upstream.credential else None
-        redact = ctx.sent_codec.may_hold_secret(request, key.location if key else None)
-        request, trust, evidence = await self._signed(request, did, ids, redact)
+        request, trust, evidence = await self._signed(request, upstream, ids)
         if self._probing:
             await probe.require_success(self._probing)
         await ctx.note_request(evidence, request.body)
@@ -132,9 +126,9 @@ class RequestSigner(Sender):
         await audit.store_receipt(replace(self._ctx, record=record), "answer", evidence)
 
     async def _signed(
-        self, request: Request, peer: str, ids: dict[str, str], redact: bool
+        self, request: Request, upstream: Upstream, ids: dict[str, str]
     ) -> tuple[Request, Trust, CallEvidence]:
-        call, codec, now = self._ctx.sent, self._ctx.sent_codec, time.time()
+        call, codec, peer, now = self._ctx.sent, self._ctx.sent_codec, upstream.peer_did, time.time()
         evidence: CallEvidence = {}
         if message := call.message:
             metadata, evidence = self._metadata(message, peer, now)
@@ -146,7 +140,8 @@ class RequestSigner(Sender):
         claims, txn = await covered(codec, request), self._ctx.record.txn
         sub = await self._sub(peer) if self._session or self.facts.user else ""
         chain = behalf.chain_for(self._entrance, self._parent, peer, now) if self._parent else None
-        named = chain.hash if chain else ""
+        named, key = chain.hash if chain else "", upstream.credential.api_key if upstream.credential else None
+        redact = codec.may_hold_secret(request, key.location if key else None)
         token = proof.sign_call(self._identity, peer, claims, now, sub, redact, txn=txn, chain=named)
         trust, evidence = {PROOF: token}, proof_evidence(token, claims, redact)
         if chain:

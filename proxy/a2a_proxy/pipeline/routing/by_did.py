@@ -27,7 +27,7 @@ class DidRoute(PeerRoute):
         self._vetted: Peer | None = None
 
     async def select(self, routed: RoutedCall, remembered: str = "") -> Upstream:
-        peer, call = await self._peer(), routed.call
+        peer, call = self._vetted or await self._peer(), routed.call
         if routed.card is GENERIC_CARD:
             return self._upstream(peer.card, None, peer)
         if peer.entry.protocol == "http" and interfaces.is_public(call.request.method, call.request.path):

@@ -39,7 +39,7 @@ async def vet(runtime: Runtime, targets: Targets, entry: Record, version: str) -
         raise blocked
     if objection := rules.objection(targets, entry):
         raise objection[1]
-    is_live = await _live_by_registry(runtime, targets, entry)
+    is_live = entry.is_live is None or await _live_by_registry(runtime, targets, entry)
     keys = await _keys(runtime, targets, entry.did)
     card = await _live_card(runtime, targets, entry, version)
     if entry.protocol == "http":
@@ -93,7 +93,7 @@ def as_not_live(targets: Targets, entry: Record, failure: Refusal) -> Refusal:
 
 async def _live_by_registry(runtime: Runtime, targets: Targets, entry: Record) -> bool:
     """Raises AGENT_NOT_LIVE if the HTTP registry says so, and `targets` minds."""
-    if targets.check_live_before_send and entry.is_live is not None and runtime.registry.http:
+    if targets.check_live_before_send and runtime.registry.http:
         if not await runtime.registry.http.check_live(entry.did):
             raise rules.not_live(entry)
         return True
