@@ -13,35 +13,36 @@ __all__ = ["AdmittedCall", "AgentAnswer", "Record", "Refuse"]
 class AdmittedCall:
     """What an interceptor sees. Text that does not apply is empty."""
 
-    agent: str  # its name in the config
-    caller: str  # as in Trust-Caller
-    method: str  # as in Trust-Method
+    agent: str  # This is the agent's name in the config.
+    caller: str  # This is the value of Trust-Caller.
+    method: str  # This is the value of Trust-Method.
     score: float | None
-    operation: str  # as A2A 1.0 names it, whatever the version
+    operation: str  # It has its name in A2A 1.0, whatever the call's version.
     binding: str
     version: str
     skill: str
-    user: str  # as in Trust-User
+    user: str  # This is the value of Trust-User.
     task: str
     context: str
     headers: Mapping[str, str]
-    params: Mapping[str, Any]  # as the caller wrote them. Changing them changes nothing that is sent
+    params: Mapping[str, Any]  # They are as the caller wrote them. Editing them does not change the call.
     user_scope: tuple[str, ...] = ()
-    user_claims: Mapping[str, Any] = field(default_factory=dict)  # those of callers.jwt.share_claims
-    via: tuple[str, ...] = ()  # as in Trust-Via
-    peer: str = ""  # the DID that it goes to, from the outbound listener or a gateway
+    # These are the claims that callers.jwt.share_claims lists.
+    user_claims: Mapping[str, Any] = field(default_factory=dict)
+    via: tuple[str, ...] = ()  # These are the values of Trust-Via.
+    peer: str = ""  # An outbound or gateway call goes to this DID.
 
 
 @dataclass(frozen=True, slots=True)
 class AgentAnswer:
     """What an answer interceptor sees: a whole answer, or one event of a stream."""
 
-    call: AdmittedCall  # with empty `params`
+    call: AdmittedCall  # Its `params` are empty.
     status: int | None  # HTTP's or gRPC's, and None for an event
-    body: bytes  # an event's data, and on gRPC a protobuf message
-    json: Any  # the body's value, or None if it cannot be parsed
-    text: str  # of all its text parts, joined by LF
-    data: tuple[Any, ...]  # the value of each of its data parts
+    body: bytes  # For an event this is its data, and on gRPC it is a protobuf message.
+    json: Any  # This is the parsed body, or None if it cannot be parsed.
+    text: str  # This is all its text parts, joined by newlines.
+    data: tuple[Any, ...]  # These are the values of its data parts.
 
 
 class Refuse(Exception):

@@ -19,15 +19,15 @@ _NO_WEBHOOKS = "refuses every webhook until `allow` lists their hosts"
 
 
 def warnings(loaded: Loaded) -> list[str]:
-    """Each names file, line and key."""
+    """Returns the warnings on a config. Each names the file, the line and the key."""
     config = loaded.config
     found = [*_listeners(config), *_certificates(config), *_settings(config)]
     for name, agent in config.agents.items():
         faults = [*_agent(agent, config), *rule_checks.advice(agent)]
         if agent.served:
-            faults += (*_open_doors(agent), *_closed_doors(agent, config))
+            faults += (*_too_permissive(agent), *_unsatisfiable(agent, config))
         if agent.targets:
-            faults += (*_targets(agent.targets, agent.gateway, config), *_carrying(agent, agent.targets))
+            faults += (*_targets(agent.targets, agent.gateway, config), *_passing_users(agent, agent.targets))
         found += (Fault(("agents", name, *fault.keys), fault.message) for fault in faults)
     return [loaded.document.describe(fault) for fault in found]
 
@@ -56,7 +56,7 @@ def _listeners(config: Config) -> Iterator[Fault]:
                 ("admin",), "serves only health and metrics, since it is off loopback with no `token_file`"
             )
         if admin.token_file and len(admin.token_file.text) < SHORT_TOKEN:
-            yield _short(("admin", "token_file"))
+            yield _short_token(("admin", "token_file"))
 
 
 def _certificates(config: Config) -> Iterator[Fault]:
@@ -128,7 +128,7 @@ def _agent(agent: Agent, config: Config) -> Iterator[Fault]:
         yield Fault(("targets",), "serves only `send` and `discover`, since there is no `outbound`")
 
 
-def _open_doors(agent: Agent) -> Iterator[Fault]:
+def _too_permissive(agent: Agent) -> Iterator[Fault]:
     callers = agent.callers
     if agent.mode == "audit":
         yield Fault(("mode",), "is `audit`: calls that break the rules are logged and forwarded")
@@ -180,7 +180,7 @@ def _issuer(keys: Keys, jwt: Jwt, earlier: tuple[Jwt, ...]) -> Iterator[Fault]:
             yield Fault((*keys, name), why)
 
 
-def _closed_doors(agent: Agent, config: Config) -> Iterator[Fault]:
+def _unsatisfiable(agent: Agent, config: Config) -> Iterator[Fault]:
     callers = agent.callers
     if not callers.accept:
         yield Fault(("callers", "accept"), "is empty, so every call is refused")
@@ -218,7 +218,7 @@ def _targets(targets: Targets, gateway: bool, config: Config) -> Iterator[Fault]
     if not _has_registry(config):
         yield Fault(("targets",), "can reach no peer, since there is no `registry`")
     if targets.token_file and len(targets.token_file.text) < SHORT_TOKEN:
-        yield _short(("targets", "token_file"))
+        yield _short_token(("targets", "token_file"))
     if targets.webhooks.relay and not targets.webhooks.allow.patterns:
         yield Fault(("targets", "webhooks", "relay"), _NO_WEBHOOKS)
     if targets.require_proof and gateway:
@@ -239,7 +239,7 @@ def _targets(targets: Targets, gateway: bool, config: Config) -> Iterator[Fault]
             )
 
 
-def _carrying(agent: Agent, targets: Targets) -> Iterator[Fault]:
+def _passing_users(agent: Agent, targets: Targets) -> Iterator[Fault]:
     if targets.pass_user and not agent.gateway and "proof" not in targets.signatures:
         yield Fault(("targets", "pass_user"), "needs `proof` in `sign`: a chain counts only beside a proof")
     for place, entry in enumerate(targets.pass_user):
@@ -262,7 +262,7 @@ def _cleartext(keys: Keys, url: str | None, harm: str) -> Iterator[Fault]:
         yield Fault(keys, f"is plain http, so anybody on the way can {harm}")
 
 
-def _short(keys: Keys) -> Fault:
+def _short_token(keys: Keys) -> Fault:
     return Fault(keys, f"holds a token of under {SHORT_TOKEN} characters, which can be guessed")
 
 

@@ -27,7 +27,7 @@ def signed(card: Card, signer: Identity) -> Card:
 
 
 def is_signed_by(card: Card, keys: Sequence[bytes]) -> bool:
-    """Whether one of the keys signed the card, as it was served or without its default values."""
+    """Tells whether one of the keys signed the card, as it was served or without its default values."""
     signatures = card.get("signatures")
     if not (signatures and isinstance(signatures, list)):
         return False
@@ -48,7 +48,10 @@ def _payload(form: Any) -> str:
 
 
 def _as_doubles(value: Any) -> Any:
-    """RFC 8785 knows doubles only, and the library will not round a big integer to one."""
+    """Converts integers to doubles.
+
+    RFC 8785 knows doubles only, and the library will not round a big integer to one.
+    """
     if isinstance(value, dict):
         return {key: _as_doubles(member) for key, member in value.items()}
     if isinstance(value, list):

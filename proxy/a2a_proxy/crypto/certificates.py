@@ -28,7 +28,7 @@ def holder(der: bytes) -> Holder:
 
 
 def forwarded_name(element: dict[str, list[str]]) -> str:
-    """The same for the certificate that an element of `X-Forwarded-Client-Cert` describes."""
+    """Returns the caller's name from an element of `X-Forwarded-Client-Cert`."""
     if spiffe_id := _sole_spiffe_id(element.get("uri", ())):
         return spiffe_id
     if pem := element.get("cert") or element.get("chain"):

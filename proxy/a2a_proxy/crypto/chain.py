@@ -46,7 +46,7 @@ class UserChain:
 
     @property
     def hash(self) -> str:
-        """The `chain` claim of the call's proof."""
+        """Returns the `chain` claim of the call's proof."""
         return digest(self.text.encode())
 
     @property
@@ -55,7 +55,7 @@ class UserChain:
 
     @property
     def claims(self) -> dict[str, Any]:
-        """The claims of the user that the first signer shared."""
+        """Returns the user's claims that the first signer shared."""
         return dict(self.links[0].claims.get("claims", {}))
 
     @property
@@ -64,17 +64,17 @@ class UserChain:
 
     @property
     def signers(self) -> tuple[str, ...]:
-        """First to last. The first one vouches for the user."""
+        """Returns the signers' DIDs in order. The first one vouches for the user."""
         return tuple([link.claims["iss"] for link in self.links])
 
     @property
     def actors(self) -> tuple[str, ...]:
-        """Those that the user's token named as acting for it, first to last."""
+        """Returns those that the user's token named as acting for the user, first to last."""
         return tuple(self.links[0].claims.get("act", ()))
 
     @property
     def via(self) -> tuple[str, ...]:
-        """All who acted for the user, first to last: the token's actors, and then the signers."""
+        """Returns all who acted for the user, first to last: the token's actors, and then the signers."""
         return self.actors + self.signers
 
     @property
@@ -87,13 +87,13 @@ class UserChain:
 
     @property
     def scope(self) -> tuple[str, ...]:
-        """That of the last link to state one."""
+        """Returns the scopes of the last link that states any."""
         stated = [link.claims["scope"] for link in self.links if "scope" in link.claims]
         return tuple(stated[-1].split())
 
     @property
     def earlier(self) -> "UserChain | None":
-        """The chain that the last link extends, if there is one."""
+        """Returns the chain that the last link extends, if there is one."""
         text = self.text.rpartition(SEPARATOR)[0]
         return UserChain(text, self.links[:-1]) if text else None
 

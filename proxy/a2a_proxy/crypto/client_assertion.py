@@ -56,7 +56,7 @@ def _imported(text: str) -> Any:
 
 
 def _thumbprints(pem: str, key: Any) -> dict[str, str]:
-    """Microsoft Entra finds a key by either of these."""
+    """Returns the certificate's thumbprints. Microsoft Entra finds a key by either of these."""
     from cryptography import x509
     from cryptography.hazmat.primitives.hashes import SHA1, SHA256
 

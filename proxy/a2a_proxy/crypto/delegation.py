@@ -82,7 +82,7 @@ def import_library() -> None:
 
 
 def read(value: Any, caller: str, now: float) -> tuple[Terms, str]:
-    """Every check but the costly one. Returns the terms and signature for `recover`."""
+    """Makes every check except that of the signature. Returns the terms and signature for `recover`."""
     if not isinstance(value, dict) or not isinstance(fields := value.get("delegation"), dict):
         raise _invalid("it must be an object with `delegation` and `signature`")
     terms = Terms(
@@ -104,7 +104,7 @@ def read(value: Any, caller: str, now: float) -> tuple[Terms, str]:
 
 
 def known(terms: Terms, signature: str) -> Grant | None:
-    """The result of an earlier `recover`. A grant is attached to many messages."""
+    """Returns the cached result of an earlier `recover`, since a grant is attached to many messages."""
     with _lock:
         return _recovered.get((terms, signature))
 
@@ -153,7 +153,7 @@ def _signer(message: Any, signature: str) -> str | None:
 
 
 def typed_data(terms: Terms) -> dict[str, Any]:
-    """The argument of a wallet's `eth_signTypedData_v4`."""
+    """Returns the argument for a wallet's `eth_signTypedData_v4`."""
     types = {"EIP712Domain": dict.fromkeys(_DOMAIN, "string"), "UserDelegation": _FIELDS}
     message: dict[str, Any] = dict(
         zip(_FIELDS, (terms.user, terms.delegate, terms.scope, str(terms.expires), terms.nonce), strict=True)
@@ -174,7 +174,7 @@ def typed_data(terms: Terms) -> dict[str, Any]:
 
 
 def sign(terms: Terms, wallet_key: bytes) -> dict[str, Any]:
-    """The envelope that travels in a message's metadata."""
+    """Signs the terms, and returns the object that travels in a message's metadata."""
     from eth_account import Account
 
     data = typed_data(terms)
@@ -190,7 +190,7 @@ def address_of(wallet_key: bytes) -> str:
 
 @lru_cache(maxsize=1024)
 def checksummed(address: str) -> str:
-    """The EIP-55 form. Raises ValueError unless the address is in one case or has a right checksum."""
+    """Returns the EIP-55 form. Raises ValueError unless the address is in one case or its checksum fits."""
     with _importing:
         from eth_utils.address import to_checksum_address
 

@@ -35,7 +35,7 @@ def _has_syntax(text: str) -> bool:
 
 
 def has_keys(did: str) -> bool:
-    """Other methods are only names in a registry: they can be called, and cannot sign."""
+    """Tells whether this is a did:key or a did:web. Any other DID can be called, but cannot sign."""
     return did.startswith(("did:key:", "did:web:"))
 
 
@@ -49,7 +49,7 @@ def from_key(public: bytes) -> str:
 
 @lru_cache(maxsize=4096)
 def key_of(did: str) -> bytes:
-    """The public key that a did:key spells out."""
+    """Returns the public key that a did:key encodes."""
     if not did.startswith("did:key:"):
         raise ValueError("not a did:key")
     raw = _from_multibase(did.removeprefix("did:key:"))
@@ -70,7 +70,7 @@ def spelled_keys(did: str) -> tuple[bytes, ...]:
 
 
 def web_url(did: str) -> str:
-    """Where a did:web's document is published."""
+    """Returns the URL of a did:web's document."""
     match = _WEB.fullmatch(did)
     if not match or not is_did(did) or int(match[2] or 0) > 65535:
         raise ValueError("not a well-formed did:web with a lower-case host")
@@ -80,7 +80,10 @@ def web_url(did: str) -> str:
 
 
 def has_needless_escape(did: str) -> bool:
-    """Such a DID is a second name for a document, which a `deny` list would not know."""
+    """Tells whether a DID has needless percent-encoding.
+
+    Such a DID is a second name for a document, which a `deny` list would not know.
+    """
     return _NEEDLESS_ESCAPE.search(did) is not None
 
 
@@ -126,7 +129,10 @@ def _method_id(method: Any) -> str:
 
 
 def _method_key(method: Any) -> bytes:
-    """Bare bytes do not say which curve they are on, so only the method's `type` makes them a key."""
+    """Returns the Ed25519 key of a verification method.
+
+    Bare bytes do not say which curve they are on, so only the method's `type` makes them a key.
+    """
     if "publicKeyJwk" in method and "publicKeyMultibase" not in method:
         jwk = method["publicKeyJwk"]
         raw, is_ed25519 = unb64(jwk["x"]), (jwk["kty"], jwk["crv"]) == ("OKP", "Ed25519")

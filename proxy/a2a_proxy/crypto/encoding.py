@@ -19,5 +19,5 @@ def unb64(text: str) -> bytes:
 
 
 def digest(data: bytes) -> str:
-    """H(x) of docs/proof.md."""
+    """Returns H(x) of docs/proof.md, which is SHA-256 in unpadded base64url."""
     return b64(sha256(data).digest())

@@ -25,7 +25,7 @@ class Envelope:
 
     @property
     def marked(self) -> bool:
-        """The downgrade sentinel: a timestamp ending in .5 says that a proof was sent beside this."""
+        """Tells whether the timestamp ends in .5. That says a proof was sent too, and prevents a downgrade."""
         return self.timestamp % 1 == 0.5
 
     def signed_text(self, parts_digest: str) -> bytes:
@@ -51,7 +51,7 @@ def to_json(envelope: Envelope) -> dict[str, Any]:
 
 
 def read(value: Any, message_id: str, now: float, max_age: float) -> Envelope:
-    """Every check that needs no key. `now` and `max_age` are in seconds."""
+    """Makes every check that needs no key. `now` and `max_age` are in seconds."""
     if not isinstance(value, dict):
         raise _invalid("it is not an object")
     did, signature, timestamp = value.get("senderDid", ""), value.get("signature"), value.get("timestamp")

@@ -72,7 +72,7 @@ def _string(text: str) -> bytes:
 
 
 def _number(value: float) -> str:
-    """ECMA-262 Number::toString. Python's `repr` gives the same shortest digits in another layout."""
+    """Implements ECMA-262 Number::toString. Python's `repr` gives the same digits in another layout."""
     try:
         double = float(value)
     except OverflowError:

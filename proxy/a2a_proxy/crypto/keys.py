@@ -57,12 +57,12 @@ class Identity:
 
     @property
     def keys(self) -> tuple[Key, ...]:
-        """Each comes once, and the one that signs comes first, since some verifiers read no further."""
+        """Returns each key once. The one that signs comes first, since some verifiers read no further."""
         return tuple({key.public: key for key in (self.key, *self.others)}.values())
 
 
 def verifies(public_keys: Iterable[bytes], message: bytes, signature: bytes) -> bool:
-    """Whether any of the keys made the signature."""
+    """Tells whether any of the keys made the signature."""
     if len(signature) != 64:
         return False
     for public in public_keys:

@@ -54,7 +54,9 @@ def sign_call(
     txn: str = "",
     chain: str = "",
 ) -> str:
-    """With `redact`, the proof holds a signed copy of itself without the query, for receipts to keep.
+    """Returns a call's proof.
+
+    With `redact`, the proof holds a signed copy of itself without the query, for receipts to keep.
 
     `chain` is the hash of the call's `Trust-Chain`.
     """
@@ -71,7 +73,7 @@ def sign_call(
 
 
 def read_call(token: str, audience: str, covered: Covered, now: float) -> jws.Unverified:
-    """Every check that needs no key, so that a stale or misdirected proof causes no DID resolution."""
+    """Makes every check that needs no key, so that a stale or misdirected proof causes no DID resolution."""
     try:
         proof = jws.parse(token, CALL)
     except ValueError as error:
@@ -170,7 +172,7 @@ def _redacted(claims: dict[str, Any]) -> dict[str, Any]:
 
 
 def answer_claims(call: str, status: int, body: str | None) -> dict[str, Any]:
-    """`body` is None when a stream opens."""
+    """Returns the claims of an answer's proof. `body` is None when a stream opens."""
     return (
         {"call": call, "status": status} if body is None else {"call": call, "status": status, "body": body}
     )

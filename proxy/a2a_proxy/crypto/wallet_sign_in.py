@@ -6,7 +6,10 @@ from yarl import URL
 
 
 def message(page: URL, address: str, nonce: str, issued: int, expires: int) -> str:
-    """The chain is named only because the format needs one: nothing is read from it."""
+    """Returns the text that the wallet signs.
+
+    The chain is named only because the format needs one: nothing is read from it.
+    """
     lines = (
         f"{page.host_port_subcomponent} wants you to sign in with your Ethereum account:",
         address,

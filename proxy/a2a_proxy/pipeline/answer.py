@@ -22,9 +22,9 @@ class Answer(Struct, frozen=True):
     """A reply on its way to the caller."""
 
     reply: Reply
-    proofs: ResponseProofs | None = None  # None for a reply that leaves no receipt
+    proofs: ResponseProofs | None = None  # This is None if the reply leaves no receipt.
     hooks: tuple[OutcomeHook, ...] = ()
-    peer_refusal: str = ""  # the reason, if the peer's proxy refused the call
+    peer_refusal: str = ""  # This is the reason, if the peer's proxy refused the call.
     undelivered: bool = False  # The peer's proxy signed that its agent never got the call.
     translator: "Translator | None" = None  # The reply is still in the peer's form, which its proofs cover.
     mask: Mask | None = None  # A peer's stream gets this once its seals are checked.

@@ -23,7 +23,7 @@ class Cutoff:
 
     @property
     def broke_a_write(self) -> bool:
-        """Half an event may have gone out then, and nothing can follow that."""
+        """Tells whether the cutoff interrupted a write. Nothing can follow half an event."""
         return self._deadline.expired() and not self._is_reading
 
     async def __aenter__(self) -> None:

@@ -106,7 +106,10 @@ async def _result(
 
 
 def _checked_headers(added: Mapping[str, str] | None) -> Mapping[str, str]:
-    """An interceptor may not set what says who called, how the call is read, or how it is framed."""
+    """Validates the headers that an interceptor returned.
+
+    An interceptor may not set what says who called, how the call is read, or how it is framed.
+    """
     if added is None:
         return {}
     passing, _ = sort_headers(added.items())
@@ -118,6 +121,6 @@ def _checked_headers(added: Mapping[str, str] | None) -> Mapping[str, str]:
 
 
 def _checked_nothing(returned: object) -> None:
-    """One that returns False, or an edited answer, would otherwise seem to work."""
+    """Raises ValueError if an answer interceptor returned a value, which would otherwise seem to work."""
     if returned is not None:
         raise ValueError("an answer interceptor returns None, or raises Refuse")

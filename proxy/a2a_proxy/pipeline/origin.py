@@ -13,7 +13,7 @@ MAX_HOST = 260  # This is the longest name with a port.
 
 
 def check(host: str, headers: Headers, listen: Address, public_url: str) -> None:
-    """A page can send a request across origins, or point a name of its own at this address."""
+    """Raises Refusal for a request that a web page sent across origins, or through DNS rebinding."""
     if len(host) > MAX_HOST or not _is_ours(host, listen, public_url):
         advice = "the Host header is not this listener's; use its address, or set its public_url"
         raise Refusal(Reason.CALLER_DENIED, advice)
@@ -25,7 +25,10 @@ def check(host: str, headers: Headers, listen: Address, public_url: str) -> None
 
 @lru_cache(maxsize=256)
 def _is_ours(host: str, listen: Address, public_url: str) -> bool:
-    """Any port passes, since ports are forwarded. No page can own an IP address as a name, or `localhost`."""
+    """Tells whether a `Host` names this listener.
+
+    Any port passes, since ports may be forwarded. An IP address and `localhost` cannot be rebound by a page.
+    """
     try:
         name = URL(f"//{host}").host
     except (ValueError, IndexError):

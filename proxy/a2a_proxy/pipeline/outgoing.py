@@ -24,7 +24,7 @@ else:
 async def objection(
     ctx: Context, targets: Targets | None, facts: Facts, upstream: Upstream
 ) -> Refusal | None:
-    """A block always binds. In audit mode it only notes what the rules would refuse."""
+    """Returns the refusal of a block or of `targets.rules`. Audit mode enforces only the block."""
     if not targets:
         return None
     blocked = await ctx.runtime.services.blocks.objection((*facts.parties, upstream.peer_did))

@@ -105,7 +105,10 @@ async def covered(codec: Codec, request: Request) -> proof.Covered:
 
 
 def proof_evidence(token: str, claims: proof.Covered, may_hold_secret: bool) -> CallEvidence:
-    """A proof repeats the query, so where that may hold a secret, only its redacted copy is kept."""
+    """Returns the receipt's fields for a call proof.
+
+    A proof repeats the query, so where that may hold a secret, only its redacted copy is kept.
+    """
     evidence: CallEvidence = {"call": digest(token.encode()), "request_hash": claims["body"]}
     if upgrade := claims.get("upgrade"):
         evidence["upgrade"] = upgrade
@@ -135,7 +138,7 @@ async def answer_evidence(reply: Reply, tape: "Tape | None") -> AnswerEvidence:
 
 
 def seal_evidence(claims: Claims, token: str) -> AnswerEvidence:
-    """`token` is empty where nobody signs."""
+    """Returns the receipt's fields for a stream's seal. `token` is empty if the stream is unsigned."""
     evidence: AnswerEvidence = {"events": claims["count"], "events_hash": claims["events"]}
     if claims.get("status"):
         evidence["final_status"] = claims["status"]

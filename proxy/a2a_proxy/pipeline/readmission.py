@@ -58,14 +58,17 @@ async def objection(runtime: Runtime, stream: OpenStream) -> Refusal | None:
 
 
 def _present_agent(runtime: Runtime, stream: OpenStream) -> Agent | None:
-    """An agent that was only renamed keeps its streams."""
+    """Finds the stream's agent in the current config. An agent that was only renamed keeps its streams."""
     agents, old = runtime.config.agents, stream.agent
     agent = agents.get(old.name) or next((each for each in agents.values() if each.did == old.did), None)
     return agent if agent and (agent.targets if stream.facts.is_outgoing else agent.served) else None
 
 
 def _record(runtime: Runtime, stream: OpenStream, name: str) -> Record | None:
-    """A registry that does not answer has refused nobody, so the best record stands in for its word."""
+    """Returns the registry's record of a name.
+
+    If the HTTP registry has not answered, this is a perfect record, so that an outage ends no stream.
+    """
     if name not in stream.asked:
         return runtime.registry.file.by_did.get(name)
     return stream.records.get(name, Record(name, name, url="unknown", trust_score=100))

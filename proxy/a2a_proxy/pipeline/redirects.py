@@ -45,7 +45,11 @@ def relocate(ctx: Context, route: Route, upstream: Upstream, reply: Reply) -> bo
 
 
 def _repeat_translated(ctx: Context, route: Route, upstream: Upstream, reply: Reply) -> None:
-    """The agent's URL means nothing to this caller. It repeats the call where it was, and that goes there."""
+    """Handles a redirect of a translated call.
+
+    The agent's URL means nothing to this caller. It repeats the call at the same URL, and the proxy sends
+    that on to the new one.
+    """
     interface = upstream.interface
     target = urls.joined(
         locations.sent_to(interface, ctx.sent.request.path), reply.headers.get("Location", "")
@@ -64,7 +68,7 @@ def _repeat_translated(ctx: Context, route: Route, upstream: Upstream, reply: Re
 
 
 def _remember(ctx: Context, route: Route, upstream: Upstream, target: URL) -> None:
-    """A base URL has no slash of its own to keep, so the proxy must know which form the agent wants."""
+    """Remembers whether the agent wants a trailing slash, which a caller's base URL cannot express."""
     old, redirected = upstream.interface.upstream, ctx.runtime.directory.cards.redirected
     new = old.with_path(target.raw_path, encoded=True)
     for url, wanted in zip(route.alike(upstream, old), route.alike(upstream, new), strict=True):
@@ -73,7 +77,7 @@ def _remember(ctx: Context, route: Route, upstream: Upstream, target: URL) -> No
 
 
 def _edit(reply: Reply, header: str, edited: Callable[[str], str]) -> None:
-    """A header that needs no change keeps its place."""
+    """Edits each value of a header. A header that needs no change keeps its place."""
     given = reply.headers.getall(header)
     if (lines := list(map(edited, given))) != given:
         del reply.headers[header]
@@ -163,7 +167,10 @@ class _Relocation:
         return target.raw_path if rest is None else rest
 
     def _check_foreign(self, target: URL, is_followed: bool) -> None:
-        """A client that followed a peer's redirect would go unsigned and unguarded, and take its tokens."""
+        """Raises Refusal for a redirect to another origin that the client must not follow.
+
+        A client that followed a peer's redirect would bypass the proxy, and take its tokens with it.
+        """
         if self._upstream.peer and is_followed:
             raise answers.invalid(
                 "it redirected the call to another origin, where the client would leave the proxy. "

@@ -100,7 +100,10 @@ def _claimed(ctx: Context) -> str:
 
 
 def _setting(agent: Agent | None, cause: RefusalDetail) -> Keys:
-    """A rule of the policy gives its keys. Any other refusal names its setting in its advice."""
+    """Returns the path of the setting that refused the call.
+
+    A rule of the policy gives its keys. Any other refusal names its setting in its advice.
+    """
     named = _named_in(cause.advice)
     if agent and cause.rule:
         targets = agent.targets if named == ("targets", "rules") else None

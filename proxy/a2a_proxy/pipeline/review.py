@@ -25,7 +25,10 @@ class StreamReviewer:
         self._judged_by: object = None
 
     async def review(self, runtime: Runtime) -> None:
-        """It never waits for a registry, so a slow one delays no block."""
+        """Ends the streams that would now be refused.
+
+        It never waits for a registry, so a slow one delays no block.
+        """
         streams, present = runtime.services.streams, (runtime, runtime.services.blocks.version)
         due = list(streams.due if present == self._judged_by else streams.all)
         self._judged_by = present
@@ -40,7 +43,7 @@ class StreamReviewer:
 
 
 async def _objection(runtime: Runtime, stream: OpenStream) -> Refusal | None:
-    """A fault ends this stream, as it would refuse a call, and the others are still judged."""
+    """Returns why a stream must end, if it must. An internal error ends only this stream."""
     try:
         stream.asked = readmission.asked_of_http_registry(runtime, stream)
         return await readmission.objection(runtime, stream)

@@ -18,7 +18,7 @@ _for_small, _for_large = (ThreadPoolExecutor(1, thread_name_prefix="rules") for 
 
 
 async def objection(listed: Sequence[ContentRule], call: CallVariables, key: str) -> Refusal | None:
-    """`key` is the list's name in the config."""
+    """Runs a list of rules, and returns its refusal. `key` is the list's name in the config."""
     size = len(call.call.request.body)
     if rules.EFFORT * size < LARGE_BODY:
         with suppress(rules.NotQuick):

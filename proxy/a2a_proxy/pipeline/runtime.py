@@ -76,7 +76,8 @@ class Services:
     open_grpc_port: Callable[[str], Awaitable[str | None]] | None = None
     # This starts the delivery of a queue of notifications, given its relay's keys and its name.
     push_queued: Callable[[PushKeys, str], None] = lambda keys, name: None
-    passed_over: LRUCache[str, float] = field(default_factory=lambda: LRUCache(16_384))  # until when, by DID
+    # Each of these DIDs failed, and is tried last until the given time.
+    passed_over: LRUCache[str, float] = field(default_factory=lambda: LRUCache(16_384))
     # These are the agents' latest answers to preflights, by `WebPage.place`.
     allowed_pages: TTLCache[str, str] = field(default_factory=lambda: TTLCache(4096, 600))
     _replicas: "ReplicaSets | None" = None
@@ -133,7 +134,7 @@ class Runtime:
 
     @cached_property
     def for_admitted_calls(self) -> "Runtime":
-        """The same without the agents and the registry file, which are large and have had their say."""
+        """Returns a copy without the agents and the registry file, which are large and no longer needed."""
         config = self.config.model_copy(update={"agents": {}})
         registry = CombinedRegistry(FileRegistry(), self.registry.http)
         runtime = Runtime(config, self.services, self.directory, registry, self.transport)
@@ -141,7 +142,7 @@ class Runtime:
         return runtime
 
     def is_consent_page(self, host: str, path: str) -> bool:
-        """A service that is not A2A has a host of its own, and keeps every path there."""
+        """Tells whether a request is for the consent page. A `protocol: http` service keeps all its paths."""
         if not (self.consent_url and f"{path}/".startswith(CONSENT_PATH)):
             return False
         found = self.agent_at(host, path)

@@ -38,7 +38,10 @@ class Translator:
         self._translation = translation
 
     async def whole(self, reply: Reply) -> Reply:
-        """The result may be a stream of one event, if the caller asked for a stream."""
+        """Translates a reply that came as one body.
+
+        The result may be a stream of one event, if the caller asked for a stream.
+        """
         return await self._counted(len(reply.body), self._translation.reply, reply)
 
     def card(self, reply: Reply, card: dict[str, Any]) -> Reply:
@@ -75,7 +78,10 @@ class Translator:
         return opening
 
     async def event(self, event: Event) -> list[Event]:
-        """A gRPC message comes whole, with or without room for it, so a large one waits for room here."""
+        """Translates one event of a stream.
+
+        A gRPC message arrives whole even if the memory budget is used up, so a large one waits for room here.
+        """
         memory = self._ctx.permit.memory
         if self._ctx.sent_codec.has_url or len(event.raw) <= SMALL_BODY:
             return await self._replaced(event)

@@ -48,7 +48,7 @@ def evaluation(settings: Authzen, call: CallVariables) -> bytes:
 
 
 def _may_be_read_as_json(call: CallVariables) -> bool:
-    """Some services parse JSON whatever its type, so only a body that is plainly something else may pass."""
+    """Tells whether a service might parse the body as JSON, as some do whatever its content type."""
     request = call.call.request
     says_so = (
         "json" in request.headers.get("Content-Type", "").lower() or "Content-Encoding" in request.headers

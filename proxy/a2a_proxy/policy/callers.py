@@ -14,9 +14,9 @@ _UNSIGNED_HINT = " For a client that signs only messages, see callers.allow_unsi
 
 
 class Rule(NamedTuple):
-    name: str  # its key under the agent, where it has one
+    name: str  # This is its config key under the agent, if it has one.
     check: Callable[[Agent, Facts], Refusal | None]
-    audited: bool = True  # whether audit mode lets through what it refuses
+    audited: bool = True  # If this is False, the rule is enforced in audit mode too.
 
     def binds(self, agent: Agent) -> bool:
         return agent.mode == "enforce" or not self.audited
@@ -40,7 +40,7 @@ def _active(_: Agent, facts: Facts) -> Refusal | None:
 
 
 def _not_denied(agent: Agent, facts: Facts) -> Refusal | None:
-    """A second credential is no way around the list, so every identity of the call counts."""
+    """Checks every identity of the call against `callers.deny`, so a second credential cannot evade it."""
     if not agent.callers.deny.patterns:
         return None
     own = () if is_excused(agent, facts) else (facts.caller.name,)
@@ -134,7 +134,7 @@ def decide(agent: Agent, facts: Facts) -> tuple[Refusal | None, bool]:
 
 
 def asks_http_registry(agent: Agent, facts: Facts) -> bool:
-    """A caller with no DID is looked up there only for a rule that needs it listed.
+    """Tells whether to ask the HTTP registry. A caller with no DID is looked up only if a rule needs that.
 
     So an agent with no such rule tells no registry of its users, and serves them while that is down.
     """

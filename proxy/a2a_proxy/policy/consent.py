@@ -37,7 +37,7 @@ def counts(agent: Agent, user: str) -> bool:
 
 
 def approval_rule(agent: Agent, name: str) -> CallerRule | None:
-    """A request outlives a reload, which may have removed its rule."""
+    """Returns the `approve` rule of this name, or None if a reload has removed it."""
     return next((rule for rule in agent.rules if rule.name == name and rule.then == "approve"), None)
 
 
@@ -58,7 +58,7 @@ def parties(facts: Facts) -> list[str]:
 
 
 def may_approve(agent: Agent, rule: CallerRule, person: str, user: str, others: Collection[str]) -> bool:
-    """`user` is the call's own, and `others` are its `parties`."""
+    """Tells whether a person may approve a call. `user` is the call's user, and `others` its `parties`."""
     if not rule.approvers.patterns:
         return person == user and counts(agent, person)
     return person in rule.approvers and person not in (user, *others) and person not in agent.users.deny

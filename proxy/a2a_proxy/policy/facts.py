@@ -15,9 +15,9 @@ ANONYMOUS = "anonymous"
 
 
 class Caller(Struct, frozen=True):
-    name: str = ""  # as in Trust-Caller
+    name: str = ""  # This is the value of Trust-Caller.
     method: str = ANONYMOUS
-    sub: str = ""  # which of the caller's own users
+    sub: str = ""  # This says which of the caller's own users the call is for.
 
     @property
     def did(self) -> str | None:
@@ -28,7 +28,7 @@ class Caller(Struct, frozen=True):
 class User:
     """Whom a call is for, by a token that this proxy verified or by a chain that it believes."""
 
-    name: str  # as `jwt:ISSUER#SUBJECT`
+    name: str  # It has the form `jwt:ISSUER#SUBJECT`.
     expires: float  # This is in Unix seconds: the token's `exp`, or that of the chain's last link.
     scope: tuple[str, ...] = ()
     claims: Mapping[str, Any] = field(default_factory=dict)  # These are the ones to share, and no others.
@@ -45,19 +45,19 @@ class User:
 
 class Facts(Struct, frozen=True):
     caller: Caller
-    record: Record | None = None  # the caller's, in the registry
+    record: Record | None = None  # This is the caller's record in the registry.
     is_message: bool = False  # It asks for work, as any request to a service that is not A2A may.
-    skill: str = ""  # that the message names
-    task_skill: str | None = None  # of the known task that the message continues
+    skill: str = ""  # The message names this skill.
+    task_skill: str | None = None  # The message continues a known task that has this skill.
     has_delegation: bool = False
-    grant: Grant | None = None  # that delegation once verified, or else a grant from the consent page
+    grant: Grant | None = None  # This is the verified delegation, or else a grant from the consent page.
     webhooks: tuple[str, ...] = ()
-    names_foreign_id: bool = False  # a task or context that is unknown or another caller's
-    unsigned_task_access: bool = False  # a get, cancel or subscribe with at most a certificate
-    identities: tuple[str, ...] = ()  # every name that the call proves, by accepted credentials or not
+    names_foreign_id: bool = False  # It names a task or context that is unknown, or another caller's.
+    unsigned_task_access: bool = False  # It is an unsigned get, cancel or subscribe.
+    identities: tuple[str, ...] = ()  # These are the names that its credentials prove, accepted or not.
     is_opaque: bool = False  # It is not A2A, so no skill or delegation can be read from it.
     configures_push: bool = False
-    agent_has_push: bool = True  # by the agent's own card
+    agent_has_push: bool = True  # The agent's own card offers push notifications.
     user: User | None = None  # A wallet is not one of these, but is in `grant`.
     by_chain: User | None = None  # A valid chain names this one, whether or not it is believed.
     claims: Mapping[str, Any] = {}  # These are all those of the call's verified token.
@@ -96,5 +96,8 @@ def facts_of(operation: Operation, caller: Caller, **known: Any) -> Facts:
 
 
 def is_unsigned_task_access(operation: Operation, caller: Caller) -> bool:
-    """A mesh adds its certificate to an unsigned call too, so that alone changes nothing."""
+    """Tells whether the call is an unsigned get, cancel or subscribe.
+
+    A client certificate does not count as a signature, since a service mesh adds one to every call.
+    """
     return caller.method in (ANONYMOUS, "mtls") and operation.takes == "task"

@@ -43,7 +43,10 @@ class _Needs(NamedTuple):
 
 
 def first_match(rules: Sequence[ContentRule], call: CallVariables, budget: float = inf) -> Ruling | None:
-    """Where an agent that ignores the case of keys would read other values, both readings must agree."""
+    """Returns the ruling of the first rule that matches, or None.
+
+    If an agent that ignores the case of keys would read other values, both readings must agree.
+    """
     as_written = _Reading(rules, call, folds=False)
     ruling = as_written.first_match(budget)
     if not as_written.has_variant or (ruling and ruling.fault):

@@ -11,7 +11,7 @@ OPAQUE = "a request to a `protocol: http` service carries no skill or delegation
 
 
 def name(agent: Agent, facts: Facts) -> str:
-    """The skill whose rule applies: a task keeps its first message's."""
+    """Returns the skill whose rule applies. A task keeps the skill of its first message."""
     if not (agent.skills and facts.is_message):
         return ""
     return facts.task_skill or facts.skill or agent.default_skill or ""
@@ -27,7 +27,7 @@ def consent(agent: Agent, facts: Facts) -> Consent | None:
 
 
 def price(agent: Agent, facts: Facts) -> Money | None:
-    """A message that continues a task was paid for by the first."""
+    """Returns what the call costs. A message that continues a task was paid for by the first."""
     needed = consent(agent, facts)
     return needed.price if needed and not facts.task_skill else None
 

@@ -12,7 +12,7 @@ def active(record: Record | None) -> Refusal | None:
 
 
 def trusted(who: str, record: Record | None, minimum: float, setting: str) -> Refusal | None:
-    """No score fails any minimum above 0."""
+    """Refuses a trust score below the minimum. A missing score counts as 0."""
     score = record.trust_score if record else None
     if (score or 0) >= minimum:
         return None

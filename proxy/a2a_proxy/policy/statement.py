@@ -105,7 +105,10 @@ def _of_message(call: Call, message: Message) -> Iterator[_Entry]:
 
 
 def _of_http(call: Call) -> Iterator[_Entry]:
-    """A JSON-RPC request, as MCP has them, gets a new `id` when it is retried."""
+    """Describes a request to a `protocol: http` service.
+
+    A JSON-RPC request, such as one of MCP, gets a new `id` when it is retried.
+    """
     request = call.request
     yield _Entry("Request", f"{request.method} {request.path or '/'}{request.query and '?'}{request.query}")
     yield _Entry("", [request.upgrade, *map(request.headers.get, _OF_A_BODY)])
@@ -126,7 +129,7 @@ def _of_http(call: Call) -> Iterator[_Entry]:
 
 
 def _without(found: dict[str, Any], names: frozenset[str] = frozenset()) -> dict[str, Any]:
-    """Also leaves out what is empty, which some bindings write and others do not."""
+    """Returns a copy without these names, and without empty values, which only some bindings write."""
     return {k: v for k, v in found.items() if folded(k) not in names and v not in (None, "", [], {})}
 
 

@@ -39,7 +39,7 @@ RECORD_RULES = (("status", _active), ("targets.min_trust", _trusted), ("no url",
 
 
 def listed(targets: Targets, did: str) -> tuple[str, Refusal] | None:
-    """The rules that need no registry."""
+    """Returns the name and refusal of the first rule that forbids the DID. These need no registry."""
     for name, check in LIST_RULES:
         if refusal := check(targets, did):
             return name, refusal
@@ -47,7 +47,7 @@ def listed(targets: Targets, did: str) -> tuple[str, Refusal] | None:
 
 
 def objection(targets: Targets, record: Record) -> tuple[str, Refusal] | None:
-    """The first rule, other than liveness, that forbids the peer, and its refusal."""
+    """Returns the name and refusal of the first rule that forbids the peer. Liveness is not checked."""
     if found := listed(targets, record.did):
         return found
     for name, check in RECORD_RULES:
@@ -65,7 +65,7 @@ def still_allowed(targets: Targets, did: str, record: Record | None) -> Refusal 
 
 
 def live(targets: Targets, record: Record) -> Refusal | None:
-    """Goes by the registry's record. An agent of the registry file is live until its card fails."""
+    """Refuses a peer that the registry reports as down. One in the file is live until its card fails."""
     return not_live(record) if record.is_live is False and targets.require_live else None
 
 
@@ -74,7 +74,7 @@ def not_live(record: Record, cause: str = "the registry says so") -> Refusal:
 
 
 def verifiable(targets: Targets, signed: bool) -> Refusal | None:
-    """A peer's signature refers to that of the call, so a call that is not `signed` cannot get one."""
+    """Refuses an unsigned call under `require_proof`, since a peer signs only its answer to a signed one."""
     if signed or not targets.require_proof:
         return None
     advice = (

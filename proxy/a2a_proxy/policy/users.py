@@ -58,7 +58,7 @@ def proved_names(user: User | None, by_chain: User | None) -> tuple[str, ...]:
 
 
 def disagreement(by_token: User | None, by_chain: User | None, wallet: str = "") -> Refusal | None:
-    """A chain counts here even if it is not believed, since the call still says two things."""
+    """Refuses a call whose token, chain and delegation name different users. An untrusted chain counts."""
     said = {"token": by_token and by_token.name, "chain": by_chain and by_chain.name, "delegation": wallet}
     if len(set(filter(None, said.values()))) < 2:
         return None

@@ -40,7 +40,7 @@ class CallVariables:
         return self._by_kind[kind]
 
     def _user_claims(self) -> Mapping[str, Any]:
-        """A user's token that this proxy has just verified gives all its claims, and not only the shared."""
+        """Returns all the user's claims if this proxy verified the token, or else the shared ones."""
         if not (user := self.facts.user):
             return {}
         return {**user.claims, **self.facts.claims} if user.token else user.claims
@@ -106,7 +106,10 @@ class ValueCopier:
         self.has_variant = False
 
     def copy(self, value: Any, depth: int = 0) -> Any:
-        """A whole number is an integer on every binding, though gRPC has only doubles. Raises Unreadable."""
+        """Copies a JSON value for the rules.
+
+        A whole number is an integer on every binding, though gRPC has only doubles. Raises Unreadable.
+        """
         self.values += 1
         if self.values > MAX_VALUES or depth > MAX_DEPTH:
             raise Unreadable(f"it has more than {MAX_VALUES} values, or nests deeper than {MAX_DEPTH}")

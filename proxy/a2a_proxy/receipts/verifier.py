@@ -29,7 +29,7 @@ from a2a_proxy.wire.refusal import quoted
 
 _NO_CHAIN = object()
 
-Visitor = Callable[[Line, Signer], bool]  # gets a receipt, and who signed it
+Visitor = Callable[[Line, Signer], bool]  # It gets each receipt and its signer.
 
 
 @dataclass(slots=True)
@@ -38,11 +38,11 @@ class ChainSection:
 
     checkpoint: Checkpoint
     checkpoint_hash: str
-    line: int  # of the checkpoint
-    end: int  # the last line read
-    first: int  # the `seq` of that line
-    since: int  # and its `at`
-    expected: str  # the hash of the receipt before `first`
+    line: int  # The checkpoint is on this line.
+    end: int  # This is the last line that was read.
+    first: int  # This is the `seq` of that line's receipt.
+    since: int  # This is the `at` of that line's receipt.
+    expected: str  # This is the hash of the receipt before `first`.
 
     @property
     def count(self) -> int:
@@ -56,7 +56,8 @@ class Report:
     sections: list[ChainSection]
     tally: Tally
     links: list[Link] = field(default_factory=list)
-    pruned: list[Checkpoint] = field(default_factory=list)  # kept checkpoints that retention has outlived
+    # Retention has removed the receipts of these kept checkpoints.
+    pruned: list[Checkpoint] = field(default_factory=list)
 
     @property
     def count(self) -> int:
@@ -83,7 +84,7 @@ def verify(
     What `visit` saw is authentic only if this returns.
     """
     walk = _Walk(signers, kept, visit, tally or Tally(KnownKeys()))
-    with walk.proofs, walk.going_on():
+    with walk.proofs, walk.noting_breaks():
         report = walk.through(file)
     if walk.problems.count:
         first, *further = (Broken(each.line, each.cause) for each in walk.problems.kept)
@@ -113,14 +114,14 @@ class _Walk:
         self.problems.add("", broken.cause, broken.line)
 
     @contextmanager
-    def going_on(self) -> Iterator[None]:
+    def noting_breaks(self) -> Iterator[None]:
         try:
             yield
         except Broken as broken:
             self.note(broken)
 
     def through(self, file: BinaryIO) -> Report:
-        """Raises `Broken` only where there is no going on."""
+        """Reads the whole export. Raises `Broken` only if it cannot continue."""
         source = reading.read(file, self._unreadable)
         try:
             manifest = self._chains(source)
@@ -138,7 +139,7 @@ class _Walk:
             kind = line.record.get("type")
             if kind == "manifest":
                 return line
-            with self.going_on():
+            with self.noting_breaks():
                 if kind == "chain":
                     self._open(line)
                 elif kind == "receipt":
@@ -204,16 +205,16 @@ class _Walk:
             self.note(broken)
         for listed in report.manifest.chains:
             if section := self._sections.get(listed.chain):
-                with self.going_on():
+                with self.noting_breaks():
                     _check_range(section, listed)
-        with self.going_on():
+        with self.noting_breaks():
             _check_exporters(report, self._signers, line.number)
         signers = report.signers + report.exporters
         for cause in report.tally.keys.contradictions(signers, self._signers, report.links):
             self.note(Broken(line.number, cause))
         for kept in self._kept:
-            with self.going_on():
-                if not _holds(report, self._sections.get(kept.chain), kept, line.number):
+            with self.noting_breaks():
+                if not _is_retained(report, self._sections.get(kept.chain), kept, line.number):
                     report.pruned.append(kept)
         return report
 
@@ -316,8 +317,8 @@ def _check_exporters(report: Report, expected: Sequence[str], line: int) -> None
         )
 
 
-def _holds(report: Report, section: ChainSection | None, kept: Checkpoint, last_line: int) -> bool:
-    """False if retention explains why the checkpoint's receipt is gone. Hashes were compared on the way."""
+def _is_retained(report: Report, section: ChainSection | None, kept: Checkpoint, last_line: int) -> bool:
+    """Checks a kept checkpoint against its chain. Returns False if retention has removed its receipt."""
     covered = f"a kept checkpoint covers receipt {kept.seq} of chain {kept.chain}, of {lines.iso(kept.at)}"
     if section and section.checkpoint.signer != kept.signer:
         raise Broken(section.line, f"a kept checkpoint of this chain was signed by {kept.signer}")

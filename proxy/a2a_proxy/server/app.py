@@ -126,7 +126,10 @@ class Server:
         logs.log(logging.INFO, "serving", version=__version__, agents=len(config.agents), **urls)
 
     async def reload(self, retrying: bool = False) -> None:
-        """All or nothing. Calls under way keep their config, and the next review judges the open streams."""
+        """Applies the whole new config, or none of it.
+
+        Calls under way keep their config, and the next review checks the open streams against the new one.
+        """
         metrics = self._services.metrics
         async with self._reloading:
             try:
@@ -199,7 +202,11 @@ class Server:
             self._push.follow_config()
 
     async def _keep_secrets(self, config: Config) -> None:
-        """This comes before a new key signs a receipt, after which it would pass for one that was in use."""
+        """Stores the agents' secrets.
+
+        This must happen before a new key signs a receipt, after which it would look like a key that was
+        already in use.
+        """
         await keyring.keep(self._services.store, config.identities)
 
     def _warn(self) -> None:
@@ -226,7 +233,10 @@ class Server:
             await self.reload()
 
     async def _retry_reload(self) -> None:
-        """A file that only the new config names is not watched, and may arrive after it."""
+        """Repeats a failed reload.
+
+        A file that only the new config names is not watched, and may arrive after it.
+        """
         if self.state.failed_reload:
             await self.reload(retrying=True)
 

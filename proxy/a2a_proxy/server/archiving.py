@@ -44,7 +44,7 @@ class Archiving:
         return settings
 
     def jobs(self) -> list[Coroutine[None, None, None]]:
-        """Each runs until it is cancelled."""
+        """Returns the background jobs. Each runs until it is cancelled."""
         return [self._keep_archiving(), self._keep_writing_bodies(), self._keep_expiring()]
 
     async def announce(self) -> None:
@@ -85,7 +85,7 @@ class Archiving:
         return min(max(settings.interval, (settings.retention or math.inf) / 10), EXPIRY_SECONDS)
 
     def _turn(self, job: str, pause: float) -> AbstractAsyncContextManager[bool]:
-        """The pause is in the lease's name, so that a shorter one need not wait out a longer."""
+        """Takes the lease on a job. Its name includes the interval, so a shorter one need not wait."""
         return lease(self._services.store, keys.archiver(self._url, f"{job} {pause}"), pause * 0.9)
 
     async def _take_turn(self) -> None:

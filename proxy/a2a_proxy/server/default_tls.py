@@ -12,7 +12,10 @@ _AUTHORITIES = "SSL_CERT_FILE"  # OpenSSL reads this each time that it loads the
 
 
 def import_aiohttp() -> None:
-    """It changes the environment for a moment, so it comes before the server starts a thread."""
+    """Imports aiohttp without loading the system's certificate authorities.
+
+    It changes the environment for a moment, so it comes before the server starts a thread.
+    """
     usual = os.environ.get(_AUTHORITIES)
     os.environ[_AUTHORITIES] = os.devnull
     try:

@@ -91,7 +91,7 @@ FEATURES = {
 
 
 def import_modules(config: Config) -> None:
-    """This comes before the config serves a call."""
+    """Imports the proxy's modules that a config needs. Call this before the config serves a call."""
     for feature in _turned_on(config):
         for module in feature.modules:
             import_module(f"a2a_proxy.{module}")
@@ -100,7 +100,10 @@ def import_modules(config: Config) -> None:
 
 
 def import_libraries(config: Config) -> None:
-    """These are slow, so a proxy that starts takes calls meanwhile."""
+    """Imports the libraries that a config needs.
+
+    These are slow, so a proxy that starts takes calls meanwhile.
+    """
     for feature in _turned_on(config):
         for library in feature.libraries:
             import_module(library)

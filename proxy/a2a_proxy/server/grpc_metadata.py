@@ -19,7 +19,7 @@ def read(metadata: Iterable[Any] | None) -> tuple[Headers, Trust]:
 
 
 def written(headers: Headers, trust: Trust) -> Metadata:
-    """grpcio states a user agent of its own."""
+    """Converts headers to gRPC metadata. The user agent is left out, since grpcio sends its own."""
     pairs = ((name.lower(), value) for name, value in (*headers.items(), *trust.items()))
     return tuple(
         (name, value.encode("latin-1") if name.endswith("-bin") else value)

@@ -32,7 +32,7 @@ class Health:
 
 
 def is_probe(runtime: Runtime, method: str, host: str, path: str) -> bool:
-    """A service that is not A2A keeps every path under its own."""
+    """Tells whether a request is a health probe. A `protocol: http` service keeps all its own paths."""
     if path not in PATHS or method not in ("GET", "HEAD"):
         return False
     found = runtime.agent_at(host, path)

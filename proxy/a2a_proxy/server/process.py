@@ -16,7 +16,10 @@ from a2a_proxy.telemetry import logs
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """uvloop warns of each write to a TLS connection that has broken, before it lets the writer know."""
+    """Filters out one useless warning.
+
+    uvloop warns of each write to a TLS connection that has broken, before it lets the writer know.
+    """
     return record.msg != "SSL connection is closed"
 
 

@@ -14,7 +14,10 @@ class RegistryMonitor:
         self._is_up: dict[str, bool] = {}  # by the kind of each registry that the config has
 
     def start(self) -> None:
-        """The file has just been read, and an HTTP registry counts as up until it fails."""
+        """Reports each registry as up.
+
+        The file has just been read, and an HTTP registry counts as up until it fails.
+        """
         settings = self._state.runtime.config.registry
         self._report("file", bool(settings.file), None)
         self._report("http", bool(settings.url), None)
@@ -26,7 +29,10 @@ class RegistryMonitor:
         self._report("http", bool(http), await http.watch() if http else None)
 
     def _file_failure(self) -> str | None:
-        """A file that cannot be opened fails a reload before the reader gets to it."""
+        """Says why the registry file cannot be loaded, or returns None.
+
+        A file that cannot be opened fails a reload before the reader gets to it.
+        """
         path, failed = self._state.runtime.config.registry.file, self._state.failed_reload
         if path and failed and (self._reader.has_failed or not os.access(path, os.R_OK)):
             return f"{failed.detail} (the records that were last read stay)"

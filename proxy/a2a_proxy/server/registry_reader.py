@@ -43,6 +43,6 @@ class RegistryReader:
         return self._registry
 
     def _shared(self, record: Record) -> Record:
-        """An entry that has not changed keeps its record, so two registries take little more than one."""
+        """Reuses the old record of an unchanged entry, so that a reload needs little extra memory."""
         old = self._registry.by_did.get(record.did)
         return old if old and _values(old) == _values(record) else record

@@ -17,7 +17,10 @@ def resident_bytes() -> int:
 
 
 def tune_allocator() -> None:
-    """glibc would keep the memory of freed bodies, in a heap for each thread. Other systems need nothing."""
+    """Limits glibc's malloc to one heap.
+
+    glibc would keep the memory of freed bodies, in a heap for each thread. Other systems need nothing.
+    """
     with suppress(AttributeError):
         _libc.mallopt(M_ARENA_MAX, 1)
         _libc.mallopt(M_MMAP_THRESHOLD, 4 << 20)
@@ -25,6 +28,9 @@ def tune_allocator() -> None:
 
 
 def release_free_memory() -> None:
-    """glibc keeps what is freed inside its heap, such as the small pieces in which grpcio reads a message."""
+    """Returns free heap memory to the system.
+
+    glibc keeps what is freed inside its heap, such as the small pieces in which grpcio reads a message.
+    """
     with suppress(AttributeError):
         _libc.malloc_trim(0)

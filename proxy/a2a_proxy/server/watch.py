@@ -16,7 +16,7 @@ class Watch:
         self._taken = self._seen = _marks(files)
 
     def changed(self) -> bool:
-        """True when a change has lasted from one poll to the next, since a file may be half written."""
+        """Tells whether a change has lasted from one poll to the next. A newer one may be half written."""
         before, self._seen = self._seen, _marks(self._taken)
         return self._seen == before and self._seen != self._taken
 

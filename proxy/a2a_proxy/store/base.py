@@ -25,7 +25,7 @@ LONGEST_TTL = 10**10  # three centuries
 
 @lru_cache(maxsize=64)  # Most steps have one of a few lives.
 def milliseconds(ttl: float) -> int:
-    """A life that every store can hold: a grant may name any expiry, and Redis refuses zero."""
+    """Converts a lifetime to a number that every store accepts. A grant may name any expiry."""
     return int(ttl * 1000) if 0.001 < ttl < LONGEST_TTL else 1 if ttl < 1 else LONGEST_TTL * 1000
 
 
@@ -161,7 +161,7 @@ Step = Check | Refund | Keep | Put | Prepend | PutFields | Count | Delete
 
 class Denied(NamedTuple):
     step: Step
-    retry_after: float = 0  # of a `Rate`
+    retry_after: float = 0  # Only a `Rate` sets this.
 
 
 Lane = Literal["admitted", "refused"]
@@ -194,7 +194,7 @@ class Segment(NamedTuple):
 class Chain(NamedTuple):
     id: str
     lane: Lane
-    first: Position  # of the oldest entry that is left
+    first: Position  # This is the oldest entry that is left.
     last: Position
     checkpoint: bytes
 
@@ -243,7 +243,7 @@ class Store(ABC):
     async def close(self) -> None: ...
 
     async def warnings(self) -> list[str]:
-        """Settings of the store that weaken a promise."""
+        """Describes the store's settings that weaken a security promise."""
         return []
 
     async def server_time(self) -> float | None:
@@ -260,7 +260,10 @@ class Store(ABC):
 
     @abstractmethod
     async def get(self, keys: Sequence[Key]) -> list[str | None]:
-        """A `Spend` total reads as a decimal integer, possibly with leading zeros."""
+        """Returns each key's value, or None.
+
+        A `Spend` total reads as a decimal integer, possibly with leading zeros.
+        """
 
     @abstractmethod
     async def fields(self, key: Key) -> dict[str, str]: ...
@@ -274,7 +277,7 @@ class Store(ABC):
 
     @abstractmethod
     async def chains(self) -> list[Chain]:
-        """Every chain that has entries. This is the one read whose cost grows with their number."""
+        """Returns every chain that has entries. This is the only read whose cost grows with their number."""
 
     @abstractmethod
     async def read(
@@ -291,7 +294,7 @@ class Store(ABC):
 
     @abstractmethod
     async def lines(self, places: Sequence[Place]) -> list[bytes | None]:
-        """The line at each place, or None if it has been removed."""
+        """Returns the line at each place, or None if it has been removed."""
 
     @abstractmethod
     async def remove(self, lane: Lane, places: Sequence[Place]) -> int:
@@ -303,7 +306,7 @@ class Store(ABC):
 
     @abstractmethod
     def room_of(self, entry: Entry) -> int:
-        """The bytes that an entry takes in this store, with its share of the indexes."""
+        """Returns the bytes that an entry takes in this store, with its share of the indexes."""
 
     @abstractmethod
     async def find(

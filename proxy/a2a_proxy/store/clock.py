@@ -43,12 +43,12 @@ class Reading(NamedTuple):
 
     @property
     def earliest(self) -> float:
-        """The time by which to erase, which has come whether or not the step proves right."""
+        """Returns the time to expire by, which has passed whether or not the clock's jump proves right."""
         return self.time + min(0, self.step)
 
     @property
     def latest(self) -> float:
-        """The time with which to stamp, so that nothing looks older than it may be."""
+        """Returns the time for timestamps, so that nothing looks older than it may be."""
         return self.time + max(0, self.step)
 
     def extended(self, life: float) -> float:
@@ -113,14 +113,18 @@ class Clock:
         return reading
 
     async def save(self, store: Store) -> None:
-        """A reading that the store's own clock disputes is dropped, lest it mislead other machines."""
+        """Stores the reading, or deletes it if the store's clock disagrees, so as not to mislead others."""
         said, reading = await store.server_time(), self.read()
         times = reading.time, reading.time + reading.step
         is_disputed = said and all(abs(said - own) > TOLERANCE for own in times)
         await store.apply([Delete(KEY) if is_disputed else Put(KEY, reading.dumps(), None)])
 
     def replay_life(self, life: float) -> float:
-        """A request that was signed by a clock that is ahead is fresh once more after that is put right."""
+        """Returns how long to keep a replay record.
+
+        It is longer while the clock may be ahead, since a request becomes fresh again when the clock is
+        corrected.
+        """
         return life if self._is_steady() else life + min(max(0, self.read().step), LONGEST_EXTENSION)
 
     def check_remembered(self, signed_at: float) -> None:

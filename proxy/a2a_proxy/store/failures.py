@@ -12,7 +12,7 @@ class StoreFull(Refusal):
 
 
 def full(remedy: str) -> StoreFull:
-    """`remedy` says how to give this kind of store more room."""
+    """Returns the error for a nearly full store. `remedy` says how to give this kind of store more room."""
     advice = (
         "the store is nearly full, so nothing was sent. It recovers once `retention` frees room; its "
         f"operator can lower retention.max_bytes or retention.receipts, or {remedy}"
@@ -40,6 +40,6 @@ def out_of_order() -> Refusal:
 
 
 def located(refusal: Refusal, place: str) -> Refusal:
-    """For `ping` alone, whose failures go to the operator."""
+    """Adds the store's location to an error. Only `ping` may, since its failures go to the operator."""
     kind = StoreFull if isinstance(refusal, StoreFull) else Refusal
     return kind(refusal.reason, f"{refusal.advice} ({place})")

@@ -39,7 +39,10 @@ _held: WeakKeyDictionary[Store, dict[tuple[str, bytes], _Held]] = WeakKeyDiction
 
 
 async def secrets(store: Store, identity: Identity) -> Secrets:
-    """Asks the store only for a did:web, and only once for each set of its keys. Raises Refusal."""
+    """Returns an agent's secrets.
+
+    Asks the store only for a did:web, and only once for each set of its keys. Raises Refusal.
+    """
     held = _held_in(store).get(_name(identity))
     if held and (not identity.others or all(key.public in held.beside for key in identity.others)):
         return held.secrets
@@ -62,7 +65,10 @@ async def keep(store: Store, identities: Iterable[Identity]) -> None:
 
 
 async def before_signing(store: Store, identity: Identity) -> None:
-    """Must come before a key's first receipt, after which a new key would pass for one that was in use."""
+    """Loads the agent's secrets before a key signs its first receipt.
+
+    After that, a new key would look like one that was already in use.
+    """
     if identity.others:
         with suppress(Refusal):
             await secrets(store, identity)
@@ -138,7 +144,10 @@ async def _in_use(store: Store, identity: Identity, copies: Mapping[bytes, Secre
 
 
 def _steps(identity: Identity, found: Secrets, copies: Mapping[bytes, Secrets]) -> list[Step]:
-    """The links are written whenever there are other keys, since only the key that signs can make its own."""
+    """Returns the steps that store the secrets under each key, and the links between keys.
+
+    The links are written whenever there are other keys, since only the key that signs can make its own.
+    """
     did = identity.did
     steps: list[Step] = [
         Swap(keys.secrets(did, key.multibase), found.sealed(key), None, LONGEST_TTL)

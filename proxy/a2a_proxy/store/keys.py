@@ -19,7 +19,7 @@ def fingerprint(*names: str, size: int = 18) -> str:
 
 
 def _key(kind: str, *names: str, beside: str | None = None) -> Key:
-    """There are 64 shards: enough to spread over a cluster, and few enough to batch."""
+    """Builds a key. There are 64 shards: enough to spread over a cluster, and few enough to batch."""
     name = fingerprint(*names)
     return Key(name[0] if beside is None else _shard(beside), f"{kind}:{name}")
 
@@ -34,7 +34,7 @@ def replay(caller: str, nonce: str) -> Key:
 
 
 def repeat(first: Key, *names: str) -> Key:
-    """Of a call that is repeated after a redirect. `first` is the `replay` key of its first use."""
+    """Returns the key of a call that is repeated after a redirect. `first` is its first `replay` key."""
     return replace(_key("once", first.name, *names), shard=first.shard)
 
 
@@ -55,7 +55,10 @@ def replica(agent: str, kind: str, identifier: str) -> Key:
 
 
 def revocation(user: str, nonce: str | None) -> Key:
-    """Of one grant, or of all a user's. `user` is a checksummed address, or a token's subject."""
+    """Returns the key that revokes one grant, or all of a user's.
+
+    `user` is a checksummed address, or a token's subject.
+    """
     return _key("revoked", user, *(() if nonce is None else (nonce,)), beside=user)
 
 
@@ -72,7 +75,10 @@ def scope_delegations(agent: str, scope: str, user: str = "") -> Key:
 
 
 def handle(agent: str, agent_name: str, text: str) -> Key:
-    """An agent's handles and their lists share a shard, so that a handle and its list change together."""
+    """Returns a handle's key.
+
+    An agent's handles and their lists share a shard, so that a handle and its list change together.
+    """
     return _key("handle", agent, agent_name, text, beside=agent)
 
 
@@ -85,7 +91,10 @@ def grant(agent: str, binding: str) -> Key:
 
 
 def request(agent: str, request_id: str) -> Key:
-    """All of an agent's keys for the consent page share a shard, so that they change together."""
+    """Returns the key of a request on the consent page.
+
+    All of an agent's keys for the consent page share a shard, so that they change together.
+    """
     return _key("request", agent, request_id, beside=agent)
 
 
@@ -99,7 +108,7 @@ def listing(agent: str, *names: str) -> Key:
 
 
 def secrets(agent: str, *names: str) -> Key:
-    """Of what an agent derived from its first key, and keeps through a rotation."""
+    """Returns the key of the secrets that an agent derived from its first key."""
     return _key("secrets", agent, *names, beside=agent)
 
 
@@ -158,7 +167,10 @@ def stats(minute: int) -> Key:
 
 
 def stats_part(minute: int, *names: str) -> Key:
-    """It shares the shard of its minute's `stats`, so that the two change together."""
+    """Returns the key of one part of a minute's statistics.
+
+    It shares the shard of its minute's `stats`, so that the two change together.
+    """
     return _key("stats", str(minute), *names, beside=str(minute))
 
 
@@ -176,5 +188,5 @@ OLD_PING = _key("ping")  # This is the PING of the releases that do not keep the
 
 
 def label(kind: str, identifier: str) -> str:
-    """What receipts are indexed by. It is short, so a reader must still compare the id itself."""
+    """Returns the short hash that receipts are indexed by. A reader must still compare the id itself."""
     return fingerprint(kind, identifier, size=9)

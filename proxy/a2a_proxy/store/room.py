@@ -13,7 +13,7 @@ class Room(NamedTuple):
 
     @property
     def margin(self) -> int:
-        """This much is left for the receipts of the calls under way, and for pruning."""
+        """Returns the bytes that are reserved for pruning, and for the receipts of calls under way."""
         return min(self.capacity // 16, LARGEST_MARGIN)
 
     @property
@@ -22,5 +22,5 @@ class Room(NamedTuple):
 
     @property
     def is_ample(self) -> bool:
-        """Work that can wait is done only with this much room, so that it never causes a shortage."""
+        """Tells whether there is room for work that can wait, which must never cause a shortage."""
         return self.free >= 2 * self.margin

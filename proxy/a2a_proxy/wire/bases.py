@@ -20,7 +20,7 @@ class Base(NamedTuple):
 
 
 def split(path: str) -> tuple[Base, str]:
-    """The base that a path starts with, and what follows it."""
+    """Returns the base that a path starts with, and the rest of the path."""
     kind, _, tail = path.removeprefix("/").partition("/")
     raw, slash, rest = tail.partition("/")
     if kind not in MAX_LENGTHS or not raw:
@@ -34,7 +34,7 @@ def split(path: str) -> tuple[Base, str]:
 
 
 def name(raw: str, what: str, limit: int) -> str:
-    """A path segment as text."""
+    """Decodes a path segment as text."""
     try:
         text = unquote(raw, errors="strict")
     except UnicodeDecodeError:

@@ -10,34 +10,34 @@ from a2a_proxy.wire.traffic import Binding, Request
 
 class Message(Struct):
     id: str
-    parts: Any  # as a sender envelope covers them
+    parts: Any  # They are in the form that a sender envelope covers.
     metadata: dict[str, Any]
     skill: str
-    key: str  # its name among the parameters
+    key: str  # This is the message's name among the parameters.
 
 
 class Call(Struct):
-    """Decoding fills it in step by step, so that a refusal can be written in as much as was understood."""
+    """A decoded request. It is filled in step by step, so that a refusal can use what was decoded so far."""
 
     request: Request
     binding: Binding
-    version: str = V03  # of its method or path
+    version: str = V03  # This is the version that its method or path belongs to.
     operation: Operation = UNKNOWN
-    method: str = ""  # of an extension
-    other_version: str = ""  # under which an agent may read it, since its `A2A-Version` disagrees
+    method: str = ""  # Only an extension method sets this.
+    other_version: str = ""  # `A2A-Version` disagrees with `version`, so an agent may use this one.
     rpc_id: str | float | None = None
-    params: dict[str, Any] = {}  # as spelled
+    params: dict[str, Any] = {}  # They are spelled as the caller wrote them.
     tenant: str = ""
     task: str = ""
     context: str = ""
-    references: tuple[str, ...] = ()  # every other task that it names
+    references: tuple[str, ...] = ()  # These are all the other tasks that it names.
     webhooks: tuple[str, ...] = ()
     message: Message | None = None
     is_read: bool = False  # Decoding has been tried.
 
     @property
     def name(self) -> str:
-        """An extension's method is the caller's own text, so it must not become a label of a metric."""
+        """Returns the operation's name. An extension's is the caller's text, so never use it as a label."""
         return self.method or self.operation.name
 
     @property
@@ -51,7 +51,7 @@ class Call(Struct):
 
     @property
     def id_size(self) -> int:
-        """The id is kept for as long as the call lasts, and may be as long as a body."""
+        """Returns the size of the JSON-RPC id, which is kept throughout and may be as large as a body."""
         return len(self.rpc_id) if isinstance(self.rpc_id, str) else 0
 
     @property

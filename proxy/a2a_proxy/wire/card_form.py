@@ -73,7 +73,7 @@ def without_empties(card: Card) -> Any:
 
 
 def requirement(scopes_by_scheme: dict[str, list[str]]) -> Card:
-    """A 0.3 security requirement in its 1.0 form."""
+    """Converts a security requirement from A2A 0.3 to 1.0."""
     return {"schemes": {name: {"list": scopes} for name, scopes in scopes_by_scheme.items()}}
 
 
@@ -93,7 +93,7 @@ def _scheme(old: Card) -> Card:
 
 
 def _projected(value: Any, shape: Any) -> Any:
-    """None for what is lost."""
+    """Returns what the SDK keeps of a value, or None if it keeps nothing."""
     if isinstance(value, list):
         return [kept for item in value if (kept := _projected(item, shape)) is not None] or None
     if not isinstance(value, dict):

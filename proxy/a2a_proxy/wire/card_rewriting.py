@@ -108,7 +108,7 @@ def _as_entry(listed: Listed) -> Card:
 
 
 def _respelled(place: str, entry: Card, listed: Listed) -> Card:
-    """Official clients match the binding and the version letter for letter."""
+    """Spells an entry's binding and version in the standard way, since official clients match exactly."""
     own = "protocolBinding" if place == "supportedInterfaces" else "transport"
     new = entry | {
         name: listed.binding.value for name in ("protocolBinding", "transport") if name in (own, *entry)

@@ -196,7 +196,10 @@ def _binding(entry: Card) -> Binding | None:
 
 
 def _version(place: str, entry: Card) -> str | None:
-    """An agent that has only the old fields speaks the old version, whatever it calls itself."""
+    """Returns an interface's version.
+
+    An agent that has only the old fields speaks the old version, whatever it calls itself.
+    """
     if place != "supportedInterfaces":
         return V03
     stated = str(entry.get("protocolVersion") or V10)[:32].strip().lower().removeprefix("v").partition("-")[0]

@@ -73,6 +73,6 @@ class Inflater:
 
 
 def _window(first: int) -> int:
-    """The first byte tells the three formats apart, which servers are known to mislabel."""
+    """Returns zlib's `wbits`. Servers mislabel the three formats, so the first byte decides."""
     has_header = first == 0x1F or (first & 0x0F == zlib.DEFLATED and first < 0x80)
     return 32 + zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS

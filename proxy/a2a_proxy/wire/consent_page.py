@@ -10,7 +10,10 @@ _COOKIES = (SESSION_COOKIE, BROWSER_COOKIE)
 
 
 def drop_cookies(request: Request) -> None:
-    """A browser sends them only under the page's path, but a client or a balancer may do otherwise."""
+    """Removes the consent page's cookies from a request.
+
+    A browser sends them only under the page's path, but a client or a balancer may do otherwise.
+    """
     if "Cookie" in request.headers:
         for name in _COOKIES:
             places.take(request, "cookie", name)

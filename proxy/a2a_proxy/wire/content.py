@@ -106,7 +106,10 @@ def json_body(request: Request) -> Any:
 
 
 def _part(form: _PartForm, part: dict[str, Any]) -> Part:
-    """Some SDKs write the members that a part does not use as null, and none reads a part that uses two."""
+    """Reads one part of a message.
+
+    Some SDKs write the members that a part does not use as null, and none reads a part that uses two.
+    """
     if len(part) == 1 and type(text := part.get("text")) is str:
         return Part("text", text, {})
     present = [name for name in part if folded(name) in _KINDS]
@@ -145,7 +148,10 @@ def _form_of_answer(call: Call) -> _PartForm:
 
 
 def _data(form: _PartForm, part: dict[str, Any]) -> Any:
-    """A2A 0.3 wraps data once in its protobuf forms, and once more if it is not an object."""
+    """Returns a data part's value.
+
+    A2A 0.3 wraps data once in its protobuf forms, and once more if it is not an object.
+    """
     data, metadata = part["data"], part.get("metadata")
     if form is _OF_V10:
         return data

@@ -60,7 +60,10 @@ def _integer(text: str) -> float:
 
 
 def _write_escaped(value: Any, out: list[str]) -> None:
-    """The standard library escapes lone surrogates, but has no way to spell a number."""
+    """Writes a value as ASCII JSON.
+
+    The standard library escapes lone surrogates, but has no way to spell a number.
+    """
     if isinstance(value, dict):
         out.append("{")
         for index, (key, member) in enumerate(value.items()):

@@ -44,7 +44,7 @@ _URL_PAIR = re.compile(r'(proto|host)=([\w.:-]+|"[\w.:\[\]-]+")', re.IGNORECASE 
 
 @memoized(128)
 def is_forwarding(name: str) -> bool:
-    """Every call asks this of every header, and the truth of a Flag is slow to take."""
+    """Tells whether this is a forwarding header. It is cached, since `bool` of a Flag is slow."""
     return bool(_claim(name))
 
 
@@ -85,7 +85,10 @@ def _with_address(headers: CIMultiDict[str], believed: Claim, address: str) -> d
 
 @memoized(128)
 def _claim(name: str) -> Claim:
-    """CGI-style servers read `_` as `-`, and no balancer writes it, so that spelling never passes."""
+    """Returns what a header claims about the request.
+
+    CGI-style servers read `_` as `-`, and no balancer writes it, so that spelling never passes.
+    """
     spelled = name.lower().replace("_", "-")
     claim = next((claim for claim, names in _CLAIMS.items() if re.fullmatch(names, spelled)), Claim.NONE)
     return Claim.OVERRIDE if claim and "_" in name else claim

@@ -25,13 +25,13 @@ _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
 class Interface:
     binding: Binding
     version: str
-    suffix: str  # what follows the proxy's base URL
-    upstream: URL  # where calls go. For gRPC its scheme says whether to use TLS
-    trusted: bool  # false if a stranger supplied the address
+    suffix: str  # This follows the proxy's base URL.
+    upstream: URL  # Calls go here. For gRPC, its scheme says whether to use TLS.
+    trusted: bool  # This is False if the address came from an untrusted source.
     tenant: str = ""
-    query: str = ""  # of the card's URL, which clients send back
+    query: str = ""  # This is the query of the URL in the card, which clients send back.
     direct: bool = False  # It is an agent behind this proxy, so no egress proxy is used.
-    address: str = ""  # of one replica. It is connected to, while the host still names the server
+    address: str = ""  # The proxy connects to this replica, while the host still names the server.
 
     @property
     def form(self) -> str:
@@ -71,7 +71,10 @@ def of_service(url: URL, trusted: bool, direct: bool = False) -> Interface:
 
 
 def of_own_agent(listed: list[Listed], agent_url: URL, public: str) -> dict[Listed, Interface]:
-    """The host in an agent's own card is ignored, since agents advertise `localhost` or `0.0.0.0`."""
+    """Locates a local agent's interfaces.
+
+    The host in an agent's own card is ignored, since agents advertise `localhost` or `0.0.0.0`.
+    """
     urls = parsed(listed, agent_url)
     # A card that has the agent's port right is believed about its other ports on that host.
     truthful = {url.host for url in urls.values() if url.port == agent_url.port}
@@ -92,7 +95,10 @@ def of_own_agent(listed: list[Listed], agent_url: URL, public: str) -> dict[List
 def of_peer(
     listed: list[Listed], peer_url: URL, trusted: bool, base: URL | None = None
 ) -> dict[Listed, Interface]:
-    """A trusted URL lends its trust to its origin, and for gRPC to its host. `base` is for relative URLs."""
+    """Locates a peer's interfaces.
+
+    A trusted URL lends its trust to its origin, and for gRPC to its host. `base` is for relative URLs.
+    """
     found = {}
     for entry, written in parsed(listed, base or peer_url).items():
         url = _as_meant(written, entry.binding, peer_url)
@@ -116,7 +122,7 @@ def is_near(interface: Interface, peer_url: URL) -> bool:
 
 
 def locate(interfaces: Iterable[Interface], method: str, path: str, version: str) -> Interface | None:
-    """The HTTP interface that a path belongs to: JSON-RPC before HTTP+JSON, then the closest match."""
+    """Returns the HTTP interface that a path belongs to: JSON-RPC first, then the closest match."""
     best, best_rank = None, None
     for interface in interfaces:
         suffix = interface.suffix.rstrip("/")
@@ -155,7 +161,7 @@ def as_called(chosen: Interface, located: Interface, path: str, redirected: Mapp
 
 
 def remainder(interface: Interface, path: str) -> str:
-    """What follows the interface's URL in a path that belongs to it.
+    """Returns what follows the interface's URL in a path that belongs to it.
 
     A client may add a path, with its first slash, to a URL that has a last one.
     """
@@ -170,7 +176,7 @@ def public_url(interface: Interface, base: str) -> str:
 
 
 def own_hosts(agent_url: URL, listed: Iterable[Listed]) -> set[str]:
-    """The `host[:port]`s that are the agent's alone. A public one in its card may serve other things too."""
+    """Returns the `host[:port]`s that only the agent uses. A public host in its card may be shared."""
     urls = [
         agent_url,
         *(url for entry in listed if (url := absolute(entry.url, agent_url)) and is_internal(url)),
@@ -185,7 +191,10 @@ def own_hosts(agent_url: URL, listed: Iterable[Listed]) -> set[str]:
 
 
 def is_proxys_tenant(binding: Binding, tenant: str) -> bool:
-    """gRPC has no path, so there the proxy's cards give one as the tenant."""
+    """Tells whether a tenant is one of the proxy's paths.
+
+    gRPC has no path, so there the proxy's cards give one as the tenant.
+    """
     return binding is Binding.GRPC and tenant.startswith("/")
 
 
@@ -218,7 +227,7 @@ def _grpc_url(text: str) -> URL | None:
 
 
 def _as_meant(url: URL, binding: Binding, peer_url: URL) -> URL:
-    """A peer that advertises `localhost` or `0.0.0.0` means itself.
+    """Corrects a URL in a peer's card. A peer that advertises `localhost` or `0.0.0.0` means itself.
 
     On this very machine, another port may really be another server's, so that stays as it is.
     """

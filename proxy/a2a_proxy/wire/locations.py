@@ -46,7 +46,7 @@ def without_internal_urls(challenge: str, agent: URL) -> str:
 
 
 def without_key(url: str, name: str, key: str) -> str | None:
-    """A redirect repeats the query, in which the proxy may have put a key. None if that is elsewhere too."""
+    """Removes an API key from a redirect's query. Returns None if the key is elsewhere in the URL too."""
     address, mark, fragment = url.partition("#")
     path, _, parameters = address.partition("?")
     kept = query.edited(parameters, {name: None})

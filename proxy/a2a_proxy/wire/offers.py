@@ -38,7 +38,10 @@ def can_carry(operation: Operation, version: str) -> bool:
 
 
 def needs_translation(call: Call, chosen: Interface) -> bool:
-    """An extension's method has no other form, and a service that is not A2A has no version."""
+    """Tells whether a call must be translated for an interface.
+
+    An extension's method has no other form, and a service that is not A2A has no version.
+    """
     is_same = chosen.binding is call.binding and chosen.version in ("", call.version)
     return not (is_same or call.method)
 

@@ -76,7 +76,7 @@ BY_GRPC_METHOD = {f"/{GRPC_SERVICES[V10]}/{op.name}": (op, V10) for op in OPERAT
 
 @memoized(16)
 def version_of(text: str) -> str | None:
-    """The version that an `A2A-Version` or a card's `protocolVersion` means, if this proxy speaks it."""
+    """Returns the version that an `A2A-Version` or a `protocolVersion` means, if this proxy speaks it."""
     major, minor, *_ = *text.split("."), "0"
     if major == "1" and minor.isdigit():
         return V10

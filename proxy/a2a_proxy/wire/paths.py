@@ -30,7 +30,7 @@ _ROUTES.append(("GET", re.compile(legacy_card.PATH), BY_JSONRPC_METHOD["GetExten
 
 
 def match(method: str, path: str) -> tuple[Operation, str, dict[str, str]]:
-    """The operation, its version, and the decoded `tenant`, `task` and `hook` of the path."""
+    """Returns the operation, its version, and the decoded `tenant`, `task` and `hook` of the path."""
     for wanted, pattern, operation, version in _ROUTES:
         if wanted == method and (found := pattern.fullmatch(path)):
             return (
@@ -52,7 +52,7 @@ def version_by_ending(method: str, path: str) -> str | None:
 
 
 def unlisted(method: str, path: str = "") -> Refusal:
-    """A path that is under no interface may hold a misplaced token, and is then not to be given."""
+    """Returns the refusal for an unknown path. Omit one that is under no interface: it may hold a token."""
     named = quoted(path) if path else "at this path"
     return Refusal(
         Reason.AGENT_NOT_FOUND,
@@ -63,7 +63,7 @@ def unlisted(method: str, path: str = "") -> Refusal:
 
 
 def check_contained(path: str) -> None:
-    """For a path that is passed on whole: it must not climb out of the service's own."""
+    """Raises Refusal for a path with a dot segment, which could climb out of the service's own path."""
     if _ESCAPING.search(unquote(unquote(path))):
         raise malformed("the path has a dot segment; send it normalised", INVALID_REQUEST)
 

@@ -12,7 +12,7 @@ from a2a_proxy.wire.splice import Patch
 
 @cache
 def types() -> dict[str, tuple[Any, Any]]:
-    """The request and response classes of each method, by its full name."""
+    """Returns the request and response classes of each method, by its full name."""
     from a2a.compat.v0_3 import a2a_v0_3_pb2
     from a2a.types import a2a_pb2
     from google.protobuf.message_factory import GetMessageClass
@@ -50,7 +50,7 @@ def write_response(method: str, value: dict[str, Any]) -> bytes:
 
 
 def write_status(code: int, message: str, details: list[dict[str, Any]]) -> bytes:
-    """A `google.rpc.Status` of `ErrorInfo`s."""
+    """Serializes a `google.rpc.Status` whose details are `ErrorInfo`s."""
     from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped]
 
     status = status_pb2.Status(code=code, message=message)

@@ -45,7 +45,10 @@ def _message_fields(descriptor: Any) -> dict[int, tuple[Any, int]]:
 
 
 def _levels(field: Any) -> int:
-    """Of the well-known types only `Struct` and `ListValue` are containers in JSON."""
+    """Returns the levels of JSON nesting that a field adds.
+
+    Of the well-known types only `Struct` and `ListValue` are containers in JSON.
+    """
     inner = field.message_type
     is_repeated = field.default_value == []  # Protobuf 5 and 7 have no attribute for this in common.
     in_array = is_repeated and not _is_well_known(field.containing_type)

@@ -126,7 +126,10 @@ def _holders(members: Members, place: Place) -> Iterator[tuple[Members, Place]]:
 
 
 def _id_among(holders: list[Members]) -> str:
-    """The innermost `id` counts. The protobuf of 0.3 may have it only beside the config, or in its name."""
+    """Returns a push config's id.
+
+    The innermost `id` counts. The protobuf of 0.3 may have it only beside the config, or in its name.
+    """
     ids = [
         answers.identifier(each.get(key)) for key in ("id", "configId", "config_id") for each in holders[::-1]
     ]

@@ -123,7 +123,7 @@ class Refusal(Exception):
         self.retry_after = retry_after or int(self.status == 503)
 
     def again(self) -> "Refusal":
-        """A copy to raise from a cache: raising one instance over and over would grow its traceback."""
+        """Returns a copy to raise from a cache, since raising one instance repeatedly grows its traceback."""
         copy = Refusal(
             self.reason, self.advice, status=self.status, code=self.code, retry_after=self.retry_after
         )
@@ -184,7 +184,7 @@ def too_many_values(limit: int) -> Refusal:
 
 
 def quoted(text: object) -> str:
-    """Somebody else's text, short and printable, for use in a message."""
+    """Returns untrusted text in a short and printable form, for use in a message."""
     if not isinstance(text, str):
         return ascii(reprlib.repr(text))[1:-1]
     return ascii(text[:120] + "..." if len(text) > 120 else text)[:400]

@@ -37,7 +37,10 @@ def secret_in(url: object) -> str:
 
 
 def without_secrets(text: str, urls: Iterable[str]) -> str:
-    """A caller's proxy makes a new secret for each try of a call, so an approval must not depend on it."""
+    """Masks the secrets of relay URLs in a text.
+
+    A caller's proxy makes a new secret for each try of a call, so an approval must not depend on it.
+    """
     for url in urls:
         if secret := secret_in(url):
             text = text.replace(url, url.replace(secret, "*"))

@@ -36,7 +36,10 @@ def signed_forms(card: Card) -> Iterator[Card]:
 
 
 def _shorter_forms(card: Card, tidy: Card) -> Iterator[Card]:
-    """Section 8.4 of A2A has a signer remove default values, and SDKs differ in which those are."""
+    """Yields the card without its default values, in each known way.
+
+    Section 8.4 of A2A has a signer remove default values, and SDKs differ in which those are.
+    """
     yield (by_the_book := _without_defaults(card))
     yield card_form.without_empties(by_the_book)
     # A proxy always signs its card as served, so the weakest form never counts for one.
@@ -45,7 +48,10 @@ def _shorter_forms(card: Card, tidy: Card) -> Iterator[Card]:
 
 
 def _covers(form: Card, card: Card) -> bool:
-    """A server of both versions signs the interfaces of 1.0, and then repeats them for 0.3."""
+    """Tells whether a signed form has all the card's interfaces and login URLs.
+
+    A server of both versions signs the interfaces of 1.0, and then repeats them for 0.3.
+    """
     signed = cards.interfaces(form)
     covered = {*signed, *(Listed(each.binding, V03, each.url) for each in signed)}
     return covered >= set(cards.interfaces(card)) and set(login_urls(form)) >= set(login_urls(card))
@@ -65,5 +71,8 @@ def _without_defaults(value: Any, holder: str = "") -> Any:
 
 
 def _is_default(name: str, value: Any) -> bool:
-    """An empty message is still there, where an empty map is not."""
+    """Tells whether protobuf would omit a value.
+
+    An empty message is still there, where an empty map is not.
+    """
     return value is False or value in ("", []) or (value == {} and name in _MAPS)

@@ -21,7 +21,7 @@ def literal(value: Any) -> bytes:
 
 
 def apply(body: bytes, patch: Patch) -> bytes:
-    """`body` is a valid JSON object, and the patch's keys are ASCII."""
+    """Returns the patched body. `body` is a valid JSON object, and the patch's keys are ASCII."""
     text = body.decode("latin-1")  # so that an index in the text is an index in the bytes
     start = text.index("{")
     pieces: _Pieces = [body[:start]]

@@ -58,7 +58,10 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _duplicate(key: str) -> Refusal:
-    """Only its sender is told the key, which may be content of a data part."""
+    """Returns the refusal for a duplicate key.
+
+    Only its sender is told the key, which may be content of a data part.
+    """
     refusal = malformed(f"duplicate key {quoted(key)}; send each key once", INVALID_REQUEST)
     refusal.for_log = "the body has a duplicate key; send each key once"
     return refusal

@@ -7,7 +7,7 @@ _JOINERS = "\u200c\u200d\u00a0\t"  # These are not printable to Python, and are 
 
 
 def is_unicode(text: str) -> bool:
-    """False for a lone surrogate, which is also how bytes that are not UTF-8 arrive."""
+    """Returns False for a lone surrogate, which is also how bytes that are not UTF-8 arrive."""
     return text.isascii() or text.encode(errors="ignore").decode() == text
 
 

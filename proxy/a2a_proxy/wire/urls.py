@@ -36,7 +36,7 @@ def usual_path(url: URL) -> str:
 
 
 def web_url(text: object) -> URL | None:
-    """An absolute HTTP URL, or None."""
+    """Parses an absolute HTTP URL, or returns None."""
     try:
         is_text = isinstance(text, str) and len(text) <= MAX_URL and text.isprintable()
         url = as_written(str(text)) if is_text else URL()
@@ -46,7 +46,7 @@ def web_url(text: object) -> URL | None:
 
 
 def joined(base: URL, reference: str) -> URL | None:
-    """The HTTP URL that a reference means in a document at `base`, or None."""
+    """Resolves a reference against `base`. Returns None unless the result is an HTTP URL."""
     try:
         is_text = len(reference) <= MAX_URL and reference.isprintable()
         return web_url(urljoin(str(base), reference.strip())) if is_text else None
@@ -65,12 +65,12 @@ def absolute(text: str, base: URL) -> URL | None:
 
 
 def below(path: str, prefix: str) -> str | None:
-    """What follows `prefix`, if the path is it or lies under it."""
+    """Returns what follows `prefix`, or None unless the path is that prefix or lies under it."""
     return path[len(prefix) :] if path == prefix or path.startswith(prefix + "/") else None
 
 
 def segment(text: str) -> str:
-    """Text as one path segment. A DID keeps its colons."""
+    """Encodes text as one path segment. A DID keeps its colons."""
     return quote(text, safe=":" if text.startswith("did:") else "")
 
 

@@ -67,7 +67,10 @@ def lists_grpc_03(card: Card) -> bool:
 
 
 def _in_every_form(card: Card, mount: Mount) -> Card:
-    """The agent's own forms come first, so that a client which can use one of them does."""
+    """Adds the interfaces that translation offers.
+
+    The agent's own forms come first, so that a client which can use one of them does.
+    """
     own = cards.interfaces(card)
     added = (
         each if CODECS[each.binding].has_url else _on_grpc(each, mount)

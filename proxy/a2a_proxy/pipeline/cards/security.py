@@ -37,7 +37,7 @@ def without_supplied(source: ResolvedCard, card: Card, signs: bool = False) -> C
 
 
 def with_absolute_logins(source: ResolvedCard, card: Card) -> Card:
-    """A client would look for a relative URL at the outbound listener."""
+    """Makes login URLs absolute, since a client would resolve a relative one at the outbound listener."""
     base = urls.as_written(source.url)
     return card_security.with_login_urls(
         card, lambda _, url: url if "://" in url else str(urls.absolute(url, base) or url)
@@ -70,7 +70,10 @@ def token_endpoints(source: ResolvedCard) -> list[Interface]:
 
 
 def _without_key(name: str, key: str, text: str) -> str:
-    """A text that holds the key in another place too is dropped whole."""
+    """Removes an API key from a URL's query.
+
+    A text that holds the key in another place too is dropped whole.
+    """
     return locations.without_key(text, name, key) or "" if f"{name}={key}" in unquote(text) else text
 
 

@@ -104,13 +104,16 @@ class Handle:
                 await self._store.append([], steps)
 
     def caller_left(self, is_sent: bool) -> None:
-        """An agent that has the message may work on, so its handle stays."""
+        """Ends the handle, unless the agent got the message and so may still be working."""
         if not (self._is_message and is_sent):
             _closing.add(task := asyncio.create_task(self.close()))
             task.add_done_callback(_closing.discard)
 
     def _tie(self, task: str) -> list[Step]:
-        """It is listed only once, so that a late event cannot revive what another call saw end."""
+        """Returns the steps that tie the handle to a task.
+
+        This happens only once, so that a late event cannot revive a handle that another call has ended.
+        """
         is_new = not (self._is_ended or self._has_task or task == self._parent.task)
         self._has_task = True
         if not is_new:

@@ -53,7 +53,7 @@ def sealed(secrets: Secrets, handle: str, parent: ParentCall) -> str:
 
 
 def _of_user(user: User) -> tuple[object, ...]:
-    """A scope outside ASCII can go in no chain, and may not even be Unicode."""
+    """Returns the user's stored fields. A scope outside ASCII is dropped, since no chain can carry it."""
     scope, expires = [each for each in user.scope if each.isascii()], min(user.expires, _FAR_AHEAD)
     return user.name, expires, scope, user.claims, user.actors, user.signers, user.links, user.token
 

@@ -85,7 +85,11 @@ async def ask_again(ctx: Context, agent: Agent, lost: Approval) -> Refusal:
 
 
 def _confirmation(ctx: Context, agent: Agent, request: PendingRequest) -> Refusal:
-    """Only a message can be answered with one. Any other call gets an error that has the link."""
+    """Returns the refusal that links to a request for approval.
+
+    Only a message can be answered with a confirmation request. Any other call gets an error that has the
+    link.
+    """
     ask = request.ask
     flow = _linked(ctx, agent, ApprovalNeeded(ask.reason, ask.rule), request)
     if ctx.call.message:
@@ -111,7 +115,10 @@ def _for_grant(agent: Agent, facts: Facts, needed: Consent) -> Ask:
 
 
 def _ask(agent: Agent, facts: Facts, reason: str) -> Ask:
-    """A user is the same person in each of the caller's sessions, so beside one `sub` says nothing."""
+    """Describes who asks, for whom and for what.
+
+    A user is the same person in each of the caller's sessions, so `sub` counts only if there is no user.
+    """
     user, caller = facts.user, facts.caller
     whose = (user.name, user.via, "") if user else ("", (), caller.sub)
     return Ask(caller.name, *whose, facts.target, skills.name(agent, facts) or facts.skill, reason)

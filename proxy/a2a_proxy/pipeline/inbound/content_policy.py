@@ -14,7 +14,10 @@ from a2a_proxy.wire.refusal import ApprovalNeeded, Refusal
 
 
 async def objection(ctx: Context, call: CallVariables) -> Refusal | None:
-    """Nobody is asked to approve a call that the decision point, or a gateway's `targets.rules`, refuse."""
+    """Returns the refusal of `rules` or `authzen`, if there is one.
+
+    Nobody is asked to approve a call that the decision point, or a gateway's `targets.rules`, refuse.
+    """
     agent, refusal = call.agent, None
     if agent.rules:
         refusal = await rule_runner.objection(agent.rules, call, "rules")

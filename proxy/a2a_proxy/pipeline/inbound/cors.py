@@ -72,7 +72,7 @@ async def prepare(ctx: Context, page: WebPage) -> Reply | None:
 
 
 def add_headers(ctx: Context, reply: Reply) -> None:
-    """It comes after every other header, since it tells the page which ones it may read."""
+    """Adds the CORS headers. This must run last, since it lists the other headers for the page."""
     page, headers, is_preflight = ctx.page, reply.headers, ctx.record.document == PREFLIGHT
     agent = page.agent if page else ctx.record.agent
     if agent and agent.cors and ctx.codec.has_url:
@@ -123,7 +123,10 @@ def _consent(request: Request, page: WebPage, origins: Collection[str]) -> Reply
 
 
 async def _learn(ctx: Context, page: WebPage) -> None:
-    """A browser's call may come with no preflight, or after one that another replica answered."""
+    """Asks the agent whether it allows the page.
+
+    A browser's call may come with no preflight, or after one that another replica answered.
+    """
     request, timeout = ctx.call.request, ctx.runtime.config.limits.connect
     if preflight.is_for_document(ctx, page, request.method):
         question = await preflight.question(ctx, page, request.method)

@@ -49,7 +49,7 @@ async def served_card(agent: Agent, route: Route, source: ResolvedCard, card: Ca
 
 
 async def _health(ctx: Context, route: Route | None) -> Reply:
-    """A gateway itself has no route to check."""
+    """Answers a health check. A gateway itself has no route to check."""
     ctx.record.document = "health"
     if route:
         await route.check_health()

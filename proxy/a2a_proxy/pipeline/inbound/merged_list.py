@@ -97,7 +97,10 @@ class MergedLister:
     async def _parts(
         self, places: Mapping[str, _Resume], counts: bool
     ) -> tuple[dict[str, _Part], Reply | Refusal]:
-        """Also returns why a replica gave no part. An agent's own error says most."""
+        """Returns each replica's part of the list, and the failure to report if a replica gave none.
+
+        An agent's own error is preferred, since it says the most.
+        """
         advice = "no replica that has more tasks can be reached. Nothing was sent; retry later"
         parts: dict[str, _Part] = {}
         failure: Reply | Refusal = Refusal(Reason.AGENT_UNREACHABLE, advice)

@@ -50,7 +50,7 @@ class Owner(Struct, frozen=True):
 
 @lru_cache(maxsize=1024)
 def _owner(namespace: str, caller: Caller, user: str) -> Owner:
-    """The user is a name of its own in the hash, so no `sub` can stand for one.
+    """Returns the owner to record. The user is hashed as its own field, so no `sub` can imitate one.
 
     A token's subject that calls for itself is the same owner whether or not its issuer has `users`.
     """

@@ -70,7 +70,7 @@ async def question(ctx: Context, page: WebPage, method: str) -> CorsQuestion:
 
 
 async def _for_card(ctx: Context, page: WebPage, method: str) -> CorsQuestion:
-    """The card stands for all of an agent's documents."""
+    """Returns the CORS question for the agent's card, whose answer applies to all its documents."""
     route, _ = _route(_expecting(ctx, method, ctx.call.version), page)
     card = await route.card()
     assert card.source, "a route gives only a card that was fetched"

@@ -47,7 +47,9 @@ def url(ctx: Context, agent: Agent) -> str | None:
 
 
 def _agent_at(ctx: Context, path: str, public_path: str) -> tuple[Agent, str] | None:
-    """A balancer takes the path of `public_url` off the start of a request's, but not out of its middle.
+    """Finds the agent at a path, with or without the prefix of `public_url`.
+
+    A balancer takes the path of `public_url` off the start of a request's, but not out of its middle.
 
     So the resource's path may come with that or without. The reading that leaves least unmatched wins.
     """

@@ -77,7 +77,10 @@ class StreamSigner(StreamProofs):
         return self._end([], ending)
 
     def abort(self, errors: list[Event], outcome: Outcome, ending: Reply) -> Release:
-        """The chain may hold an event that was never released. Then the seal fails, as it should."""
+        """Ends the stream with these errors.
+
+        If the hash chain covers an event that was never released, the seal fails to verify, as it should.
+        """
         for event in errors:
             self._add(event.data or b"")
         if outcome.needs_seal:  # The error of 0.3 on HTTP+JSON has a `message`, as the end of a turn may.

@@ -101,7 +101,10 @@ class TaskPages:
 
 
 def _tasks_in(result: dict[str, Any]) -> Any:
-    """An empty list may be left out. A list under another name must not pass for an empty one."""
+    """Returns the tasks in a page.
+
+    An empty list may be left out. A list under another name must not pass for an empty one.
+    """
     others = (name for name, value in result.items() if value and isinstance(value, list))
     if "tasks" not in result and (name := next(others, None)):
         raise answers.invalid(

@@ -67,7 +67,10 @@ async def forward(ctx: Context, route: Route, path: str) -> Reply | None:
 
 
 def _passes(agent: Agent, name: str, value: str) -> bool:
-    """A client may add its credential for the proxy to every request. Its secret comes as `Basic`."""
+    """Tells whether a request header may go to the token endpoint.
+
+    The client's `Basic` secret may. Its credential for the proxy, which it may add to every request, may not.
+    """
     if name.lower() == "authorization" and value.lower().startswith("basic "):
         return True
     return (name.lower() in _PASSED or forwarding.is_forwarding(name)) and not authn.reads_header(agent, name)

@@ -107,7 +107,7 @@ class Delivery:
         return through
 
     async def _tape(self, queued: Queued, number: int) -> "Tape | None":
-        """The queue has a peer's notification as it is to be delivered, which may not be what was signed."""
+        """Returns a tape with the notification's body, if bodies are recorded and it is still as signed."""
         agent = self._relay.agent
         if agent.record != "bodies" or (body := await self._queue.body(number)) is None:
             return None
@@ -121,7 +121,7 @@ class Delivery:
         return recorder.record(identity, "admitted", queued.receipt, self._steps(queued))
 
     def _steps(self, queued: Queued) -> list[Step]:
-        """The end of a task ends its handles, as when a call sees it."""
+        """Returns the steps that end a task's handles, if the notification says that the task has ended."""
         has_ended = self._relay.side == "inbound" and queued.receipt.get("state") in TERMINAL
         return [Delete(keys.task_handles(self._relay.agent.did, queued.receipt["task"]))] if has_ended else []
 
@@ -199,7 +199,10 @@ class Delivery:
             raise _not_taken(reply)
 
     def _trust(self, queued: Queued, subscribed: Subscription) -> Trust:
-        """A caller's webhook gets a fresh proof, and the agent's own is told whose proof was verified."""
+        """Returns the `Trust-` headers of a delivery.
+
+        A caller's webhook gets a fresh proof, and the agent's own is told whose proof was verified.
+        """
         trust, receipt = {notifications.ID_HEADER: queued.id}, queued.receipt
         if self._relay.side == "inbound":
             claims = proof.push_claims(subscribed.task, subscribed.webhook.url, receipt["push_hash"])
@@ -216,7 +219,10 @@ class Delivery:
     def _report(
         self, level: int, outcome: str, queued: Queued | None, detail: str = "", **more: float
     ) -> None:
-        """A webhook's path and query may be secrets, so the line has only its origin."""
+        """Counts and logs a delivery.
+
+        A webhook's path and query may be secrets, so the line has only its origin.
+        """
         side, agent = self._relay.side, self._relay.agent.name
         metrics = self._runtime.services.metrics
         metrics.push_deliveries.labels(side, agent, outcome).inc()

@@ -61,7 +61,7 @@ class Repeated(Exception):
 
 
 def name_of(subscription: Subscription, task: str) -> str:
-    """A task keeps its queue when a later turn gives the same webhook again.
+    """Returns the queue's name. A task keeps its queue when a later turn gives the same webhook again.
 
     A caller's proxy gives a new relay URL on each turn, so there the task and the config's id stand for it.
     """
@@ -135,7 +135,10 @@ class PushQueue:
         return (await self._read())[1]
 
     async def notifications(self, numbers: range) -> list[Queued | None]:
-        """One is None if it has expired, or is from before the agent's key was replaced outright."""
+        """Loads notifications by their numbers.
+
+        One is None if it has expired, or is from before the agent's key was replaced outright.
+        """
         secret = await self._relay.secret(self._store)
         texts = await self._store.get([self._keys.notification(self.name, number) for number in numbers])
         opened = (text and sealing.unseal(secret, text) for text in texts)

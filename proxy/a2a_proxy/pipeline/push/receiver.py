@@ -26,7 +26,7 @@ from a2a_proxy.wire.translation import notifications as translation
 
 
 def is_notification(ctx: Context) -> bool:
-    """The path is the proxy's only under the name of an agent that relays."""
+    """Tells whether the request is to a relay URL of an agent that relays notifications."""
     path = ctx.call.request.path
     return path.startswith(relay_urls.PATH) and any(
         relays_of(ctx.runtime.config.agents.get(relay_urls.parts(path)[0]))
@@ -127,14 +127,17 @@ async def _verified(ctx: Context, subscribed: Subscription, task: str, url: str)
 
 
 def _masked(subscribed: Subscription, body: bytes) -> bytes:
-    """A task's history repeats the handles of `users.in_metadata`."""
+    """Masks relay URLs, and the handles of `users.in_metadata`, which a task's history repeats."""
     return handles.masked_in_metadata(relay_urls.masked(subscribed.folder, body))
 
 
 def _receipt(
     relay: PushRelay, subscribed: Subscription, said: Notification, evidence: AnswerEvidence
 ) -> Receipt:
-    """Its `action` and its parties are those of the call that gave the webhook."""
+    """Builds a notification's receipt.
+
+    Its `action` and its parties are those of the call that gave the webhook.
+    """
     receipt: Receipt = {
         "action": "a2a_receive" if relay.side == "inbound" else "a2a_send",
         "part": "push",

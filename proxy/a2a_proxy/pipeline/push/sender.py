@@ -135,7 +135,7 @@ class RelayingSender(Sender):
         )
 
     def _life(self, kept: Subscription) -> float:
-        """One that has no task lasts only while an answer could still name one."""
+        """Returns a subscription's lifetime. Without a task, it lasts only while an answer could name one."""
         config = self._ctx.runtime.config
         limits = config.limits
         wait = limits.response + (limits.stream_idle if self._ctx.call.streams else limits.linger)
@@ -210,7 +210,7 @@ class RelayingSender(Sender):
         return steps
 
     def _result(self, reply: Reply) -> Any:
-        """An answer about push configs may be any text, which then stays masked."""
+        """Returns the answer's result, or None if it cannot be parsed. It then stays masked."""
         try:
             return answers.result(self._ctx.sent, reply)
         except Refusal:

@@ -29,7 +29,7 @@ async def check(runtime: Runtime, relay: PushRelay, subscribed: Subscription) ->
 
 
 async def _check_caller(runtime: Runtime, agent: Agent, subscribed: Subscription) -> None:
-    """The user's token or grant may have expired since the call, which ends no notification."""
+    """Raises Refusal if the caller is no longer allowed. An expired token or grant does not count."""
     parties = subscribed.parties
     facts = Facts(
         Caller(parties.get("caller", ""), parties["method"]),

@@ -97,7 +97,7 @@ class ReplicaSet:
             self._looked_up, self._lookup = monotonic(), None
 
     def _drop_unseen(self) -> None:
-        """A name that has no address keeps its last ones only for their grace."""
+        """Removes the addresses that DNS has not returned within the grace period."""
         before, since = self.listed, monotonic() - GRACE_SECONDS
         self.listed = {name: each for name, each in before.items() if each.seen > since}
         if left := [name for name in before if name not in self.listed]:

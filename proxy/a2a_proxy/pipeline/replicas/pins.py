@@ -36,7 +36,7 @@ class Pin(NamedTuple):
 
     @property
     def is_tentative(self) -> bool:
-        """No message of the context has been answered, so it may still begin elsewhere."""
+        """Tells whether the context may still move, because none of its messages has been answered."""
         return self.note.startswith(_TENTATIVE)
 
 
@@ -134,10 +134,10 @@ class Pins:
                 steps[key] = Keep(key, pin.stored, life)
         return list(steps.values())
 
-    def age_of_word(self, pin: Pin) -> float | None:
+    def attested_age(self, pin: Pin) -> float | None:
         """Returns how long ago a proxy of this agent saw the pin's address, or None if that is not shown."""
         at = pin.note.partition(".")[0]
-        is_true = hmac.compare_digest(pin.note.encode(), self._word(pin.replica, at).encode())
+        is_true = hmac.compare_digest(pin.note.encode(), self._attestation(pin.replica, at).encode())
         return time.time() - int(at) if is_true else None
 
     async def _read_again(self, key: Key) -> None:
@@ -150,10 +150,13 @@ class Pins:
         if not replica.address:
             return Pin(replica.name)
         seen = time.time() - (time.monotonic() - replica.seen)
-        return Pin(replica.name, self._word(replica.name, str(int(seen))))
+        return Pin(replica.name, self._attestation(replica.name, str(int(seen))))
 
-    def _word(self, name: str, at: str) -> str:
-        """It is keyed, so that whoever writes to the store cannot send calls to an address of their own."""
+    def _attestation(self, name: str, at: str) -> str:
+        """Returns a time and a MAC of it with a replica's name.
+
+        The MAC keeps whoever can write to the store from sending calls to an address of their own.
+        """
         secret = self._agent.identity.key.derive("replica pin")
         return f"{at}.{b64(hmac.digest(secret, f'{name} {at}'.encode(), 'sha256')[:12])}"
 

@@ -49,7 +49,7 @@ class Replica:
             self.pass_over(Condition.FAILING, f"{STRIKES} calls in a row failed. The last: {cause}")
 
     def pass_over(self, condition: Condition, cause: str) -> None:
-        """One that passes its checks and still fails its calls rests twice as long each time."""
+        """Marks the replica as down. If it passes its checks and still fails calls, its backoff doubles."""
         if self.condition is Condition.UP:
             self.check_at = self._rests_until = monotonic() + self._rest
             self._rest = min(2 * self._rest, LONGEST_REST)

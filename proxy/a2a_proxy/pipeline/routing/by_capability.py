@@ -77,13 +77,13 @@ class CapabilityRoute(PeerRoute):
         return self._for_call(await self._vet_named(entry, call.version))
 
     async def failover(self, failed: Upstream) -> Upstream | None:
-        """The peer that failed comes last in searches for a while."""
+        """Returns the next peer to try. The peer that failed comes last in searches for a while."""
         if failed.peer:
             self._ctx.runtime.services.passed_over[failed.peer.entry.did] = monotonic() + PASS_OVER_SECONDS
         return await self.another()
 
     async def another(self) -> Upstream | None:
-        """Only a new conversation moves."""
+        """Returns the next candidate, or None. Only a new conversation can move to another peer."""
         if not self._search or self._ctx.call.task:
             return None
         try:
@@ -223,7 +223,10 @@ def _used(vetted: Peer | Refusal, use: Callable[[Peer], T], dropped: list[Refusa
 
 
 def _tie(namespace: str, did: str, life: float, outcome: Outcome) -> Sequence[Step]:
-    """It is not a method, since an open stream would then hold the route and all its candidates."""
+    """Returns the steps that pin an answer's tasks and contexts to the peer.
+
+    It is not a method, since an open stream would then hold the route and all its candidates.
+    """
     pins = [keys.affinity(namespace, "task", task) for task in outcome.tasks]
     pins += [keys.affinity(namespace, "context", context) for context in outcome.contexts]
     return [Keep(pin, did, life) for pin in pins]

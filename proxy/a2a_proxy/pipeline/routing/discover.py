@@ -29,7 +29,7 @@ _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 
 async def reply(ctx: Context, entrance: Entrance) -> Reply:
-    """A gateway's list gives the URLs under it, and never those behind it."""
+    """Lists the matching agents. A gateway's list gives the URLs under it, and never those behind it."""
     ctx.record.document = "discover"
     targets, gateway_url = entrance.targets, entrance.url if entrance.agent.gateway else ""
     asked, blocks = _parameters(ctx.call.request.query), ctx.runtime.services.blocks

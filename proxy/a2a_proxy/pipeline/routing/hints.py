@@ -23,7 +23,7 @@ def add_to(refusal: Refusal, text: str) -> None:
 
 
 def for_card(record: CallRecord, reply: Reply, key: str, version: str) -> None:
-    """A client that finds no interface in a card makes no call, so the card itself has the hint."""
+    """Adds the hint to a card's response, since a client that finds no interface in it makes no call."""
     text = f"The agent's card lacks A2A {version}; set {key}: true if clients of that version are to call it"
     record.hint = reply.trust[HINT] = text
 

@@ -63,7 +63,10 @@ class PeerRoute(Route):
         return self._base.name if self.chooses_peer else ""
 
     async def mount(self, card: Card) -> Mount:
-        """gRPC has no path, so the base is the tenant. A2A 0.3 has no tenant either, and gets a port."""
+        """Returns where the peer's card is to point.
+
+        gRPC has no path, so the base is the tenant. A2A 0.3 has no tenant either, and gets a port.
+        """
         entrance, path = self._entrance, self._base.path
         tenant, open_port, port = entrance.grpc_prefix + path, self._ctx.runtime.services.open_grpc_port, None
         if open_port and not entrance.agent.gateway and (self.translates or lists_grpc_03(card)):
@@ -91,7 +94,10 @@ class PeerRoute(Route):
         return relocation.with_scopes(security.with_absolute_logins(source, moved), mount)
 
     def explain(self, failed: Upstream, failure: Refusal) -> Refusal:
-        """A peer that was tried on its last good card, and takes no call either, is not live."""
+        """Returns the refusal for a failed attempt.
+
+        A peer that was tried on its last good card, and takes no call either, is not live.
+        """
         return (failed.peer and self._outage(failed.peer)) or failure
 
     def _outage(self, peer: Peer) -> Refusal | None:
@@ -100,7 +106,7 @@ class PeerRoute(Route):
         return failure and peers.as_not_live(self.targets, peer.entry, failure)
 
     async def _shown_card(self, peer: Peer) -> ResolvedCard:
-        """A gateway's cards are public, so it shows what the peer shows to strangers, if there is that.
+        """Returns the card to serve. A gateway's are public, so it prefers one fetched without credentials.
 
         Raises Refusal while an outage hides whether there is.
         """

@@ -12,7 +12,10 @@ from a2a_proxy.wire import urls
 
 
 def card_key(agent: Agent, public: str, replica: Replica, version: str) -> OwnCardKey:
-    """A `card_url` at one of the replicas stands for the same place at each."""
+    """Returns the cache key of a replica's card.
+
+    A `card_url` at one of the replicas stands for the same place at each.
+    """
     card_url = agent.card_url and (_card_url(agent.card_url, agent.urls, replica.url) or agent.card_url)
     return OwnCardKey(replica.url, public, version, card_url, agent.credentials, replica.address, agent.urls)
 

@@ -144,7 +144,7 @@ class ReplicaRoute(LocalRoute):
         )
 
     async def _from_any(self, ask: Callable[[Replica], Awaitable[T]]) -> T:
-        """Asks the replicas in turn, and seats the call at the first that answers. Raises Refusal.
+        """Asks the replicas in turn, and assigns the call to the first that answers. Raises Refusal.
 
         Only the last is given more than `limits.connect`, so that a silent one holds up no call for long.
         """
@@ -172,7 +172,10 @@ class ReplicaRoute(LocalRoute):
         raise min(failures.values(), key=lambda each: each.outage is Outage.SILENT).again()
 
     def _first_entry(self) -> Replica:
-        """It has the conversations that began while the agent had one `url`. Raises AGENT_UNREACHABLE."""
+        """Returns the first replica in the list.
+
+        It has the conversations that began while the agent had one `url`. Raises AGENT_UNREACHABLE.
+        """
         if not self._replicas.listed:
             raise self._no_address()
         return next(iter(self._replicas.listed.values()))
@@ -182,11 +185,14 @@ class ReplicaRoute(LocalRoute):
         return Refusal(Reason.AGENT_UNREACHABLE, advice).at(self._agent.url)
 
     async def _find(self, pin: Pin) -> Replica | None:
-        """Another proxy may know of a new replica before this one does."""
+        """Finds the replica that a pin names.
+
+        Another proxy may know of a new replica before this one does.
+        """
         replicas, name = self._replicas, pin.replica
         if replica := replicas.named(name):
             return replica
-        if (age := self._pins.age_of_word(pin)) is not None and (
+        if (age := self._pins.attested_age(pin)) is not None and (
             replica := replicas.vouched_for(name, URL(f"//{name}").host or "", age)
         ):
             return replica

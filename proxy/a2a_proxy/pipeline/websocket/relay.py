@@ -116,7 +116,10 @@ class Relay:
         self._end_within(GRACE_SECONDS if closure.by == "proxy" else self._limits.request)
 
     def _unwritable(self, flow: Flow) -> None:
-        """What that end sent before it went is still delivered, and may end with a close frame."""
+        """Handles an end that can no longer be written to.
+
+        What that end sent before it went is still delivered, and may end with a close frame.
+        """
         self._gone = "service" if flow.sender == "caller" else "caller"
         self._end_within(self._limits.request)
 

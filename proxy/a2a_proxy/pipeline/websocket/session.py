@@ -62,7 +62,10 @@ async def carry(
 async def _record_close(
     ctx: Context, closure: Closure, chains: list[MessageChain], hang_up: Callable[[], None]
 ) -> None:
-    """A client waits for the hang-up, and so finds the receipt stored. A store that fails is tried again."""
+    """Stores the closing receipt, and retries if the store fails.
+
+    A client waits for the connection to close, and so finds the receipt stored.
+    """
     record, summary = ctx.record, {str(chain.sender): chain.summary() for chain in chains}
     record.outcome = str(closure.outcome)
     if isinstance(closure.outcome, Reason):
@@ -92,7 +95,10 @@ async def _stored(ctx: Context, evidence: AnswerEvidence) -> bool:
 
 
 def _log_close(ctx: Context, closure: Closure, evidence: AnswerEvidence, is_stored: bool) -> None:
-    """The line repeats the chains, so that they outlive a store that never takes the receipt."""
+    """Logs the close.
+
+    The line repeats the chains, so that they outlive a store that never takes the receipt.
+    """
     record = ctx.record
     line = {"side": record.side, "agent": record.agent.name if record.agent else ""}
     line |= {"request_id": record.request_id, "outcome": record.outcome}

@@ -116,7 +116,10 @@ def of_caller(agent: Agent, asked: Question, call: Call, look_up: LookUp) -> Exp
 
 
 def _consent_remarks(agent: Agent, facts: Facts, refused: Verdict | None) -> Iterator[str]:
-    """The store is not read, so the call is explained as if nobody had answered on the consent page."""
+    """Says what the consent page would offer.
+
+    The store is not read, so the call is explained as if nobody had answered on the consent page.
+    """
     refusal = refused and refused.refusal
     if isinstance(refusal, ApprovalNeeded):
         yield "The caller gets a link to the consent page. An approval there lets this call through once."

@@ -26,7 +26,7 @@ _PEER_RULES = {"status": "registry status", "no url": "registry url"}
 def of_target(
     agent: Agent, peer: str, record: Record | Refusal | None, carried: Carried, call: Call, skill: str
 ) -> Explanation:
-    """`carried` is what came with the inbound call that this one serves."""
+    """Explains a call to a peer. `carried` is what came with the inbound call that this one serves."""
     if not (rules := agent.targets):
         refusal = Refusal(Reason.CALLER_DENIED, f"{agent.name} has no `targets`, so it cannot call; add them")
         verdict = Verdict("targets", (), refusal)

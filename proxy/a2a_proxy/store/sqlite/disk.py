@@ -19,7 +19,10 @@ _FAILED_WRITES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLIT
 
 
 def may_be_full(error: sqlite3.Error) -> bool:
-    """SQLite reports a quota or a limit on the size of files as a plain failure to write."""
+    """Tells whether an error may mean a full disk.
+
+    SQLite reports a quota or a limit on the size of files as a plain failure to write.
+    """
     return getattr(error, "sqlite_errorcode", None) in _FAILED_WRITES
 
 

@@ -48,7 +48,7 @@ def connect(path: Path) -> sqlite3.Connection:
 
 
 def has_schema(db: sqlite3.Connection) -> bool:
-    """False for an empty database. Refuses one of another program or format."""
+    """Returns False for an empty database. Raises Refusal for one of another program or format."""
     application, version, tables = db.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchone()
@@ -62,7 +62,10 @@ def has_schema(db: sqlite3.Connection) -> bool:
 
 
 def _use_wal(db: sqlite3.Connection) -> None:
-    """When two processes switch a new file at once, SQLite fails one of them without waiting for the lock."""
+    """Switches to WAL mode, with retries.
+
+    When two processes switch a new file at once, SQLite fails one of them without waiting for the lock.
+    """
     deadline = time.monotonic() + LOCK_WAIT
     while True:
         try:

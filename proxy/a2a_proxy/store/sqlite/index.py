@@ -19,7 +19,10 @@ CHAIN_OVERHEAD = 640
 
 
 def room_of(size: int, seq: int) -> int:
-    """A row takes its overflow pages, and its share of a leaf. `_ROOM` is the same rule, for the triggers."""
+    """Estimates the bytes that a receipt takes.
+
+    A row takes its overflow pages, and its share of a leaf. `_ROOM` is the same rule, for the triggers.
+    """
     overflow, in_leaf = divmod(max(size + ROW_OVERHEAD - LEAST_IN_LEAF, 0), PAGE)
     in_leaf += LEAST_IN_LEAF
     share = PAGE // (MOST_IN_LEAF // in_leaf) if in_leaf <= MOST_IN_LEAF else PAGE + LEAST_IN_LEAF
@@ -34,7 +37,7 @@ _ROOM = f"""{_REST} / {PAGE} * {PAGE}
 
 
 def _listing(source: str) -> list[str]:
-    """The statements that list the receipts named `new` in `source`, which is a FROM clause with a WHERE."""
+    """Returns the statements that index the receipts named `new` in `source`, a FROM clause with a WHERE."""
     return [
         f"INSERT OR IGNORE INTO timeline SELECT lane, new.at, id, new.seq, {_ROOM} {source}",
         *(

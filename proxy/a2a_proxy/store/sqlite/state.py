@@ -83,7 +83,10 @@ class State:
         return None
 
     def save(self) -> None:
-        """Also sweeps out more expired rows than it can have added, so the sweep keeps up in small steps."""
+        """Writes the changed rows.
+
+        Also sweeps out more expired rows than it can have added, so the sweep keeps up in small steps.
+        """
         rows = [(name, self._rows[name]) for name in self._changed]
         execute_rows(self._db, "REPLACE INTO state {}", [(name, *row) for name, row in rows if row])
         execute_rows(self._db, "DELETE FROM state WHERE key IN ({})", [(n,) for n, row in rows if not row])

@@ -113,7 +113,7 @@ class SqliteStore(Store):
         return await self._query(lambda db: chains.lines(db, places))
 
     async def remove(self, lane: Lane, places: Sequence[Place]) -> int:
-        """Fewer deletes need less room in the WAL, so on a full disk it tries each half."""
+        """Removes receipts. Fewer deletes need less room in the WAL, so on a full disk it tries each half."""
         if len(places) <= file.ROWS_PER_STATEMENT:
             try:
                 return await self._change(lambda db: chains.remove(db, places)) if places else 0
@@ -174,7 +174,10 @@ class SqliteStore(Store):
             raise unavailable(f"cannot create its file: {error.strerror}") from error
 
     def _attempt(self, work: Callable[[sqlite3.Connection, Any], T], batch: object) -> T:
-        """A transaction that found no room was rolled back, so it can run again once room is made."""
+        """Runs a batch.
+
+        A transaction that found no room was rolled back, so it can run again once room is made.
+        """
         try:
             return work(self._connected(), batch)
         except sqlite3.Error as error:

@@ -41,7 +41,10 @@ class GrpcCodec(Codec):
         call.params = protobuf.read_request(method, call.request.body, max_depth, max_values)
 
     def parsed_size(self, body: bytes, max_values: int) -> int:
-        """It is held as protobuf and as JSON values. Each short value has a low byte for its size."""
+        """Estimates the memory of a parsed message.
+
+        It is held as protobuf and as JSON values. Each short value has a low byte for its size.
+        """
         return 3 * len(body) + VALUE_SIZE * min(len(body.translate(None, _HIGH_BYTES)), max_values)
 
     def proof_target(self, request: Request) -> str:
@@ -82,11 +85,14 @@ class GrpcCodec(Codec):
         return []  # The stream's final status says it.
 
     def strip_unsealed(self, event: Event) -> None:
-        """A message is all data, so there is nothing to drop."""
+        """Does nothing, since a gRPC message is all data."""
 
     def must_carry_seal(self, event: Event, outcome: Outcome) -> bool:
         return False
 
     def awaits_last_seal(self, outcome: Outcome, count: int) -> bool:
-        """Only an event after which the stream ends can wait for the trailer."""
+        """Tells whether to hold an event until the seal.
+
+        Only an event after which the stream ends can wait for the trailer.
+        """
         return outcome.state in TERMINAL or (outcome.is_message and count == 1)

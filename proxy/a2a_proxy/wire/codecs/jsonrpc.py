@@ -28,7 +28,10 @@ class JsonRpcCodec(OverHttp):
     error_event_name = b""
 
     def choices(self, listed: Iterable[Interface], call: Call) -> list[Interface]:
-        """A call that is not of one version alone may go to an interface of the other."""
+        """Returns the interfaces that can take the call.
+
+        A call that is not of one version alone may go to an interface of the other.
+        """
         if not (call.other_version or call.method):
             return super().choices(listed, call)
         own = [each for each in listed if each.binding is call.binding]
@@ -70,7 +73,10 @@ class JsonRpcCodec(OverHttp):
         return super().patched_body(request, {"params": patch})
 
     def may_be_empty(self, call: Call) -> bool:
-        """A request with no id is a notification, which needs no answer."""
+        """Tells whether the answer may be empty.
+
+        A request with no id is a notification, which needs no answer.
+        """
         return call.rpc_id is None
 
     def read_answer(self, call: Call, body: bytes, exact: bool) -> Any:
@@ -85,7 +91,7 @@ class JsonRpcCodec(OverHttp):
         return exact_json.write({"jsonrpc": "2.0", "id": call.rpc_id, "result": result})
 
     def error_body(self, call: Call, refusal: Refusal) -> tuple[int, Any]:
-        """An error that the agent itself might give comes as agents give it, under HTTP 200."""
+        """Returns a refusal's status and body. An error that an agent could also give has HTTP 200."""
         error = {"code": refusal.code, "message": str(refusal), "data": status.details(refusal)}
         http = refusal.status if refusal.code in (REFUSED, INVALID_AGENT_RESPONSE) else 200
         return http, {"jsonrpc": "2.0", "id": call.rpc_id, "error": error}

@@ -31,7 +31,10 @@ class OverHttp(Codec):
         return interfaces.locate(listed, call.request.method, path, call.version)
 
     def parsed_size(self, body: bytes, max_values: int) -> int:
-        """The text is held twice for a moment, and one wide character makes all of a string wide."""
+        """Estimates the memory of a parsed body.
+
+        The text is held twice for a moment, and one wide character makes all of a string wide.
+        """
         width = 1 if body.isascii() and b"\\u" not in body else 4
         values = len(body.translate(None, _STARTS_NO_VALUE))
         return (width + 1) * len(body) + VALUE_SIZE * min(values, max_values)

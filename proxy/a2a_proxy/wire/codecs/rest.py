@@ -41,7 +41,10 @@ class RestCodec(OverHttp):
         call.params = _parameters(request, document)
 
     def with_tenant(self, call: Call, tenant: str) -> Request:
-        """The tenant goes in the path even if the body has it, since servers route by the path."""
+        """Adds the tenant to a request.
+
+        The tenant goes in the path even if the body has it, since servers route by the path.
+        """
         request = call.request
         if not tenant or call.version != V10 or "tenant" in paths.match(request.method, request.path)[2]:
             return request

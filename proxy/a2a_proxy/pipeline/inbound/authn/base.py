@@ -45,10 +45,9 @@ class VerifiedCredential(Struct, frozen=True):
 
 
 class Authenticator(Protocol):
-    method: str  # as in `callers.accept` and `Trust-Method`
-    is_opt_in: bool = (
-        False  # Unless `accept` lists it, such a credential is the agent's own, and is not read.
-    )
+    method: str  # This is its name in `callers.accept` and `Trust-Method`.
+    # An opt-in credential is read only if `accept` lists it. Otherwise it belongs to the agent.
+    is_opt_in: bool = False
 
     async def authenticate(
         self, ctx: Context, agent: Agent, call: Call, earlier: Sequence[VerifiedCredential]

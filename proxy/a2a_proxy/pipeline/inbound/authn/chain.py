@@ -34,7 +34,10 @@ def user_of(chain: UserChain) -> User:
 
 
 async def _verify_link(ctx: Context, chain: UserChain, signer: str, number: int) -> None:
-    """A did:web's host may be down, which says nothing of the chain. Any other DID fails for good."""
+    """Raises Refusal unless the signature of one link verifies.
+
+    A did:web's host may only be down, so that failure keeps its own reason. Any other makes the user invalid.
+    """
     try:
         await verify(ctx, signer, partial(chains.verify_link, chain, number))
     except Refusal as refusal:

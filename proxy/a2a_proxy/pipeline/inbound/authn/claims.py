@@ -109,7 +109,10 @@ def _values(claims: Claims, name: str) -> list[object]:
 
 
 def find(claims: Claims, name: str) -> object:
-    """A dot may lead into a claim, or be part of a name such as `kubernetes.io`. The longest name wins."""
+    """Returns a claim's value, or None.
+
+    A dot may lead into a claim, or be part of a name such as `kubernetes.io`. The longest name wins.
+    """
     if name in claims:
         return claims[name]
     outer = name
@@ -120,7 +123,10 @@ def find(claims: Claims, name: str) -> object:
 
 
 def _equals(found: object, wanted: str) -> bool:
-    """The config has only text, so a flag or a number is compared as JSON writes it."""
+    """Compares a claim with a configured value.
+
+    The config has only text, so a flag or a number is compared as JSON writes it.
+    """
     if isinstance(found, bool | int | float):
         return json.dumps(found) == wanted.lower()
     return found == wanted

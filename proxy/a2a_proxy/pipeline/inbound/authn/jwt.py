@@ -70,7 +70,11 @@ class JwtAuthenticator(Authenticator):
     async def authenticate(
         self, ctx: Context, agent: Agent, call: Call, earlier: Sequence[VerifiedCredential]
     ) -> VerifiedCredential | None:
-        """The first entry that admits the token names the caller. The one that came nearest refuses it."""
+        """Verifies the bearer token against the entries of `callers.jwt`.
+
+        The first entry that admits it names the caller. If none does, the one that came nearest gives the
+        refusal.
+        """
         words = call.request.headers.get("Authorization", "").split()  # Agents part them at a tab too.
         if not (agent.callers.jwt and words and words[0].lower() == "bearer"):
             return None
@@ -89,7 +93,10 @@ class JwtAuthenticator(Authenticator):
         raise nearest.refusal.again()
 
     def challenge(self, ctx: Context, agent: Agent) -> str | None:
-        """It names scopes only where they are the same for every issuer, or a token was short of them."""
+        """Returns the Bearer challenge.
+
+        It names scopes only if they are the same for every issuer, or if a token lacked them.
+        """
         asked = {each.scopes for each in agent.callers.jwt}
         scopes = ctx.needed_scopes or (asked.pop() if len(asked) == 1 else ())
         is_invalid = ctx.record.outcome == Reason.CREDENTIAL_INVALID
@@ -102,7 +109,7 @@ class JwtAuthenticator(Authenticator):
         return "Bearer " + ", ".join(f'{name}="{value}"' for name, value in parameters.items() if value)
 
     def security_schemes(self, agent: Agent) -> list[SecurityScheme]:
-        """The schemes of the second issuer end in `_2`, and so on. One that cannot admit a call has none."""
+        """Returns the schemes of each issuer that can admit a call. Later ones end in `_2`, and so on."""
         schemes: list[SecurityScheme] = []
         for number, jwt in enumerate(agent.callers.jwt, 1):
             if agent.users.required and not jwt.users:
@@ -155,7 +162,7 @@ def _read(text: str) -> _BearerToken:
 
 
 def _entries_for(token: _BearerToken, entries: Sequence[Jwt]) -> Sequence[Jwt]:
-    """Only the issuer that a token names is asked for keys. A JWT-SVID may name none."""
+    """Returns the entries for the token's issuer, or all of them for a JWT-SVID that names none."""
     issuer = token.claims.get("iss")
     if issuer is None and str(token.claims.get("sub")).startswith(caller_names.SPIFFE):
         return entries
@@ -199,7 +206,10 @@ async def _signer(token: _BearerToken, settings: Jwt, issuers: "Issuers") -> Sig
 
 
 def _verifying(token: _BearerToken, settings: Jwt, keys: Iterable[SigningKey]) -> SigningKey | None:
-    """A key id only narrows the search, so either the token or a key may lack one."""
+    """Returns the key that signed the token, or None.
+
+    A key id only narrows the search, so either the token or a key may lack one.
+    """
     from joserfc import jws
     from joserfc.errors import JoseError
 

@@ -33,7 +33,9 @@ class MtlsAuthenticator(Authenticator):
     async def authenticate(
         self, ctx: Context, agent: Agent, call: Call, earlier: Sequence[VerifiedCredential]
     ) -> VerifiedCredential | None:
-        """A forwarded certificate names the caller, since the connection's is then that of the proxy between.
+        """Names the caller by its certificate.
+
+        A forwarded certificate takes precedence, since the connection's then belongs to the proxy in between.
 
         An agent that does not accept certificates still looks for their names in `callers.deny`. A mesh adds
         one to every call, so one that names nobody is refused only where it would have named the caller.
@@ -86,7 +88,7 @@ def _name(shown: dict[str, list[str]] | bytes) -> str:
 
 @lru_cache(maxsize=256)
 def _holder(der: bytes) -> "certificates.Holder":
-    """Each call on a connection has the same certificate."""
+    """Reads a certificate's names. This is cached, since every call on a connection has the same one."""
     return certificates.holder(der)
 
 

@@ -13,7 +13,7 @@ from a2a_proxy.wire.splice import literal
 from a2a_proxy.wire.text import header_text
 
 # A chain has room for the largest claims and several links, and an agent's server for the headers.
-MAX_SHARED = 2048  # bytes of JSON, in ASCII
+MAX_SHARED = 2048  # This counts bytes of JSON, in ASCII.
 MAX_SHARED_DEPTH = 16
 MAX_ACTOR = 255  # characters, once percent-encoded
 
@@ -44,7 +44,7 @@ def shareable(shared: Claims) -> Claims:
 
 
 def _actors(said: Claims) -> tuple[str, ...]:
-    """RFC 8693 nests each earlier actor in the `act` of a later one."""
+    """Lists who acted for the user. RFC 8693 nests each earlier actor in the `act` of a later one."""
     actors: list[str] = []
     act = said.get("act")
     while act is not None:
