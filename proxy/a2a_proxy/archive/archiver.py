@@ -48,7 +48,10 @@ class Archiver:
             self._is_prepared = True
 
     async def _is_replaced(self, done: ArchiveProgress) -> bool:
-        """A header that is only damaged stops nothing, and `verify` names it."""
+        """Tells whether the last archived segment was replaced by another.
+
+        A header that is only damaged stops nothing, and `verify` names it.
+        """
         with suppress(Broken):
             return segments.opening(await segments.load(self._bucket, done.number)).hash != done.hash
         return False
@@ -135,7 +138,7 @@ class Archiver:
         return True
 
     async def _note(self, done: ArchiveProgress, number: int, header: str, stretches: list[Stretch]) -> None:
-        """From here on, pruning may remove what the segment has."""
+        """Records that a segment is archived. From here on, pruning may remove what the segment has."""
         done.number, done.hash = number, header
         for stretch in stretches:
             done.chains[stretch.chain] = max(Position(stretch.at, stretch.last), done.through(stretch.chain))

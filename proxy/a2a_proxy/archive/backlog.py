@@ -51,7 +51,10 @@ class Cut:
         return Span(self.chain.id, self.first, self.last)
 
     async def content(self, store: Store) -> CutContent:
-        """One that is read again may have lost its oldest receipts, if the store was about to fill."""
+        """Returns the cut's receipts.
+
+        One that is read again may have lost its oldest receipts, if the store was about to fill.
+        """
         if self.kept:
             return self.kept
         content = CutContent()

@@ -97,7 +97,10 @@ class BodyReader:
         return pack
 
     async def _load(self, writer: str, number: int) -> bytes:
-        """A process writes its packs in order, and they expire in order, so only a hole is tampering."""
+        """Loads a pack.
+
+        A process writes its packs in order, and they expire in order, so only a hole is tampering.
+        """
         bucket, name = self._bucket, packs.name(writer, number)
         if writer not in self._oldest:
             self._oldest[writer] = await anext(packs.numbers(bucket, writer), None)

@@ -119,7 +119,7 @@ class Tape:
         self._held = [Item(self._call, "request", request)]
 
     def offer_answer(self, answer_hash: str, data: bytes) -> None:
-        """It is kept only if a receipt gets its hash, so one that an interceptor withholds is not."""
+        """Holds an answer until a receipt has its hash. One that an interceptor withholds is not kept."""
         self._answers[answer_hash] = data
 
     def record(

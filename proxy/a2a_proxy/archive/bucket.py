@@ -43,7 +43,7 @@ class Bucket(ABC):
 
     @abstractmethod
     async def delete(self, name: str) -> None:
-        """An object that is not there is no error."""
+        """Deletes an object, if it exists."""
 
     @abstractmethod
     def objects(self, folder: str, after: str = "") -> AsyncIterator[StoredObject]:

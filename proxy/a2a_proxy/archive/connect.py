@@ -10,7 +10,7 @@ from a2a_proxy.config.network import Network
 
 
 def open_bucket(settings: ArchiveSettings, network: Network) -> Bucket:
-    """It makes no request. Raises ArchiveError if the `s3` extra is needed and missing."""
+    """Opens the archive without making a request. Raises ArchiveError if the `s3` extra is missing."""
     if settings.url.startswith(FILE_URL):
         return FolderBucket(Path(settings.url.removeprefix(FILE_URL)))
     try:

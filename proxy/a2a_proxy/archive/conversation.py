@@ -31,7 +31,7 @@ class Gathering:
 
     @property
     def found(self) -> list[Verified]:
-        """They come oldest first, in which order each pack of bodies is read about once."""
+        """Returns the receipts oldest first, so that each pack of bodies is read about once."""
         return sorted(self._found.values(), key=lambda each: each.receipt["at"])
 
     def keeper(self, wanted: Filter) -> Keep:
@@ -46,7 +46,10 @@ class Gathering:
     async def with_bodies(
         self, each: Verified, readers: Sequence[BodyReader], policy: SignerPolicy
     ) -> KeptReceipt:
-        """Every archive that has the bodies must have the true ones. Raises ArchiveError."""
+        """Adds its bodies to a receipt.
+
+        Every archive that has the bodies must have the true ones. Raises ArchiveError.
+        """
         witnesses = policy.witnesses(each.signer, each.witnesses)
         kept = KeptReceipt(each.receipt, each.line, each.signer, witnesses, policy.knows_key(each.signer))
         if "bodies" not in each.receipt or malformed(each.receipt):

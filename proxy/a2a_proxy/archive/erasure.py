@@ -131,7 +131,10 @@ class Eraser:
 async def receipts_of(
     store: Store, bucket: Bucket, wanted: Filter, callee: str = ""
 ) -> AsyncIterator[dict[str, Any]]:
-    """A poll or a notification may name no user and no context, so the rest of their own tasks follow."""
+    """Yields the receipts whose bodies are to be erased.
+
+    A poll or a notification may name no user and no context, so the rest of their own tasks follow.
+    """
     tasks: set[tuple[str, str, str]] = set()
     async for receipt in query.matching(store, bucket, wanted):
         if callee in ("", callee_of(receipt)):
@@ -153,7 +156,10 @@ def callee_of(receipt: Mapping[str, Any]) -> str:
 
 
 def _takes_part(receipt: Mapping[str, Any]) -> bool:
-    """Anybody can name another's task, so only a message or a grant that the agent took counts."""
+    """Tells whether a receipt shows that its caller took part in the task.
+
+    Anybody can name another's task, so only a message or a grant that the agent took counts.
+    """
     is_taken = receipt.get("outcome") in (ANSWERED, CALLER_LEFT) and "error" not in receipt
     return is_taken and "task" in receipt and ("message" in receipt or "grant" in receipt)
 

@@ -21,7 +21,10 @@ async def expire(bucket: Bucket, before: float) -> int:
 
 
 async def _expire_writer(bucket: Bucket, writer: str, before: float) -> int:
-    """A pack whose time cannot be read or believed goes with the next that is due."""
+    """Deletes one writer's expired packs.
+
+    A pack whose time cannot be read or believed goes with the next that is due.
+    """
     deleted, due = 0, []
     async for number in packs.numbers(bucket, writer):
         due.append(packs.name(writer, number))

@@ -26,7 +26,7 @@ class FolderBucket(Bucket):
         self._free = asyncio.Semaphore(THREADS)
 
     async def prepare(self) -> None:
-        """Only this makes the folder, so that a volume that goes away is an outage and no new archive."""
+        """Creates the folder. Nothing else does, so a lost volume is an outage and not a new archive."""
         await self._run(lambda: self._root.mkdir(0o750, parents=True, exist_ok=True))
 
     async def discard_drafts(self) -> None:
@@ -108,7 +108,7 @@ class FolderBucket(Bucket):
                 (self._root / folder).rmdir()
 
     def _list(self, folder: str, after: str) -> list[StoredObject]:
-        """A folder's name ends with `/` here, so that it sorts as the names in it do."""
+        """Lists a folder. A folder's name ends with `/` here, so that it sorts as the names in it do."""
         found = []
         with suppress(FileNotFoundError), os.scandir(self._root / folder) as entries:
             for entry in entries:

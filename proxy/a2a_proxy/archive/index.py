@@ -33,7 +33,10 @@ class Times(NamedTuple):
 
 
 def label(field: str, value: str) -> bytes:
-    """It is short and ignores letter case and outer spaces, so a reader must still compare the id itself."""
+    """Returns the hash under which an id is indexed.
+
+    It is short and ignores letter case and outer spaces, so a reader must still compare the id itself.
+    """
     text = f"{field} {value.strip().lower()}"
     return blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
 
@@ -56,7 +59,10 @@ def of_segment(number: int, receipts: Iterable[Mapping[str, Any]]) -> bytes:
 
 
 def merged(indexes: Sequence[bytes]) -> bytes:
-    """`indexes` are in the order of their segments. Raises ValueError for one that is damaged."""
+    """Merges indexes into one.
+
+    `indexes` are in the order of their segments. Raises ValueError for one that is damaged.
+    """
     tables = [(memoryview(each), parts(each, len(each))) for each in indexes]
     return _joined([b"".join(data[table[part]] for data, table in tables) for part in range(TIMES + 1)])
 

@@ -87,7 +87,10 @@ def written(header: PackHeader, items: Iterable[Item]) -> bytes:
 
 
 def is_intact(data: bytes) -> bool:
-    """Anybody can write a sum, so this shows only damage. It needs no key and no receipt."""
+    """Checks a pack's checksum.
+
+    Anybody can write a sum, so this shows only damage. It needs no key and no receipt.
+    """
     try:
         return data.startswith(_first_line(header(data), [memoryview(data)[data.find(b"\n") + 1 :]]))
     except ValueError:
@@ -121,7 +124,7 @@ def items(data: bytes) -> Iterator[Item]:
 
 
 def encrypted(key: Key, plain: Sequence[Item]) -> Iterator[Item]:
-    """Each body is encrypted alone, so that one can be erased without the key."""
+    """Encrypts each body separately, so that one can be erased without the key."""
     cipher = _cipher(key)
     for call, kind, data in plain:
         yield Item(call, kind, data if kind == "dropped" else bytes(cipher.encrypt(data)))

@@ -31,7 +31,10 @@ class ArchiveProgress:
 
 
 async def load(store: Store, url: str) -> ArchiveProgress:
-    """A value that cannot be read counts as absent. At worst, some receipts are then archived twice."""
+    """Loads the progress.
+
+    A value that cannot be read counts as absent. At worst, some receipts are then archived twice.
+    """
     fields = await store.fields(keys.archived(url))
     done = ArchiveProgress(failure=fields.pop(FAILURE, ""), is_in_use=IN_USE in fields)
     if found := re.fullmatch(f"{_NUMBER} ([A-Za-z0-9_-]{{43}})", fields.pop(SEGMENT, "")):
@@ -45,5 +48,5 @@ async def load(store: Store, url: str) -> ArchiveProgress:
 
 
 async def save(store: Store, url: str, fields: Mapping[str, str | None]) -> None:
-    """Even a full store takes it, so that archiving can make room."""
+    """Stores the progress, even in a full store, so that archiving can make room."""
     await store.append([], [PutFields(keys.archived(url), fields, LONGEST_TTL)])

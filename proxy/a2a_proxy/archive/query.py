@@ -37,7 +37,10 @@ async def newest(store: Store, bucket: Bucket | None, wanted: Filter, limit: int
 
 
 async def archived(bucket: Bucket, wanted: Filter, newest_first: bool = False) -> AsyncIterator[Found]:
-    """A segment is read only once its turn has come, so few are held at a time."""
+    """Yields the matching receipts in order.
+
+    A segment is read only once its turn has come, so few are held at a time.
+    """
     sign = -1 if newest_first else 1
     turns = sorted(
         (-each.until if newest_first else each.since, each.number)

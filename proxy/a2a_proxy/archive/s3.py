@@ -22,7 +22,10 @@ class S3Bucket(Bucket):
         self._settings, self._network = settings, network
 
     async def prepare(self) -> None:
-        """A server that ignores the condition would let one replica overwrite the segments of another."""
+        """Checks that the server supports conditional writes.
+
+        A server that ignores the condition would let one replica overwrite the segments of another.
+        """
         text = b"a2a-proxy writes this twice, to see that the server refuses the second write.\n"
         if await self.create(PROBE, text) and await self.create(PROBE, text):
             raise self._error(s3_errors.UNCONDITIONAL)

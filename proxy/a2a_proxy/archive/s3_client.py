@@ -69,7 +69,10 @@ def configured(settings: ArchiveSettings, network: Network) -> S3Store:
 
 
 def _egress_options(egress: Egress, *urls: URL) -> "ClientConfig":
-    """The client follows HTTPS_PROXY unless it is given a proxy, so "none" is one that exempts every host."""
+    """Returns the client's proxy options.
+
+    The client follows HTTPS_PROXY unless it is given a proxy, so "none" is one that exempts every host.
+    """
     if not (proxy := next(filter(None, map(egress.via, urls)), None)):
         return {"proxy_url": "http://unused.invalid", "proxy_excludes": "*,0.0.0.0/0,::/0"}
     direct = [url.raw_host or "" for url in urls if not egress.via(url)]
@@ -80,7 +83,10 @@ def _egress_options(egress: Egress, *urls: URL) -> "ClientConfig":
 
 
 def _access_key(id_file: Path, secret_file: Path) -> "S3Credential":
-    """The key is given a short life, so that the client asks again and a rotated one needs no restart."""
+    """Reads the access key from its files.
+
+    The key is given a short life, so that the client asks again and a rotated one needs no restart.
+    """
     try:
         key_id, secret = (_word(read_secret(file).text) for file in (id_file, secret_file))
     except ValueError:

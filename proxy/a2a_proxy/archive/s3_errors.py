@@ -62,7 +62,7 @@ def status(error: Exception) -> int | None:
 
 
 def is_absent(error: Exception) -> bool:
-    """Another 404 is that of a missing bucket, or of a server that is no S3."""
+    """Tells whether the object is missing. Another 404 means no such bucket, or not an S3 server."""
     return _code(error) == "NoSuchKey"
 
 

@@ -137,7 +137,7 @@ def unverified(data: bytes) -> Iterator[dict[str, Any]]:
 
 
 def is_receipt(record: dict[str, Any]) -> bool:
-    """A chain's signer can sign any text."""
+    """Tells whether a record has a receipt's basic fields, since a chain's signer can sign any text."""
     return (type(record.get("at")), type(record.get("chain")), type(record.get("seq"))) == (int, str, int)
 
 

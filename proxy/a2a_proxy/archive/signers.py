@@ -40,7 +40,10 @@ class SignerPolicy:
             self.own = with_linked(self.own, self.links)
 
     def knows(self, signer: Signer) -> bool:
-        """A did:web's bare name stands for any key, unless the config has that DID's keys."""
+        """Tells whether a signer is an expected one.
+
+        A did:web's bare name stands for any key, unless the config has that DID's keys.
+        """
         is_named = signer.did in self.named and all(each.did != signer.did for each in self.own)
         return is_named or self.knows_key(signer)
 
@@ -56,7 +59,10 @@ class SignerPolicy:
         self.seen[signer] = None
 
     def admit_witnesses(self, chain: str, signer: Signer, witnesses: Sequence[Signer]) -> None:
-        """Anybody can put a true checkpoint beside false receipts, so a witness must be known or linked."""
+        """Raises ValueError unless the witnesses can vouch for the signer.
+
+        Anybody can put a true checkpoint beside false receipts, so a witness must be known or linked.
+        """
         if not self.vouches(witnesses, signer):
             raise ValueError(
                 f"it is only the word of {listed(witnesses)} that {signer} signed these receipts of chain "
@@ -69,7 +75,10 @@ class SignerPolicy:
         self.seen |= dict.fromkeys(signers)
 
     def admit_eraser(self, eraser: Signer, recorder: Signer) -> None:
-        """Anybody can sign an erasure, so a known signer's bodies take a known key, or one of its own."""
+        """Raises ValueError unless this key may erase the recorder's bodies.
+
+        Anybody can sign an erasure, so a known signer's bodies take a known key, or one of its own.
+        """
         if not (self.vouches([eraser], recorder) or (eraser in self.seen and not self.knows(recorder))):
             raise ValueError(
                 f"bodies were erased by {eraser}, which is no key of {recorder}. "

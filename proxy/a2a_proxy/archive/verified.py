@@ -47,7 +47,7 @@ class FalseReceipts(Exception):
 
 
 async def learn_links(store: Store, policy: SignerPolicy) -> None:
-    """Only the store has all the links to the config's earlier keys."""
+    """Loads the key links from the store. Only the store has all the links to the config's earlier keys."""
     for did in {signer.did for signer in policy.own}:
         policy.add_links(await keyring.links(store, did))
 

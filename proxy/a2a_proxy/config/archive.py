@@ -52,7 +52,7 @@ class ArchiveSettings(Section):
 
     @property
     def access_key_files(self) -> list[Path]:
-        """Their content may change while the proxy runs."""
+        """Returns the files of the S3 access key, which may change while the proxy runs."""
         return [file.path for file in (self.access_key_id_file, self.secret_access_key_file) if file]
 
     @property

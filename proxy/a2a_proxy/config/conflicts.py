@@ -89,7 +89,10 @@ def _routes(config: Config) -> Iterator[Fault]:
 
 
 def _tokens(config: Config) -> Iterator[Fault]:
-    """Whoever reaches the outbound listener gets signatures, so it must know for which agent."""
+    """Checks the agents' tokens for the outbound listener.
+
+    Whoever reaches the outbound listener gets signatures, so it must know for which agent.
+    """
     if not (outbound := config.outbound):
         return
     callers = {name: a.targets for name, a in config.agents.items() if a.targets and not a.gateway}

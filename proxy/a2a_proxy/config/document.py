@@ -69,7 +69,10 @@ class Document:
         return printable(f"{self.path}:{self.near(fault)}: {name and name + ': '}{fault.message}")
 
     def error(self, faults: Iterable[Fault], more: int = 0) -> ConfigError:
-        """`more` counts later faults that were not put into words."""
+        """Returns one error that lists the faults by line.
+
+        `more` counts later faults that were not put into words.
+        """
         ordered = sorted(faults, key=self.near)
         lines = [self.describe(fault) for fault in ordered[:MAX_FAULTS]]
         if left := len(ordered) - len(lines) + more:
@@ -77,7 +80,7 @@ class Document:
         return ConfigError("\n".join(lines))
 
     def near(self, fault: Fault) -> int:
-        """The line of the fault's key, or of the closest section that is in the file."""
+        """Returns the line of the fault's key, or of the closest section that is in the file."""
         keys = self.as_written(fault.keys)
         lines = (self.line(*keys[:length]) for length in range(len(keys), 0, -1))
         return fault.line or next(filter(None, lines), self.start)
@@ -108,7 +111,10 @@ def content(path: Path, limit: int) -> bytes:
 
 
 def without_escaped_pairs(raw: bytes) -> bytes:
-    """JSON may write an emoji as two escapes, which YAML refuses. An escaped backslash stays as it is."""
+    """Unescapes surrogate pairs in a JSON file.
+
+    JSON may write an emoji as two escapes, which YAML refuses. An escaped backslash stays as it is.
+    """
 
     def unescaped(escape: re.Match[bytes]) -> bytes:
         return str(json.loads(b'"%s"' % escape[0])).encode() if escape[1] else escape[0]
@@ -135,7 +141,7 @@ def parse(
 
 
 def _syntax(error: yaml.MarkedYAMLError, raw: bytes) -> str:
-    """PyYAML's own message quotes the line, which may hold a secret."""
+    """Describes a syntax error. PyYAML's own message quotes the line, which may hold a secret."""
     number = error.problem_mark.line if error.problem_mark else 0
     line = b"".join(raw.splitlines()[number : number + 1])
     cause = error.problem

@@ -49,7 +49,7 @@ class Draft:
 
     @property
     def data(self) -> Any:
-        """The content as `document.parse` gives it: scalars are text, and `${VAR}` is not filled in."""
+        """Returns the content as `document.parse` gives it: scalars are text, and `${VAR}` stays."""
         return self._document.data
 
     @property
@@ -125,7 +125,10 @@ def _locked(target: Path) -> Iterator[None]:
 
 
 def _replace(target: Path, raw: bytes) -> None:
-    """The new file has the old one's mode, and its owner if this user may give it away."""
+    """Replaces a file atomically.
+
+    The new file has the old one's mode, and its owner if this user may give it away.
+    """
     try:
         target.open("r+b").close()  # Renaming would get round a file's being read-only.
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder:

@@ -26,7 +26,10 @@ class EgressProxy:
 
     @classmethod
     def parse(cls, text: str) -> "EgressProxy":
-        """As with curl, the scheme may be left out. A login may be percent-encoded, and need not be."""
+        """Parses a proxy's URL.
+
+        As with curl, the scheme may be left out. A login may be percent-encoded, and need not be.
+        """
         scheme = _SCHEME.match(text)
         kind = scheme[1].lower() if scheme else "http"
         if kind not in ("http", "https"):
@@ -48,12 +51,12 @@ class EgressProxy:
 
     @property
     def url_with_login(self) -> str:
-        """This is for libraries that take a proxy as one URL. It must never be shown."""
+        """Returns the URL with its password, for libraries that need that. It must never be shown."""
         return self.url.replace("//", f"//{quote(self.login, safe=':')}@") if self.login else self.url
 
     @property
     def headers(self) -> dict[str, str]:
-        """These are for the egress proxy alone, and must never go through a tunnel."""
+        """Returns the headers for the egress proxy itself. They must never go through a tunnel."""
         return {"Proxy-Authorization": f"Basic {b64encode(self.login).decode()}"} if self.login else {}
 
 

@@ -22,7 +22,7 @@ class Fault(NamedTuple):
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A clause that offers the closest known word, or else all of them."""
+    """Returns a clause that suggests the closest known word, or else lists them all."""
     known = list(known)
     match = nearest(word, known)
     return f"did you mean `{match}`?" if match else f"expected one of: {', '.join(known)}"
@@ -35,5 +35,5 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 
 def printable(text: str) -> str:
-    """Text that stays on its line and cannot steer a terminal."""
+    """Escapes text so that it stays on its line and cannot control a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

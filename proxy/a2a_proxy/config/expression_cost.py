@@ -115,7 +115,7 @@ def _of_the_call(loops: list[list[str]], lists: list[tuple[str, str]]) -> list[l
 
 
 def _rereads(item: str, body: str) -> bool:
-    """A loop's turn goes through more than its own item if it reads the call, or an outer loop's item."""
+    """Tells whether a loop's body reads more than its own item: the call, or an outer loop's item."""
     body = _ORDERED.sub("", body)
     inner = _of_the_call(calls(MACRO, body), _OVER_A_LIST.findall(body))
     reads_call = any(root in ("message", "request", "headers") for root, _ in VARIABLE.findall(body))

@@ -115,7 +115,10 @@ def _compile(where: Any, source: str) -> Any:
 
 
 def _check_types(source: str) -> None:
-    """The library takes `has()` of a declared field for the field itself, so that is left out here."""
+    """Raises ValueError unless the expression's types check.
+
+    The library takes `has()` of a declared field for the field itself, so that is left out here.
+    """
     checked = _PRESENCE.sub(lambda found: "true".ljust(len(found[0])), source)
     kind = _compile(environment(knows_fields=True), checked).return_type().name()
     if kind not in ("BOOL", "DYN"):

@@ -73,7 +73,10 @@ class Folder:
         raise ValueError(f"expected sqlite:///FILE, or a URL that starts {'://, '.join(REDIS_SCHEMES)}://")
 
     def archive(self, text: str) -> str:
-        """Unlike a store's URL, a `file:` URL is a standard one, so `file:///var` is the folder `/var`."""
+        """Parses an archive's URL.
+
+        Unlike a store's URL, a `file:` URL is a standard one, so `file:///var` is the folder `/var`.
+        """
         scheme, place = text[: text.find("://") + 3].lower(), text.partition("://")[2]
         if scheme == FILE_URL and place:
             return FILE_URL + os.path.abspath(self._absolute(unquote(place)))

@@ -55,14 +55,20 @@ def _flattened(claims: Any) -> Any:
 
 
 def _sole(value: Any) -> Any:
-    """A longer list could mean all of its values or any of them, and the wrong guess would admit too many."""
+    """Accepts one value, or a list of one.
+
+    A longer list could mean all of its values or any of them, and the wrong guess would admit too many.
+    """
     if isinstance(value, list) and len(value) > 1:
         raise ValueError("takes one value; to admit any of several, list the issuer once for each")
     return value[0] if isinstance(value, list) and value else value
 
 
 def _listed(value: Any) -> Any:
-    """Unlike `Many`, this takes a lone mapping, and a lone value with a comma."""
+    """Wraps a single value in a list.
+
+    Unlike `Many`, this takes a lone mapping, and a lone value with a comma.
+    """
     return value if isinstance(value, list) else [value]
 
 

@@ -45,7 +45,7 @@ class Section(BaseModel):
 
 
 def key(description: str, default: Any = ..., **options: Any) -> Any:
-    """A key of a section. Its default is written as in a file."""
+    """Declares a config key. Its default is written as it would be in a file."""
     return Field(default, description=description, validate_default=default is not None, **options)
 
 

@@ -13,7 +13,10 @@ from a2a_proxy.wire.text import header_text
 
 
 def of_callers(callers: Callers, inbound: Inbound | None) -> Iterator[Fault]:
-    """A signature or a certificate is looked for in `deny` even where it is not accepted."""
+    """Warns of patterns in `callers.allow` and `callers.deny`.
+
+    A signature or a certificate is looked for in `deny` even where it is not accepted.
+    """
     proved = [*callers.accept, "proof", *(["mtls"] if has_certificates(inbound) else [])]
     accepted = _prefixes(callers, callers.accept)
     yield from of_lists("callers", callers.allow, callers.deny, accepted, _prefixes(callers, proved))
@@ -30,7 +33,7 @@ def of_callers(callers: Callers, inbound: Inbound | None) -> Iterator[Fault]:
 def of_lists(
     section: str, allow: Globs, deny: Globs, prefixes: list[str], denied_prefixes: list[str] | None = None
 ) -> Iterator[Fault]:
-    """`prefixes` says how the names start that the lists are held against."""
+    """Warns of patterns in a pair of lists. `prefixes` says how the names to be matched can start."""
     if not allow.patterns:
         yield Fault((section, "allow"), "is empty, so nobody is allowed")
     if "*" in deny.patterns:

@@ -39,7 +39,7 @@ class Tls(Section):
         return [self.cert_file]
 
     def check_for_grpc(self) -> None:
-        """grpcio would meet a renewed file that it cannot load by keeping the old ones, and say nothing."""
+        """Raises ValueError if grpcio cannot load the files. It would silently keep the old ones."""
         for path in self.certificate_files:
             if not pem.has_plain_certificates(path.read_bytes()):
                 raise ValueError(f"gRPC cannot read {path}; write its certificates as BEGIN CERTIFICATE")

@@ -22,7 +22,7 @@ class Loaded:
     document: Document
 
     def line(self, *keys: str | int) -> int | None:
-        """The line of a key, or None if it is not in the file."""
+        """Returns the line of a key, or None if it is not in the file."""
         return self.document.line(*keys)
 
 

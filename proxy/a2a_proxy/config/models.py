@@ -213,7 +213,7 @@ class Agent(Section):
 
     @cached_property
     def urls(self) -> tuple[str, ...]:
-        """Each URL in `url`, without `dns+`."""
+        """Returns each URL in `url`, without `dns+`."""
         return (self.url.removeprefix(DNS),) if isinstance(self.url, str) else self.url or ()
 
     @property
@@ -222,22 +222,25 @@ class Agent(Section):
 
     @cached_property
     def has_replicas(self) -> bool:
-        """A list of one counts, so that its conversations stay where they are when the list grows."""
+        """Tells whether `url` is a list or a DNS name.
+
+        A list of one counts, so that its conversations stay where they are when the list grows.
+        """
         return isinstance(self.url, tuple) or self.is_found_by_dns
 
     @cached_property
     def takes_handles(self) -> bool:
-        """Its calls come with a `Trust-Context`."""
+        """Tells whether calls to the agent come with a `Trust-Context`."""
         return not self.gateway and self.targets is not None and self.targets.carries_user
 
     @cached_property
     def receives_push(self) -> bool:
-        """Its peers' push notifications arrive on the inbound listener."""
+        """Tells whether its peers' push notifications arrive on the inbound listener."""
         return bool(self.targets and self.targets.webhooks.relay)
 
     @property
     def relays_push(self) -> bool:
-        """The proxy relays push notifications for it, in either direction."""
+        """Tells whether the proxy relays push notifications for it, in either direction."""
         return self.webhooks.relay or self.receives_push
 
     @property

@@ -34,7 +34,7 @@ def size(text: str) -> int:
 
 
 def room(text: str) -> int:
-    """A size that forgot its unit would have every receipt pruned."""
+    """Parses a size of at least 10 KiB. A size that forgot its unit would have every receipt pruned."""
     if (count := size(text)) < 10 * BYTES["kib"]:
         raise ValueError(f"{count} bytes would keep next to no receipts; give a unit, such as 600MiB")
     return count
@@ -101,7 +101,7 @@ def url(text: str) -> str:
 
 
 def base_url(text: str) -> str:
-    """A URL that paths are added to."""
+    """Parses a URL to which paths will be added."""
     if "?" in url(text):
         raise ValueError("the URL must have no ?query")
     return url(text)

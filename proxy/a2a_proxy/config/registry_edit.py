@@ -15,7 +15,7 @@ from a2a_proxy.wire.registry import Record
 
 @contextmanager
 def editing_registry(path: Path) -> Iterator["RegistryDraft"]:
-    """The file must be a sound registry before and after. Raises ConfigError."""
+    """Opens the registry file for editing. Raises ConfigError unless it is valid before and after."""
     with editing(path) as draft:
         yield RegistryDraft(path, draft)
 
@@ -67,6 +67,6 @@ class RegistryDraft:
 
 
 def is_same_url(one: str | None, other: str) -> bool:
-    """Letter case in the host, a default port and a last slash do not count."""
+    """Compares two URLs. Letter case in the host, a default port and a last slash do not count."""
     first, second = (urls.web_url((text or "").rstrip("/")) for text in (one, other))
     return bool(first and second and urls.same_origin(first, second) and first.path == second.path)

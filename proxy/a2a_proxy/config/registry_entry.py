@@ -114,7 +114,7 @@ _USUAL_PROTOCOLS = {"a2a": "a2a", "http": "http"}
 
 
 def _usual(item: Any) -> Record | None:
-    """A shortcut for the commonest spellings, several times quicker than the model. It refuses nothing.
+    """Converts an entry of the usual form, several times quicker than the model. Else it returns None.
 
     It returns None for any other entry. A test checks that what it returns is what the model gives.
     """

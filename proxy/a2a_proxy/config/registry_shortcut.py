@@ -112,7 +112,10 @@ def _yaml_texts(events: Iterator[Any]) -> list[str]:
 
 
 def _from_json(raw: bytes, convert: Convert, decimal: Callable[[str], str] = str) -> tuple[Record, ...]:
-    """`json` is several times quicker than the YAML parser. Each entry is converted as it ends."""
+    """Reads the entries from JSON.
+
+    `json` is several times quicker than the YAML parser. Each entry is converted as it ends.
+    """
 
     def built(pairs: list[tuple[str, Any]]) -> Record | tuple[Any, ...]:
         if len(pairs) == 1 and pairs[0][0] == "agents" and isinstance(pairs[0][1], list):

@@ -55,7 +55,10 @@ def advice(agent: Agent) -> Iterator[Fault]:
 
 
 def _empty_variables(keys: Keys, agent: Agent, rule: ContentRule) -> Iterator[Fault]:
-    """A gateway has peers, and they may be of either protocol."""
+    """Warns of variables that are always empty at this agent.
+
+    A gateway has peers, and they may be of either protocol.
+    """
     if agent.gateway:
         return
     absent = {"peer", "message" if agent.protocol == "http" else "request"}

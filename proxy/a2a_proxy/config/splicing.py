@@ -42,7 +42,10 @@ def inline(value: Any) -> str:
 
 
 def _json(value: Any, indent: int | None = None) -> str:
-    """YAML takes some characters for line breaks, and refuses others, that JSON leaves unescaped."""
+    """Writes JSON that is also valid YAML.
+
+    YAML takes some characters for line breaks, and refuses others, that JSON leaves unescaped.
+    """
     text = json.dumps(value, ensure_ascii=False, indent=indent)
     return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
@@ -162,7 +165,7 @@ class Splicer:
         return text
 
     def _written(self, value: Any, indent: int | None = None) -> str:
-        """A file that is JSON stays JSON."""
+        """Serializes a value. A file that is JSON stays JSON."""
         return _json(value, indent) if self._root.is_flow else inline(value)
 
     def _dash(self, parent: _Span, item: _Span) -> int:

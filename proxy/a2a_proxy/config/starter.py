@@ -99,7 +99,7 @@ def config(
     more: Mapping[str, Any],
     network: Mapping[str, Any],
 ) -> str:
-    """`more` has keys for the agent."""
+    """Returns the text of a config. `more` has further keys for the agent."""
     (outbound, admin, *grpc), public = listeners.ports, listeners.public
     inbound_grpc, outbound_grpc = [f"  grpc_listen: 127.0.0.1:{port}\n" for port in grpc] or ("", "")
     text = _CONFIG.format(
@@ -140,7 +140,7 @@ def _inbound(listeners: ListenerPlan) -> str:
 
 
 def _skills(card: dict[str, Any]) -> dict[str, str]:
-    """Each skill's id, with its name as a comment."""
+    """Returns each skill's id, with its name as a comment."""
     skills = {}
     for skill in card["skills"] if isinstance(card.get("skills"), list) else ():
         skill_id, name = (skill.get("id"), skill.get("name")) if isinstance(skill, dict) else (None, None)

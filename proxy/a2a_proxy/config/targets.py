@@ -108,7 +108,7 @@ class Targets(Section):
 
     @cached_property
     def signatures(self) -> tuple[str, ...]:
-        """Those that a call may get, with `auto` spelled out."""
+        """Returns the signatures that a call may get, with `auto` expanded."""
         return ("proof", "aletheia") if "auto" in self.sign else self.sign
 
     @cached_property
@@ -117,5 +117,5 @@ class Targets(Section):
 
     @cached_property
     def carries_user(self) -> bool:
-        """Only such an agent is given a `Trust-Context`."""
+        """Tells whether outgoing calls need the user. Only then does the agent get a `Trust-Context`."""
         return bool(self.pass_user) or self.require_user or self.exchanges_tokens

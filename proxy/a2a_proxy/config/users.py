@@ -25,7 +25,7 @@ CONSENT_PATH = "/trust/"
 
 
 def _issuer(text: str) -> str:
-    """It stays as it is written, since a user's name has it character for character."""
+    """Validates an issuer's URL without normalizing it, since users' names contain it exactly."""
     parse.base_url(text)
     return text
 
@@ -51,7 +51,7 @@ class Login(Section):
 
     @property
     def identity(self) -> tuple[str, str, str]:
-        """Two logins that have the same one let the same people in, under the same names."""
+        """Returns the settings that decide who can sign in, and under which names."""
         return self.issuer, self.client_id, self.subject_claim
 
     @cached_property

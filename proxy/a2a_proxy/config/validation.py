@@ -63,7 +63,7 @@ def _message(error: ErrorDetails) -> str:
 
 
 def _hint(model: type[Section], keys: Keys, known: dict[str, Any]) -> str:
-    """A key that is spelt right is most likely indented wrong."""
+    """Suggests a fix for an unknown key. A key that is spelt right is most likely indented wrong."""
     key = str(keys[-1])
     if homes := [f"`{name}`" for name in known if key in _keys_at(model, (*keys[:-1], name))]:
         return f"it belongs under {' or '.join(homes)}"
@@ -73,7 +73,7 @@ def _hint(model: type[Section], keys: Keys, known: dict[str, Any]) -> str:
 
 
 def _keys_at(kind: Any, keys: Keys) -> dict[str, Any]:
-    """The keys that the section at `keys` may have, with their types."""
+    """Returns the keys that the section at `keys` may have, with their types."""
     if get_origin(kind) is tuple:
         return _keys_at(get_args(kind)[0], keys[1:])
     if get_origin(kind) is dict:

@@ -18,7 +18,7 @@ class Address(NamedTuple):
 
     @property
     def loopback(self) -> bool:
-        """Whether only this machine can connect."""
+        """Tells whether only this machine can connect."""
         try:
             return ip_address(self.host).is_loopback
         except ValueError:

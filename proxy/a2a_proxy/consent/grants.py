@@ -49,7 +49,10 @@ class GrantStatus(NamedTuple):
 
 
 def _binding(ask: Ask) -> str:
-    """A wallet is not known before its grant is found, so the caller's own `sub` stands for it."""
+    """Returns the hash under which a call finds its grant.
+
+    A wallet is not known before its grant is found, so the caller's own `sub` stands for it.
+    """
     return keys.fingerprint(ask.caller, ask.user, ask.sub, ask.target, ask.scope, *ask.via)
 
 
@@ -103,7 +106,10 @@ class Grants:
         ]
 
     async def revoke(self, stored: StoredGrant, trail: Trail) -> None:
-        """The revocation also stops a call that has found the grant, and has not yet claimed it."""
+        """Revokes and deletes a grant.
+
+        The revocation also stops a call that has found the grant, and has not yet claimed it.
+        """
         revocation, life = Revocation(stored.user, stored.nonce), stored.expires - time.time() + 60
         unlisted = PutFields(self._list(stored.user), {stored.binding: None}, 1)
         await revocation.make_own(trail, life, [Delete(self._key(stored.binding)), unlisted])

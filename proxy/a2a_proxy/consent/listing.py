@@ -7,7 +7,10 @@ from a2a_proxy.store.base import Key, Store
 
 
 def namespace(agent: Agent) -> str:
-    """Two agents of one config may have the same key, and still share nothing here."""
+    """Returns the name under which an agent's requests and grants are stored.
+
+    Two agents of one config may have the same key, and still share nothing here.
+    """
     return f"{agent.did} {agent.name}"
 
 

@@ -25,7 +25,10 @@ class Envelope:
 
     @property
     def marked(self) -> bool:
-        """Tells whether the timestamp ends in .5. That says a proof was sent too, and prevents a downgrade."""
+        """Tells whether the timestamp ends in .5, which signals that a proof was sent too.
+
+        That exposes a downgrade in which the proof is stripped.
+        """
         return self.timestamp % 1 == 0.5
 
     def signed_text(self, parts_digest: str) -> bytes:

@@ -132,7 +132,10 @@ class CardFinder:
         raise FetchError(f"it redirects more than {redirects} times", status)
 
     async def _ask(self, url: URL, has_left: bool) -> Any:
-        """A search renews a refused token once, since a token endpoint may count its tokens."""
+        """Fetches one URL.
+
+        A search renews a refused token once, since a token endpoint may count its tokens.
+        """
         credential, way = self._query.credential, self._query.way_to(url, has_left)
         if not credential or has_left or not urls.same_origin(url, self._query.url):
             return await self._get(way, NOTHING)
@@ -148,7 +151,10 @@ class CardFinder:
         return await self._get(way, self._shown)
 
     async def _present(self, credential: Credential) -> Presented:
-        """Most cards are public, so one is still asked for while its token endpoint is down."""
+        """Returns the credentials to send.
+
+        Most cards are public, so one is still asked for while its token endpoint is down.
+        """
         try:
             return await presented(credential, self._tokens)
         except Refusal as refusal:
@@ -174,7 +180,7 @@ def is_outage(refusal: Refusal) -> bool:
 
 
 def usual_places(url: URL, version: str = "") -> list[URL]:
-    """The well-known paths under the URL and at its origin, then where some platforms keep a card."""
+    """Lists where a card may be: the well-known paths under the URL and its origin, then platforms' own."""
     under = url.raw_path.rstrip("/")
     paths = [base + path for base in (under, "") for path in cards.PATHS]
     versions = ("1.0", "0.3") if version == V10 else ("0.3", "1.0")
@@ -185,7 +191,10 @@ def usual_places(url: URL, version: str = "") -> list[URL]:
 
 
 def _usable(query: CardQuery, place: URL, document: Any, found_at: URL, has_left: bool) -> FoundCard:
-    """A peer's card that a redirect has taken to another origin has its relative URLs there."""
+    """Validates a fetched card.
+
+    A peer's card that a redirect has taken to another origin has its relative URLs there.
+    """
     try:
         card = cards.tidied(document)
     except ValueError as error:
@@ -215,7 +224,7 @@ def _is_down(miss: FetchError) -> bool:
 
 
 def _outage(miss: FetchError) -> Outage | None:
-    """A server that refuses a client certificate has said who may read its card."""
+    """Returns the kind of outage that a failed fetch shows. A refused client certificate shows none."""
     if not _is_down(miss) or _is_about_a_certificate(miss):
         return None
     return Outage.BUSY if miss.status else Outage.SILENT
@@ -226,7 +235,7 @@ def _is_about_a_certificate(miss: FetchError) -> bool:
 
 
 def _rank(miss: FetchError) -> int:
-    """The lower, the more a miss says about why there is no card."""
+    """Ranks a failed fetch. The lower the number, the more it says about why there is no card."""
     if miss.status in _LOCKED:
         return 0
     if miss.status == 200 and not isinstance(miss, NotJson):

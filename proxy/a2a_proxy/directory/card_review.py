@@ -39,7 +39,10 @@ class CardReview(NamedTuple):
 async def review(
     url: str, credential: Credential | None = None, network: Network | None = None, timeout: float = 30
 ) -> CardReview:
-    """`url` is an agent's or its card's. Raises Refusal, which is a NoCard if no place had a card."""
+    """Fetches a card, and lists its problems.
+
+    `url` is an agent's or its card's. Raises Refusal, which is a NoCard if no place had a card.
+    """
     client = Client(network or Network(), CONNECT_SECONDS)
     try:
         found, agent, card_url = await locate(client, url, credential, timeout, is_own=True)

@@ -73,12 +73,12 @@ class ResolvedCard:
 
     @property
     def public_url(self) -> str:
-        """An agent behind this proxy may know its public URL, and write that in its card."""
+        """Returns a local agent's public URL, which the agent may itself have written in its card."""
         return self.key.public if isinstance(self.key, OwnCardKey) else ""
 
     @property
     def spoken(self) -> Sequence[Interface]:
-        """The interfaces that translation relies on."""
+        """Returns the interfaces that translation may rely on."""
         return [i for i in self.interfaces if i not in self.doubtful] if self.doubtful else self.interfaces
 
     def is_signed_by(self, keys: tuple[bytes, ...]) -> bool:
@@ -137,7 +137,7 @@ class Cards:
         self.redirected: TTLCache[URL, URL] = TTLCache(1024, 60)
 
     async def is_live(self, key: PeerCardKey) -> bool:
-        """No old card counts, and a peer that is still starting is not waited for."""
+        """Tells whether the peer serves its card now. It does not wait for a peer that is still starting."""
         try:
             async with asyncio.timeout(self._limits.connect):
                 await self.peers.get(key, self._fresh)
@@ -196,7 +196,7 @@ class Cards:
                 raise Refusal(Reason.AGENT_UNREACHABLE, f"its /health failed: {error}") from None
 
     async def _listening(self, address: str) -> None:
-        """The health of a service that has no card."""
+        """Checks the health of a service that has no card, by connecting to it."""
         url = URL(address)
         try:
             async with asyncio.timeout(self._limits.connect):
@@ -226,5 +226,8 @@ def _weight(resolved: ResolvedCard) -> int:
 
 
 def _is_blip(refusal: Refusal) -> bool:
-    """A card that names another DID, or that has moved to a forbidden address, ends the old one."""
+    """Tells whether a failure is temporary, so that the last good card may still be used.
+
+    A card that names another DID, or that has moved to a forbidden address, ends the old one.
+    """
     return refusal.reason in (Reason.AGENT_UNREACHABLE, Reason.OVERLOADED)

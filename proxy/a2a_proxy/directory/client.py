@@ -163,7 +163,7 @@ class Client:
 
 
 async def read(content: aiohttp.StreamReader, limit: int) -> bytes | None:
-    """The whole body, or None as soon as it passes the limit."""
+    """Returns the whole body, or None as soon as it exceeds the limit."""
     chunks, size = [], 0
     while not content.at_eof():
         chunks.append(await content.readany())
@@ -189,7 +189,10 @@ async def _document(reply: aiohttp.ClientResponse, limit: int) -> Any:
 
 
 def _parsed(body: bytes) -> Any:
-    """A lone surrogate, as in a text that JavaScript cut inside an emoji, becomes `?`. Raises ValueError."""
+    """Parses JSON.
+
+    A lone surrogate, as in a text that JavaScript cut inside an emoji, becomes `?`. Raises ValueError.
+    """
     try:
         return orjson.loads(body)
     except orjson.JSONDecodeError:
@@ -211,7 +214,10 @@ async def _inflated(inflater: Inflater, compressed: bytes, limit: int) -> bytes 
 
 
 def _unsuccessful(reply: aiohttp.ClientResponse, document: Any, is_forwarded: bool) -> FetchError:
-    """An egress proxy that forwards a request, and opens no tunnel for it, may answer it itself."""
+    """Returns the error for an unsuccessful status.
+
+    An egress proxy that forwards a request, and opens no tunnel for it, may answer it itself.
+    """
     if is_forwarded and reply.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
         return FetchError(causes.refused_by_egress(reply.status))
     if reason := reply.headers.get(REFUSAL):
@@ -224,7 +230,10 @@ def _unsuccessful(reply: aiohttp.ClientResponse, document: Any, is_forwarded: bo
 
 
 def _failure(error: Exception, is_secure: bool, through_egress: bool) -> FetchError:
-    """Many servers close the connection on a client certificate that they refuse, and send no alert."""
+    """Returns the error for a failed connection.
+
+    Many servers close the connection on a client certificate that they refuse, and send no alert.
+    """
     is_cut = isinstance(error, aiohttp.ServerDisconnectedError | ConnectionResetError) or (
         isinstance(error, OSError) and error.errno in (errno.ECONNRESET, errno.EPIPE)
     )

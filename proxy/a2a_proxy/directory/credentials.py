@@ -22,7 +22,7 @@ NOTHING = Presented({}, "", None, "")
 
 
 async def presented(credential: Credential, tokens: Tokens, refused: str = "") -> Presented:
-    """Any OAuth2 token in it is another than the `refused` one. Raises Refusal if none can be had.
+    """Returns what to send for a credential, never with the `refused` token. Raises Refusal if it cannot.
 
     A fetch serves every user, so it has no token that would have to be exchanged for one user's.
     """

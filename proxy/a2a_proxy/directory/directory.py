@@ -59,7 +59,7 @@ class Directory:
                 self._logins.endpoints.forget()
 
     async def close(self) -> None:
-        """Also empties the caches. Each is in a cycle with its owner, and would await a collection."""
+        """Closes the client and empties the caches, which would otherwise wait for the cycle collector."""
         await self.client.close()
         self.forget()
 

@@ -35,7 +35,7 @@ class FileRegistry:
             _untrack(record)
 
     def having(self, capability: str) -> Listing:
-        """With no capability, lists every agent."""
+        """Lists the agents that have a capability, or all agents if none is given."""
         return self._able.get(capability, NOTHING) if capability else self._all
 
 

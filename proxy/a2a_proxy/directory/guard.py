@@ -58,7 +58,7 @@ class Guard(AbstractResolver):
         return socket.socket(family, kind, protocol)
 
     async def addresses(self, host: str, port: int, trusted: bool) -> list[str]:
-        """Those that may be connected to. Raises OSError, or NotSent if none may."""
+        """Returns the addresses that may be connected to. Raises OSError, or NotSent if none may."""
         if trusted:
             with suppress(ValueError):  # An address needs no lookup, which would take a thread.
                 return [str(ip_address(host))]
@@ -97,7 +97,7 @@ class Guard(AbstractResolver):
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
     ) -> list[ResolveResult]:
-        """Those who ask for a name at once share a lookup, so one that hangs does not take every thread."""
+        """Resolves a name. Concurrent lookups of it are shared, so one that hangs takes only one thread."""
         if not (lookup := self._lookups.get(query := (host, port, family))):
             lookup = self._lookups[query] = asyncio.create_task(self._look_up(*query))
             lookup.add_done_callback(partial(self._forget, query))

@@ -100,7 +100,10 @@ class HttpRegistry:
         return isinstance(answer, dict) and answer.get("isLive") is True
 
     async def _agent(self, did: str) -> Record | None:
-        """A caller may have a name of another kind, which a registry that knows only DIDs calls malformed."""
+        """Fetches one record, or returns None.
+
+        A caller may have a name of another kind, which a registry that knows only DIDs calls malformed.
+        """
         unknown = (404,) if is_did(did) else (400, 404, 422)
         if (answer := await self._ask(f"/api/agents/{quote(did, safe='')}", unknown=unknown)) is _NOT_FOUND:
             return None
@@ -203,7 +206,10 @@ def _weight(record: Record | None) -> int:
 
 
 def _read(item: Any) -> Record:
-    """A bad record hides no good one, and is counted among the candidates that were dropped."""
+    """Reads one search result.
+
+    A bad record hides no good one, and is counted among the candidates that were dropped.
+    """
     try:
         return Record.from_json(item)
     except ValueError:

@@ -61,7 +61,7 @@ async def _unsigned(directory: Directory, card: Card, did: str | None) -> str:
 
 
 def _misplaced(found: FoundCard, did: str, url: URL) -> str:
-    """Anybody can serve a copy of a signed card, so this says why the signer may not be at the URL."""
+    """Says why a card's signer may not own the URL, since anybody can serve a copy of a signed card."""
     if not _is_hosted_at(did, url):
         return f"names another DID than that of its host: {did}"
     listed = interfaces.of_peer(cards.interfaces(found.card), url, True, found.base).values()
@@ -71,7 +71,10 @@ def _misplaced(found: FoundCard, did: str, url: URL) -> str:
 
 
 def _signer(card: Card) -> str | None:
-    """An agent that has no proxy may name its DID only in the `kid` of a signature."""
+    """Returns the DID in a card's signatures.
+
+    An agent that has no proxy may name its DID only in the `kid` of a signature.
+    """
     for signature in cards.objects(card.get("signatures")):
         with suppress(ValueError, TypeError, KeyError, AttributeError, RecursionError):
             did: str = json.loads(unb64(signature["protected"]))["kid"].partition("#")[0]
@@ -81,7 +84,7 @@ def _signer(card: Card) -> str | None:
 
 
 def _is_hosted_at(did: str, url: URL) -> bool:
-    """A did:key has no host, so it suits any."""
+    """Tells whether a DID belongs to a URL's host. A did:key has no host, so it suits any."""
     if not did.startswith("did:web:"):
         return True
     home = URL(dids.web_url(did)).with_scheme(url.scheme)

@@ -37,7 +37,7 @@ class _KeySource(NamedTuple):
         return cls(settings.issuer, settings.jwks_url, token.path if token else None)
 
     def gets_token(self, url: URL) -> bool:
-        """Only the origin that the operator wrote gets it, and not one that a document names."""
+        """Tells whether a URL may get the token. Only the origin in the config may, not a discovered one."""
         own = URL(self.jwks_url or self.issuer)
         return (url.scheme, url.host, url.port) == (own.scheme, own.host, own.port)
 
@@ -113,7 +113,10 @@ def discovery_url(issuer: str) -> str:
 
 
 def _metadata_urls(issuer: str) -> list[URL]:
-    """OpenID Connect appends its path to the issuer's, and RFC 8414 inserts it. Issuers do both with both."""
+    """Lists where an issuer's metadata may be.
+
+    OpenID Connect appends its path to the issuer's, and RFC 8414 inserts it. Issuers do both with both.
+    """
     base = issuer.rstrip("/")
     origin, path = URL(base).origin(), as_written(base).raw_path.rstrip("/")
     places = (base + _OPENID, f"{origin}{_OAUTH}{path}", base + _OAUTH, f"{origin}{_OPENID}{path}")

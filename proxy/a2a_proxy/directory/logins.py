@@ -40,7 +40,10 @@ class Logins:
         self.endpoints = Cache(self._discover, fresh=FRESH_SECONDS, retry=1)
 
     async def authorization_url(self, login: Login, attempt: LoginAttempt, asks_again: bool) -> str:
-        """`asks_again` lets somebody who is signed in there choose another account. Raises Refusal."""
+        """Returns the URL at which a person signs in.
+
+        `asks_again` lets somebody who is signed in there choose another account. Raises Refusal.
+        """
         query = {
             "response_type": "code",
             "client_id": login.client_id,

@@ -55,7 +55,7 @@ class Subject:
         return cls(sha256(json.dumps(lasting, sort_keys=True).encode()).digest(), peer, token, expires)
 
     def __sizeof__(self) -> int:
-        """A cache weighs its keys by this."""
+        """Returns the size that a cache counts for this key."""
         return object.__sizeof__(self) + footprint(self.authority, self.peer, self.token)
 
 
@@ -69,7 +69,7 @@ class Tokens:
         self._exchanged = Cache(self._fetch, fresh=MAX_LIFE, room=32 * MIB)
 
     async def get(self, settings: OAuth2, refused: str = "", subject: Subject | None = None) -> str:
-        """A token other than the one that the peer `refused`. Concurrent refusals share one renewal."""
+        """Returns a token other than the one that the peer `refused`. Concurrent refusals share a renewal."""
         cache, key = self._exchanged if subject else self._own, (settings, subject)
         token = await cache.get(key)
         if token.text == refused or token.renew_at <= monotonic():
@@ -144,7 +144,7 @@ def secret_authentication(client_id: str, secret: str, method: str) -> _Authenti
 
 
 def _life(expires_in: object) -> float:
-    """Some endpoints write the number as a string. One that cannot be read promises little."""
+    """Reads `expires_in`, which some endpoints write as a string. An unreadable one counts as short."""
     if expires_in is None:
         return MAX_LIFE
     with suppress(ValueError):

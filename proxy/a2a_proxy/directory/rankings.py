@@ -37,7 +37,7 @@ class Rankings:
     async def rank(
         self, found: Found, agent: str, selector: str | Plugin, rule_against: Callable[[Record], str]
     ) -> Candidates:
-        """Concurrent calls share one ranking."""
+        """Ranks the candidates. Concurrent calls share one ranking."""
         async with self._ranking:
             if not (candidates := self.known(found, agent)):
                 candidates = await _rank(found, selector, rule_against)

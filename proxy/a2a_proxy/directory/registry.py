@@ -37,7 +37,11 @@ class CombinedRegistry:
     async def find(
         self, capability: str, query: str = "", min_trust: float = 0, only_live: bool = False
     ) -> Found:
-        """The last two only narrow what the HTTP registry returns, so each record is still to be checked."""
+        """Searches both registries.
+
+        `min_trust` and `only_live` narrow only what the HTTP registry returns, so each record must still be
+        checked.
+        """
         remote = None
         if self.http:
             search = http_registry.Search(capability, query, min_trust=min_trust, only_live=only_live)

@@ -9,14 +9,14 @@ from a2a_proxy.wire.registry import Record
 
 
 def ranked(records: Sequence[Record], selector: str | Plugin) -> tuple[Record, ...]:
-    """The part of a selector that is the same for every call."""
+    """Sorts the records, as far as the selector's order is the same for every call."""
     if selector != "highest_trust":
         return tuple(records)
     return tuple(sorted(records, key=_standing, reverse=True))
 
 
 def in_turn(candidates: tuple[Record, ...], selector: str | Plugin) -> Iterator[Record]:
-    """The choice, then the choice among the rest, and so on. Most calls take only the first."""
+    """Yields the selector's choice, then its choice among the rest. Most calls take only the first."""
     if isinstance(selector, Plugin):
         return _asking(selector, candidates)
     return _shuffled(candidates) if selector == "random" else iter(candidates)

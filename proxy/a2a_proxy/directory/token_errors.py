@@ -19,7 +19,9 @@ _HIDDEN = "[secret]"
 
 
 def refusal(token_url: str, error: FetchError, secrets: list[str], subject_token: str) -> Refusal:
-    """The description may name a tenant or a client, so it goes with the address, which no stranger sees.
+    """Returns the refusal for a failed token request.
+
+    The description may name a tenant or a client, so it goes with the address, which no stranger sees.
 
     `subject_token` is the user's in an exchange, and is otherwise empty.
     """
@@ -41,7 +43,10 @@ def refusal(token_url: str, error: FetchError, secrets: list[str], subject_token
 
 
 def of_login(token_url: str, error: FetchError, secrets: list[str]) -> Refusal:
-    """Only a refused code is the visitor's fault. Anything else is for the operator to mend."""
+    """Returns the refusal for a failed sign-in.
+
+    Only a refused code is the visitor's fault. Anything else is for the operator to mend.
+    """
     cause, code, description = _read(error, secrets)
     reason = Reason.CREDENTIAL_INVALID if code in _OF_THE_USER else Reason.REGISTRY_UNAVAILABLE
     advice = f"the token endpoint of users.login gave no token: {cause}"

@@ -33,13 +33,16 @@ class BlockList:
         await self._reader.submit(None)
 
     async def objection(self, names: Iterable[str]) -> Refusal | None:
-        """It knows of each block whose command has returned. Raises Refusal if the store fails."""
+        """Returns a refusal if one of the names is blocked.
+
+        It knows of each block whose command has returned. Raises Refusal if the store fails.
+        """
         if monotonic() > self._lease_end:
             await self.renew()
         return self.known_objection(names)
 
     async def confirmed_objection(self, name: str) -> Refusal | None:
-        """For a request that may need no store. It waits for one only to see whether a block was lifted."""
+        """Returns a refusal if the name is blocked. It asks the store only to confirm a known block."""
         return self.known_objection([name]) and await self.objection([name])
 
     def known_objection(self, names: Iterable[str]) -> Refusal | None:

@@ -80,7 +80,7 @@ async def remove(store: Store, trail: Trail, who: str) -> bool:
 
 
 def _change(operation: Literal["block", "unblock"], who: str) -> ChangeFields:
-    """The name stands where the filters of receipts look for it."""
+    """Returns the receipt's fields for a change, with the name where receipt filters look for it."""
     change: ChangeFields = {"operation": operation, "caller": who}
     if names.is_user(who):
         change["user"] = who

@@ -40,7 +40,10 @@ def is_user(name: str) -> bool:
 
 
 def folded(name: str) -> str:
-    """A did:web may write the colon before its port in either case, and one block covers both."""
+    """Normalizes a name.
+
+    A did:web may write the colon before its port in either case, and one block covers both.
+    """
     return name.replace("%3a", "%3A")
 
 

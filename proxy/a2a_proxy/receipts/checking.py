@@ -76,7 +76,10 @@ class ProofChecker(Generic[W]):
             self._worker.close()
 
     def add(self, place: W, line: bytes, signer: Signer) -> None:
-        """`line` is a JSON object, whose hash is the one that `signer` signed."""
+        """Queues a receipt to be checked.
+
+        `line` is a JSON object, whose hash is the one that `signer` signed.
+        """
         self._places.append(place)
         self._batch.append((line, signer))
         self._size += len(line)

@@ -24,7 +24,7 @@ class Table:
         self._has_heading = False
 
     def lines(self, rows: Sequence[Sequence[object]]) -> Iterator[str]:
-        """The first rows come under the heading, and so do rows that move a column."""
+        """Yields the rows. The heading comes first, and again whenever a column has to grow."""
         if not rows:
             return
         cells, before = [self._columns, *([_cell(value) for value in row] for row in rows)], self._widths
@@ -98,13 +98,13 @@ def shortened(name: str) -> str:
 
 
 def _user(receipt: dict[str, Any]) -> str:
-    """A long name loses its middle, since its subject is at its end."""
+    """Returns the cell for the user. A long name loses its middle, since its subject is at its end."""
     name = str(receipt.get("user", ""))
     return name if len(name) <= MAX_CELL else f"{name[:32]}..{name[34 - MAX_CELL :]}"
 
 
 def _operation(receipt: dict[str, Any]) -> str:
-    """A WebSocket has no task, so its request id tells it from others."""
+    """Returns the cell for the operation. A WebSocket has no task, so its request id tells it from others."""
     name, part = receipt.get("operation", "-"), receipt.get("part", "answer")
     if receipt.get("status") == SWITCHING:
         name = f"WebSocket {receipt.get('request_id')}"

@@ -101,7 +101,10 @@ def call_claims(receipt: dict[str, Any]) -> dict[str, Any]:
 def _user_chain(
     receipt: dict[str, Any], call: dict[str, Any], signer: Signer, stated: StatedKeys
 ) -> Iterator[Signature]:
-    """A receipt may name no user beside its chain, since a receiver need not believe the first signer."""
+    """Checks a receipt's user chain.
+
+    A receipt may name no user beside its chain, since a receiver need not believe the first signer.
+    """
     carried = chain.parse(str(receipt["user_chain"]))
     if call:
         chain.check_call(carried, {"iss": None, "aud": None, **call})
@@ -159,12 +162,15 @@ def _envelope(receipt: dict[str, Any], field: str, signer: Signer, stated: State
 
 
 def _named_by_signature(receipt: dict[str, Any]) -> bool:
-    """An agent that accepts no signature names the caller otherwise, even if the call is signed."""
+    """Tells whether a signature named the receipt's caller.
+
+    An agent that accepts no signature names the caller otherwise, even if the call is signed.
+    """
     return receipt.get("action") == "a2a_send" or receipt.get("method") not in UNSIGNED
 
 
 def _key(issuer: object, own: Signer | None) -> bytes | None:
-    """None for another party's did:web, whose key at that time nobody can look up."""
+    """Returns the signer's key, or None for another party's did:web, whose past keys cannot be looked up."""
     if not isinstance(issuer, str) or not did.has_keys(issuer):
         raise ValueError("it names no signer")
     if issuer.startswith("did:key:"):

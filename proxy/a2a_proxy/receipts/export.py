@@ -103,7 +103,7 @@ async def _receipts(
 
 
 def chain_line(chain: str, checkpoint: bytes) -> bytes:
-    """A checkpoint, with its claims spelt out for readers. One that is damaged is for `verify` to report."""
+    """Returns a checkpoint's line, with its claims spelled out. `verify` reports one that is damaged."""
     token = checkpoint.decode(errors="replace")
     line: dict[str, object] = {"type": "chain", "chain": chain}
     with suppress(ValueError):

@@ -82,14 +82,14 @@ class Filter:
 
     @property
     def trimmed(self) -> "Filter":
-        """An id was often copied with a space, so this is searched for if no receipt has it as it is."""
+        """Returns the filter without spaces around its ids, which are often copied with one."""
         return replace(
             self, task=self.task.strip() or self.task, context=self.context.strip() or self.context
         )
 
     @property
     def label(self) -> str | None:
-        """The store's index that narrows the search, if one does."""
+        """Returns the label in the store's index that narrows the search, if there is one."""
         if self.task:
             return keys.label("task", self.task)
         return keys.label("context", self.context) if self.context else None
@@ -135,7 +135,7 @@ def _has_outcome(receipt: Mapping[str, Any], wanted: str) -> bool:
 
 
 def _user(name: str) -> str:
-    """Letter case tells two subjects of an issuer apart, and never two wallets."""
+    """Normalizes a user's name. Letter case tells two subjects of an issuer apart, and never two wallets."""
     return name if name.startswith("jwt:") else name.lower()
 
 

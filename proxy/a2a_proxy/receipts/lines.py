@@ -34,7 +34,10 @@ class Signer(NamedTuple):
         return did.key_of(f"did:key:{self.key}")
 
     def is_among(self, names: Collection[str]) -> bool:
-        """A name is the DID, the DID with `#` and the key, or the key's own did:key."""
+        """Tells whether one of the names is this signer's.
+
+        A name is the DID, the DID with `#` and the key, or the key's own did:key.
+        """
         return self.did in names or self.is_pinned(names)
 
     def is_pinned(self, names: Collection[str]) -> bool:
@@ -71,19 +74,19 @@ class Checkpoint:
 
 
 def dumps(value: object) -> bytes:
-    """Compact ASCII, so that no reader finds a line break in it and no terminal a control character."""
+    """Writes compact ASCII JSON, which has no line break and no control character."""
     line = orjson.dumps(value)
     return line if line.isascii() else json.dumps(value, separators=(",", ":")).encode()
 
 
 def receipt_line(chain: str, position: Position, prev: str, fields: bytes) -> bytes:
-    """`fields` is a `Receipt` as `dumps` wrote it."""
+    """Returns a receipt's stored line. `fields` is a `Receipt` as `dumps` wrote it."""
     layout = b'{"type":"receipt","v":%d,"chain":"%b","seq":%d,"at":%d,"prev":"%b",%b'
     return layout % (VERSION, chain.encode(), position.seq, position.at, prev.encode(), fields[1:])
 
 
 def read_entry(chain: str, entry: Entry) -> dict[str, Any]:
-    """A damaged entry is shown as such, so that it hides none of the others."""
+    """Parses a stored receipt. A damaged entry is shown as such, so that it hides none of the others."""
     try:
         receipt = orjson.loads(entry.line)
     except ValueError:
@@ -96,7 +99,10 @@ def read_entry(chain: str, entry: Entry) -> dict[str, Any]:
 
 
 def sign(signer: Identity, typ: str, claims: dict[str, Any]) -> str:
-    """The key is named beside the DID, so that a did:web's signature can be checked offline."""
+    """Signs claims as a JWS.
+
+    The key is named beside the DID, so that a did:web's signature can be checked offline.
+    """
     return jws.sign(signer.key, typ, {"iss": signer.did, "key": Signer.of(signer).key, **claims})
 
 
@@ -114,7 +120,7 @@ def verified(token: object, typ: str) -> tuple[Signer, dict[str, Any]]:
 
 
 def iso(at: object) -> str:
-    """Unix milliseconds as a time in UTC."""
+    """Formats Unix milliseconds as an ISO 8601 time in UTC."""
     if not isinstance(at, int) or not 0 <= at < 253_402_300_800_000:  # the year 10000
         return "?"
     return f"{datetime.fromtimestamp(at // 1000, UTC):%Y-%m-%dT%H:%M:%S}.{at % 1000:03}Z"

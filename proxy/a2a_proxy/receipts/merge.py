@@ -54,7 +54,7 @@ class _ChainReader:
         return Place(entry.position.at, self.chain, entry.position.seq), entry
 
     def _next(self) -> tuple[int, str]:
-        """Where the next entry is, or until it is read, the soonest that it can be."""
+        """Returns the place of the next entry, or its earliest possible place if it is not yet read."""
         edge = self._last if self._newest_first else self._first
         return (self.entries[0].position if self.entries else edge).at, self.chain
 
@@ -65,7 +65,7 @@ class _ChainReader:
 async def merged(
     store: Store, spans: Iterable[Span], *, label: str | None = None, newest_first: bool = False
 ) -> AsyncIterator[tuple[Place, Entry]]:
-    """A chain is read only once its turn is near."""
+    """Yields the entries of many chains in order. A chain is read only once its turn is near."""
     waiting = sorted(
         (span for span in spans if span.first <= span.last),
         key=lambda span: ((span.last if newest_first else span.first).at, span.chain),

@@ -25,7 +25,10 @@ def everything(lane: Lane, due: list[Place]) -> list[Place]:
 
 
 def caps(retention: Retention) -> dict[Lane, Usage]:
-    """Anybody can cause a refusal, so refusals never compete with admitted calls for room."""
+    """Returns the limits of each lane.
+
+    Anybody can cause a refusal, so refusals never compete with admitted calls for room.
+    """
     receipts, room = retention.max_receipts, retention.max_bytes or UNLIMITED
     return {
         "admitted": Usage(receipts, room - room // 10),

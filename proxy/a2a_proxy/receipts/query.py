@@ -52,14 +52,14 @@ async def page(
 async def matching(
     store: Store, filter: Filter, *, newest_first: bool = False
 ) -> AsyncGenerator[dict[str, Any], None]:
-    """Every match, however long the search."""
+    """Yields every matching receipt, however long the search takes."""
     async for place, entry in candidates(store, filter, EARLIEST, LATEST, newest_first):
         if filter.matches(receipt := read_entry(place.chain, entry)):
             yield receipt
 
 
 async def as_meant(store: Store, filter: Filter) -> Filter:
-    """An id with space around it stands for the trimmed one, unless some receipt has it as it is."""
+    """Returns the filter with its ids trimmed, unless some receipt has an id with those very spaces."""
     if filter.trimmed != filter:
         async with aclosing(matching(store, Filter(task=filter.task, context=filter.context))) as exact:
             return filter if await anext(exact, None) else filter.trimmed

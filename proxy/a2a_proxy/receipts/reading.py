@@ -31,7 +31,7 @@ class Line(NamedTuple):
 
 
 def read(file: BinaryIO, on_broken: Callable[[Broken], None] | None = None) -> Iterator[Line]:
-    """What an editor adds is no part of a line: a BOM, CR, space at either end, and blank lines.
+    """Yields a file's lines without what an editor may add: a BOM, CR, outer spaces and blank lines.
 
     With `on_broken`, a line that is no JSON object is reported to that and skipped.
     """
@@ -64,7 +64,7 @@ def checkpoint(line: Line) -> Checkpoint:
 
 
 def checkpoints(file: BinaryIO) -> list[Checkpoint]:
-    """Those of `receipts checkpoint`, however many runs the file holds, or those of an export."""
+    """Reads the checkpoints in an export, or in the output of one or more runs of `receipts checkpoint`."""
     found = [checkpoint(line) for line in read(file) if line.record.get("type") == "chain"]
     if not found:
         raise Broken(1, "the file holds no checkpoint; `a2a-proxy receipts checkpoint` prints them")

@@ -24,7 +24,10 @@ class SignedLine(NamedTuple, Generic[M]):
         return f"trust-{self.kind}+jwt"
 
     def sign(self, content: M, identities: Iterable[Identity]) -> bytes:
-        """The signers are listed in what they sign, so that no signature can be dropped."""
+        """Returns the signed line.
+
+        The signers are listed in what they sign, so that no signature can be dropped.
+        """
         signers = {str(Signer.of(identity)): identity for identity in identities}
         fields = content.model_dump(exclude_defaults=True)
         body = lines.dumps({"type": self.kind, **fields, "signers": list(signers)})
@@ -32,7 +35,10 @@ class SignedLine(NamedTuple, Generic[M]):
         return _joined(body, [lines.sign(identity, self.typ, claims) for identity in signers.values()])
 
     def verified(self, line: bytes, record: dict[str, Any]) -> tuple[M, list[Signer]]:
-        """`record` is `line`, parsed. Raises ValueError with the cause."""
+        """Verifies a line, and returns its content and signers.
+
+        `record` is `line`, parsed. Raises ValueError with the cause.
+        """
         tokens = record.get("signatures")
         if not isinstance(tokens, list) or not tokens:
             raise ValueError("it is not signed")

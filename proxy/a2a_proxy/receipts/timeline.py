@@ -20,19 +20,19 @@ class Step:
 
     @property
     def receipt(self) -> dict[str, Any]:
-        """The receiver's, which says more, or else the sender's."""
+        """Returns the receiver's receipt, which says more, or else the sender's."""
         return self.receive or self.send or {}
 
     @property
     def differences(self) -> list[str]:
-        """What both sides recorded, differently."""
+        """Returns the fields that the two sides recorded differently."""
         send, receive = self.send or {}, self.receive or {}
         names = [name for name in _SHARED if name in send and name in receive and send[name] != receive[name]]
         return names + (["websocket"] if self.findings else [])
 
     @property
     def findings(self) -> list[str]:
-        """Why the two records of a WebSocket's close do not show that all arrived as it was sent."""
+        """Says why the two records of a WebSocket's close do not show that all arrived as it was sent."""
         if self.is_missed:
             return [f"UNCONFIRMED: the {'receiver' if self.send else 'sender'} has no receipt of the close"]
         if not (self.send and self.receive and self.receipt.get("part") == "close"):
@@ -50,7 +50,9 @@ class WebSockets(Filter):
 
 
 def timeline(receipts: Iterable[dict[str, Any]]) -> list[Step]:
-    """A receipt that is in two exports counts once. A call that was replayed pairs by its first receipt.
+    """Pairs receipts into steps.
+
+    A receipt that is in two exports counts once. A call that was replayed pairs by its first receipt.
 
     Only receipts of what passed between the two sides are paired. Where a call lingered, that is the sender's
     late receipt, and the receiver's first.

@@ -43,7 +43,10 @@ class KeptBodies:
             audit.problems.add(found.source, f"{which} cannot be checked: it is malformed", found.number)
 
     async def check_packs(self) -> None:
-        """A sum is no signature. It shows damage where no receipt does, or where the key is not at hand."""
+        """Checks each pack's checksum.
+
+        A sum is no signature. It shows damage where no receipt does, or where the key is not at hand.
+        """
         for writer in await self._bucket.folders(packs.FOLDER):
             async for number in packs.numbers(self._bucket, writer):
                 if (data := await self._bucket.get(name := packs.name(writer, number))) is not None:

@@ -20,7 +20,10 @@ class ReadStretch(NamedTuple):
 
 
 def read(data: bytes, opened: Opening) -> Iterator[ReadStretch]:
-    """If bytes were added or removed, no later stretch is where the header says, so none of them is read."""
+    """Yields a segment's stretches.
+
+    If bytes were added or removed, no later stretch is where the header says, so none of them is read.
+    """
     stretches, start, offset = opened.header.chains, opened.size, 0
     is_shifted = len(data) != start + sum(stretch.size for stretch in stretches)
     for number, stretch in enumerate(stretches, 1):

@@ -57,13 +57,16 @@ class Testimony:
 
     @property
     def is_chain_checked(self) -> bool:
-        """Every link verified, and the call's proof names this chain."""
+        """Tells whether every link verified, and the call's proof names this chain."""
         links = (each.is_checked for each in self.signatures if each.field == "user_chain")
         return bool(self.chain) and self.names_chain and all(links)
 
     @property
     def is_call_signed(self) -> bool:
-        """An envelope names no receiver, so only its sender can say where it went."""
+        """Tells whether the caller signed the call.
+
+        An envelope names no receiver, so only its sender can say where it went.
+        """
         return self.caller in self._signers(*(_OF_CALL if self.is_send else _PROOFS))
 
     @property
@@ -72,7 +75,10 @@ class Testimony:
 
     @property
     def is_signed(self) -> bool:
-        """Only within one receipt is it checked that the answer is to this very call."""
+        """Tells whether both the call and its answer are signed.
+
+        Only within one receipt is it checked that the answer is to this very call.
+        """
         return self.is_call_signed and self.is_answer_signed
 
     @property
@@ -81,12 +87,12 @@ class Testimony:
 
     @property
     def caller(self) -> str:
-        """Who signed the call, or else the name that the receiver gave its caller."""
+        """Returns who signed the call, or else the name that the receiver gave its caller."""
         return next((each.signer for each in self.signatures if each.field in _OF_CALL), self.text("caller"))
 
     @property
     def hop_name(self) -> Hashable:
-        """Is equal in all the receipts of one call. A stranger cannot give a receipt another's name."""
+        """Returns a key that all receipts of one call share, and that a stranger cannot forge."""
         if self.is_by_party and self.text("call"):
             return self.text("call"), self.caller, self.text("callee")
         # A request id may be used twice. It is needed only to join the receipts of a stream or a late answer.
@@ -144,7 +150,7 @@ class Hop:
 
     @property
     def testimony(self) -> list[Testimony]:
-        """The receiver's newest receipt comes first, and the sender's oldest last."""
+        """Returns all receipts, from the receiver's newest to the sender's oldest."""
         return (self.sends + self.receives)[::-1]
 
     def said(self, name: str) -> str:
@@ -153,7 +159,7 @@ class Hop:
 
     @property
     def user(self) -> str:
-        """A chain that its receiver did not believe names no user."""
+        """Returns the call's user. A chain that its receiver did not believe names no user."""
         if self.chain and self.receives:
             return first_text(self.receives, "user")
         return self.chain.user if self.chain else self.said("user")
@@ -176,7 +182,7 @@ class Hop:
 
     @property
     def is_proved(self) -> bool:
-        """Both parties signed, and so did everybody who passed the user on, if there is one."""
+        """Tells whether both parties signed, and also everybody who passed the user on."""
         signed = [each for each in self.testimony if each.is_signed]
         if self.user:
             signed = [each for each in signed if each.is_chain_checked and each.chain == self.chain]
@@ -184,12 +190,12 @@ class Hop:
 
     @property
     def unchecked(self) -> list[str]:
-        """Those with a signature here that no known key verifies."""
+        """Returns the signers whose signatures could not be checked with a known key."""
         return list(dict.fromkeys(each.signer for each in self.signatures if not each.is_checked))
 
     @property
     def missing(self) -> list[str]:
-        """The parties of whom a receipt was to be expected, and none is at hand."""
+        """Returns the parties from whom a receipt is expected, but missing."""
         has_left = not self.sends or bool(self.said("call"))
         lacking = [self.caller] if not self.sends and self.caller.startswith("did:") else []
         return lacking + ([self.callee] if not self.receives and has_left and self.callee else [])
