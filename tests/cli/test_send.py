@@ -160,6 +160,16 @@ async def test_refusals_exit_with_1(stage, more):
     assert not scene.agent.seen
 
 
+async def test_an_unsigned_refusal_is_not_said_to_have_broken_off(stage):
+    scene = await stage(scores={"alice": 90}, relay=True)
+    scene.relay.on_request = lambda call: setattr(call, "body", call.body.replace(b"hello", b"HELLO"))
+
+    result = await send(scene.outbound, scene.did, "hello")
+
+    assert result.stderr.startswith("Refused: SIGNATURE_INVALID")
+    assert "Answer:   unchecked: no signature arrived" in result.stdout
+
+
 async def test_a_changed_stream_is_not_called_verified(stage):
     scene = await stage(scores={"alice": 90}, relay=True)
     scene.relay.on_event = lambda frame: frame.replace(b'"two"', b'"TWO"')

@@ -33,7 +33,7 @@ _OPEN = """\
     path: /
 
     # Every call must be signed, but anybody can make a did:key: a signature says who calls,
-    # not that they can be trusted. Either of these keys shuts strangers out.
+    # not that they can be trusted. Either of these keys keeps unregistered callers out.
     callers:
       require_registered: false   # true: only callers that the registry lists
       min_trust: 0                # above 0: only callers with at least this trust_score there

@@ -20,7 +20,7 @@ _ANSWER = {
     False: "NOT verified: the peer signs, and no valid signature covers this",
     None: "not verified: it is unsigned",
 }
-_BROKEN_OFF = "unchecked: it broke off before a signature could vouch for it"
+_UNCHECKED = "unchecked: no signature arrived to vouch for it"
 
 
 class Readable:
@@ -72,10 +72,10 @@ class AsJson:
 
 
 def _answer(turn: Turn) -> str:
-    """A stream's signature comes last, so a failure of any other kind says nothing about it."""
+    """A stream's signature comes last, and an early refusal has none. Neither shows a false one."""
     verified = turn.trust["responseVerified"]
     is_false = (turn.refusal or turn.error or "").startswith(Reason.RESPONSE_NOT_VERIFIED)
-    return _BROKEN_OFF if verified is False and not is_false else _ANSWER[verified]
+    return _UNCHECKED if verified is False and not is_false else _ANSWER[verified]
 
 
 def _agent(trust: dict[str, Any]) -> str:
