@@ -26,6 +26,15 @@ async def test_a_url_names_its_registered_agent(either):
         assert chosen(await either.alice(at(url)).send()) == "fair"
 
 
+@pytest.mark.parametrize(("name", "has_hint"), [("localhost:8443", True), ("localhost:agents:1", False)])
+async def test_a_did_web_whose_port_the_client_decoded_is_told_how_to_write_it(either, name, has_hint):
+    await either.open()
+
+    reply = await either.alice(f"/did/did:web:{name}/").send()
+
+    assert (reply.refusal, "%253A" in reply.error["message"]) == ("AGENT_NOT_FOUND", has_hint)
+
+
 async def test_a_url_that_is_not_registered_is_never_fetched(either, start):
     stranger, best = await start(Stub()), either.agents["best"]
     if either.registry:

@@ -1,5 +1,6 @@
 """The route to the one peer that a DID or a URL names."""
 
+import re
 from collections.abc import Awaitable, Iterator
 
 from msgspec.structs import replace
@@ -17,6 +18,10 @@ from a2a_proxy.wire.bases import Base
 from a2a_proxy.wire.operations import V03, V10
 from a2a_proxy.wire.refusal import Reason, Refusal, quoted
 from a2a_proxy.wire.registry import Record
+
+# Some clients decode the `%3A` before a did:web's port, which then reads as a path.
+_DECODED_PORT = re.compile(r"did:web:[^:%]+:[0-9]{1,5}(?::|$)")
+_PORT_REMEDY = "register it first or, if its number is a port, write the `:` before that as %253A in the URL"
 
 
 class DidRoute(PeerRoute):
@@ -76,5 +81,6 @@ class DidRoute(PeerRoute):
         else:
             entry = await registry.agent(name)
         if not entry:
-            raise Refusal(Reason.AGENT_NOT_FOUND, f"{quoted(name)} is not in the registry; register it first")
+            remedy = _PORT_REMEDY if _DECODED_PORT.match(name) else "register it first"
+            raise Refusal(Reason.AGENT_NOT_FOUND, f"{quoted(name)} is not in the registry; {remedy}")
         return entry
