@@ -16,6 +16,7 @@ from a2a_proxy.wire.refusal import quoted
 from a2a_proxy.wire.traffic import Binding
 
 CONNECT_SECONDS = 5
+CARD_SECONDS = 30
 
 _CARD_PATH = re.compile(
     r"(/\.well-known/.*|/agentCard/[^/]+|/v1/card|/[^/]*\.json|/(agent[-_]?)?card)/?$", re.IGNORECASE
@@ -37,7 +38,7 @@ class CardReview(NamedTuple):
 
 
 async def review(
-    url: str, credential: Credential | None = None, network: Network | None = None, timeout: float = 30
+    url: str, credential: Credential | None = None, network: Network | None = None
 ) -> CardReview:
     """Fetches a card, and lists its problems.
 
@@ -45,7 +46,7 @@ async def review(
     """
     client = Client(network or Network(), CONNECT_SECONDS)
     try:
-        found, agent, card_url = await locate(client, url, credential, timeout, is_own=True)
+        found, agent, card_url = await locate(client, url, credential, CARD_SECONDS, is_own=True)
     finally:
         await client.close()
     findings = list(_findings(found, agent, credential))
