@@ -12,7 +12,7 @@ from a2a_proxy.cli.common import fail
 def command(
     name: Annotated[str, typer.Argument(help="A name for the key. Its caller appears as key:NAME.")],
 ) -> None:
-    """Create an API key, and print it with the config line for its hash."""
+    """Create an API key, and the config line with its hash."""
     from a2a_proxy.config import parse
 
     try:

@@ -29,7 +29,10 @@ def command(
     lists: Annotated[bool, typer.Option("--list", help="List the active blocks.")] = False,
     config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
-    """Block a caller, a user or a peer on every replica, and end its streams."""
+    """Block a caller, a user or a peer.
+
+    The block applies on every replica, and ends open streams.
+    """
     if lists and (who is not None or reason or period is not None):
         fail("--list prints all blocks, and takes no WHO, --reason or --for.", 2)
     elif lists:

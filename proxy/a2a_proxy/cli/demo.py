@@ -10,8 +10,9 @@ from a2a_proxy.cli.common import fail
 def command(
     keep: Annotated[bool, typer.Option("--keep", help="Keep running, and print the console's URL.")] = False,
 ) -> None:
-    """Run three agents, and show admitted calls, refused calls and a user carried through them.
+    """Show three agents calling each other through proxies.
 
+    Shows admitted calls, refused calls, and a user carried through the agents.
     Starts the agents and their proxies on free loopback ports, and leaves nothing behind.
     """
     import asyncio

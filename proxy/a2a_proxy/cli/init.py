@@ -54,7 +54,7 @@ def command(
     ] = None,
     tls_key_file: Annotated[Path | None, _file_option("That certificate's key, as PEM.")] = None,
 ) -> None:
-    """Write a config, key and registry for a running agent, and test them.
+    """Write and test a config, key and registry for a running agent.
 
     All three go in one folder, and no file is overwritten. The test asks the agent, through the proxy, for
     a task that does not exist. If that fails, the files stay and a warning says why.

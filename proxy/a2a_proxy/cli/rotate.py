@@ -12,7 +12,10 @@ AgentOption = Annotated[
 
 
 def command(config: ConfigOption = DEFAULT_CONFIG, agent: AgentOption = "") -> None:
-    """Take the next step in rotating a did:web's key: publish, switch or retire."""
+    """Take the next step in rotating a did:web's key.
+
+    The steps are publish, switch and retire.
+    """
     from a2a_proxy.cli.rotation.steps import take_next
 
     typer.echo(take_next(config, agent.strip()))

@@ -45,7 +45,7 @@ def command(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
 ) -> None:
-    """Send a message to a peer, as a local agent would through the proxy.
+    """Send a message to a peer, as a local agent would.
 
     Needs no running proxy. Exits with 1 for a refusal, an error, or a task that did not succeed.
     """
