@@ -30,7 +30,11 @@ class RegistryReader:
         if not path:
             self._registry, self._read, self._failure = FileRegistry(), None, ""
             return self._registry
-        raw = content(path, MAX_BYTES)
+        try:
+            raw = content(path, MAX_BYTES)
+        except ConfigError as error:
+            self._read, self._failure = None, str(error)
+            raise
         if (read := (path, sha256(raw).digest())) != self._read:
             try:
                 records = parse_registry(path, raw, self._shared, turns.pause)

@@ -3,7 +3,7 @@
 import pytest
 
 from a2a_proxy.directory import http_registry
-from a2a_proxy.server import periodic
+from a2a_proxy.server import periodic, registry_reader
 from tests.support.names import did
 from tests.support.registry import Registry
 from tests.support.waiting import eventually
@@ -83,3 +83,15 @@ async def test_a_file_that_is_gone_or_bad(scene, spoil):
     await proxy.logged(event="registry up")
     assert await proxy.metric(UP, kind="file") == 1
     assert changes(proxy) == [("registry down", "file"), ("registry up", "file")]
+
+
+async def test_a_file_that_has_grown_too_large(scene, monkeypatch):
+    proxy, path = scene.inbound, scene.inbound.directory / "registry.yaml"
+    good = path.read_bytes()
+    monkeypatch.setattr(registry_reader, "MAX_BYTES", len(good))
+
+    path.write_bytes(good + b"\n")
+    assert "is larger than" in (await proxy.logged(event="registry down", kind="file"))["detail"]
+
+    path.write_bytes(good)
+    await proxy.logged(event="registry up", kind="file")
