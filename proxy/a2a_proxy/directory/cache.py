@@ -113,6 +113,11 @@ class Cache(Generic[K, V]):
         known = self._values.get(key)
         return known[0] if known and monotonic() - known[1] < self._fresh else None
 
+    def last(self, key: K) -> V | None:
+        """Returns the value that was last fetched, however old, if it is still held."""
+        known = self._values.get(key)
+        return known[0] if known else None
+
     def failure(self, key: K) -> Refusal | None:
         """Returns how the last fetch failed, if it did."""
         failure = self._failures.get(key)

@@ -97,6 +97,12 @@ class Context(Struct):
         return CODECS[(self.translated or self.call).binding]
 
     @property
+    def can_carry_envelope(self) -> bool:
+        """An envelope signs a message's id, and its parts with their keys in order."""
+        message = self.sent.message
+        return bool(message and message.id) and self.sent_codec.keeps_key_order
+
+    @property
     def request_size(self) -> int:
         """The bytes that an admitted call holds for its request, until it has been answered."""
         translated = len(self.translated.request.body) if self.translated else 0

@@ -255,7 +255,7 @@ async def _after(ctx: Context, route: Route, attempt: Attempt, token: str, answe
 async def _with_envelope(ctx: Context, refused: Attempt, reason: str) -> Attempt | None:
     """Returns the same attempt with an envelope, if only an outdated card had it left out."""
     upstream, peer = refused.upstream, refused.upstream.peer
-    if not (peer and ctx.sent.message and ctx.sent_codec.keeps_key_order):
+    if not (peer and ctx.can_carry_envelope):
         return None
     if not await peers.now_needs_envelope(ctx.runtime, peer, reason):
         return None

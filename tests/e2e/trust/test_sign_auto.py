@@ -108,10 +108,12 @@ async def test_any_trace_of_the_aletheia_sdk_asks_for_an_envelope(start, stage, 
     assert has_envelope(scene.agent.seen[0]) is is_needed
 
 
-async def test_one_replica_on_the_aletheia_sdk_asks_for_an_envelope(start, stage):
+@pytest.mark.parametrize("cache", ["5m", "0s"])
+async def test_one_replica_on_the_aletheia_sdk_asks_for_an_envelope(start, stage, cache):
     plain, other, sdk = [await start(each) for each in (Stub(), Stub(), sdk_agent())]
-    scene = await stage(agent=plain, hotels={"url": [plain.url, other.url]}, outbound=False)
-    assert await says_none(scene.url)
+    inbound = {"registry": {"cache": cache}}
+    scene = await stage(agent=plain, hotels={"url": [plain.url, other.url]}, inbound=inbound, outbound=False)
+    await eventually(lambda: says_none(scene.url))
 
     await scene.inbound.reload({"agents": {"hotels": {"url": [plain.url, other.url, sdk.url]}}})
 
@@ -119,6 +121,23 @@ async def test_one_replica_on_the_aletheia_sdk_asks_for_an_envelope(start, stage
         return not any([await says_none(scene.url) for _ in range(6)])
 
     await eventually(always_asks)
+
+
+async def test_a_replica_that_has_given_no_card_yet_may_check_envelopes(start, stage):
+    plain, sdk = await start(Stub()), await start(sdk_agent())
+    await sdk.stop()
+
+    scene = await stage(agent=plain, hotels={"url": [plain.url, sdk.url]}, outbound=False)
+
+    assert not await says_none(scene.url)
+
+
+async def test_replicas_with_one_card_elsewhere_go_by_that_card(start, stage):
+    first, second, host = [await start(Stub()) for _ in range(3)]
+    host.card = first.card
+    hotels = {"url": [first.url, second.url], "card_url": host.url + cards.PATHS[0]}
+
+    assert await says_none((await stage(agent=first, hotels=hotels, outbound=False)).url)
 
 
 async def test_a_gateway_asks_for_an_envelope_unless_it_leads_to_one_proxy(start, stage, run_proxy):
@@ -178,6 +197,28 @@ async def test_calls_that_an_outdated_card_gets_refused_are_sent_again(start, st
     assert [seen.headers["Trust-Method"] for seen in scene.agent.seen] == ["proof", *["aletheia"] * 3]
     for proxy in (scene.outbound, scene.inbound):
         await exported(proxy)
+
+
+@pytest.mark.parametrize(("version", "binding"), [pair for pair in PAIRS if pair[1] != "GRPC"])
+async def test_a_stream_that_an_outdated_card_gets_refused_is_sent_again(stage, version, binding):
+    scene = await stage(targets=AUTO)
+    alice = scene.local(version=version, binding=binding)
+    await alice.send()
+    await scene.inbound.reload({"agents": {"hotels": ONLY_ENVELOPES}})
+
+    assert (await alice.stream()).refusal is None
+
+    assert [has_envelope(seen) for seen in scene.agent.seen] == [False, True]
+
+
+async def test_a_message_that_can_carry_no_envelope_is_not_sent_again(start, stage):
+    scene = await stage(agent=await start(Stub()), targets=AUTO, relay=True)
+    await scene.local().send()
+    await scene.inbound.reload({"agents": {"hotels": ONLY_ENVELOPES}})
+
+    reply = await scene.local().send(edit=lambda body: body["params"]["message"].pop("messageId"))
+
+    assert (reply.refusal, len(scene.relay.seen)) == ("SIGNATURE_REQUIRED", 2)
 
 
 async def test_a_refusal_for_another_cause_is_not_repeated(stage):

@@ -35,7 +35,7 @@ def as_agent(
     original: Card,
     mount: Mount,
     schemes: Mapping[str, list[SecurityScheme]],
-    of_replicas: Sequence[Card],
+    of_replicas: Sequence[Card | None],
 ) -> Card:
     """Returns the card as `agent` offers it, signed with its key. `schemes` is by method. Raises Refusal."""
     card = security.without_supplied(source, relocate(source, original, mount))
@@ -78,7 +78,9 @@ def reply(request: Request, card: Card) -> Reply:
     return written
 
 
-def _needs_envelope(agent: Agent, source: ResolvedCard, mount: Mount, of_replicas: Sequence[Card]) -> bool:
+def _needs_envelope(
+    agent: Agent, source: ResolvedCard, mount: Mount, of_replicas: Sequence[Card | None]
+) -> bool:
     """Tells whether a message may fare worse with only a proof than with an envelope beside it.
 
     A gateway passes no proof on, so an envelope is all that its peers can verify. Only a peer's own proxy is
@@ -89,7 +91,7 @@ def _needs_envelope(agent: Agent, source: ResolvedCard, mount: Mount, of_replica
         return True
     if agent.gateway:
         return mount.generic or not source.signs
-    return any(map(cards.may_check_envelopes, (source.card, *of_replicas)))
+    return any(card is None or cards.may_check_envelopes(card) for card in (source.card, *of_replicas))
 
 
 def _noted_forms(source: ResolvedCard, card: Card, mount: Mount) -> dict[str, list[str]]:

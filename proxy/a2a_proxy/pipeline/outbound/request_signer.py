@@ -77,10 +77,7 @@ class RequestSigner(Sender):
 
     async def prepare_form(self, sent: Call, upstream: Upstream) -> None:
         self._adds_envelope = (
-            self._wants_envelope
-            and not upstream.skips_envelope
-            and bool(sent.message and sent.message.id)
-            and self._ctx.sent_codec.keeps_key_order
+            self._wants_envelope and not upstream.skips_envelope and self._ctx.can_carry_envelope
         )
         self.signs = self._adds_proof or self._adds_envelope
         if self._adds_envelope and (message := sent.message):

@@ -20,11 +20,16 @@ def card_key(agent: Agent, public: str, replica: Replica, version: str) -> OwnCa
     return OwnCardKey(replica.url, public, version, card_url, agent.credentials, replica.address, agent.urls)
 
 
+def has_own(agent: Agent, replica: Replica) -> bool:
+    """Tells whether the replica serves a card. It does not if `card_url` is at none of the replicas."""
+    is_elsewhere = agent.card_url and not _card_url(agent.card_url, agent.urls, replica.url)
+    return agent.protocol != "http" and not is_elsewhere
+
+
 async def check(runtime: Runtime, agent: Agent, replica: Replica) -> None:
     """Raises Refusal unless the replica gives its card or, if it has none of its own, takes connections."""
     cards = runtime.directory.cards
-    is_elsewhere = agent.card_url and not _card_url(agent.card_url, agent.urls, replica.url)
-    if agent.protocol == "http" or is_elsewhere:
+    if not has_own(agent, replica):
         url = URL(replica.url)
         await cards.listening.get(str(url.with_host(replica.address) if replica.address else url))
     else:

@@ -125,10 +125,11 @@ class ReplicaRoute(LocalRoute):
         listed = [replica_cards.rebased(url, own, each) for each in self._agent.urls]
         return [each for each in listed if each] or [url]
 
-    def cards_of_replicas(self) -> list[Card]:
-        own, replicas = self._ctx.runtime.directory.cards.own, self._replicas.listed.values()
+    def cards_of_replicas(self) -> list[Card | None]:
+        own = self._ctx.runtime.directory.cards.own
+        replicas = filter(partial(replica_cards.has_own, self._agent), self._replicas.listed.values())
         keys = (replica_cards.card_key(self._agent, self._public_url, each, "") for each in replicas)
-        return [known.card for key in keys if (known := own.fresh(key))]
+        return [known.card if known else None for known in map(own.last, keys)]
 
     async def check_health(self) -> None:
         await self._from_any(partial(replica_cards.check, self._ctx.runtime, self._agent))

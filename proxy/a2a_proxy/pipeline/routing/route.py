@@ -207,8 +207,8 @@ class Route(ABC):
     async def card(self) -> ResolvedCard:
         """Returns the card that is served under the base URL."""
 
-    def cards_of_replicas(self) -> list[Card]:
-        """Returns the cards that the agent's replicas last gave, if it has several. Nothing is fetched."""
+    def cards_of_replicas(self) -> list[Card | None]:
+        """Returns the card that each replica last gave, or None for one that is yet to give its own."""
         return []
 
     async def card_reply(self, rewrite: RewriteCard) -> Reply:
