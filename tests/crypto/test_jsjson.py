@@ -80,3 +80,11 @@ def test_generated_values_are_written_as_node_writes_them():
         parsed = json.loads(wire)
         assert jsjson.stringify(parsed) == expected, wire
         assert jsjson.sha256_hex(parsed) == sha256(expected).hexdigest()
+
+
+def test_a_short_text_part_is_hashed_as_any_other_value():
+    """It takes a shorter way, so this tries every character up to the surrogates, and some past them."""
+    points = [*range(0xD801), 0xDFFF, 0xFEFF, 0xFFFF, 0x1F680]
+    texts = ["".join(map(chr, points[start : start + 64])) for start in range(0, len(points), 64)]
+    for parts in *([{"kind": "text", text: text}, {}] for text in texts), [{"b": "", "1": ""}], []:
+        assert jsjson.sha256_hex(parts) == sha256(jsjson.stringify(parts)).hexdigest()

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from a2a_proxy.crypto import jsjson
 from a2a_proxy.crypto.did import is_did
@@ -16,8 +17,7 @@ SKEW_MS = 30_000
 _SIGNATURE = re.compile(r"[0-9a-fA-F]{128}")
 
 
-@dataclass(slots=True)
-class Envelope:
+class Envelope(Struct, frozen=True):
     did: str
     signature: str
     timestamp: float  # Unix milliseconds
@@ -62,7 +62,7 @@ def read(value: Any, message_id: str, now: float, max_age: float) -> Envelope:
         raise _invalid("`senderDid` is not a DID")
     if not (isinstance(signature, str) and _SIGNATURE.fullmatch(signature)):
         raise _invalid("`signature` is not 128 hex digits")
-    if isinstance(timestamp, bool) or not isinstance(timestamp, int | float):
+    if isinstance(timestamp, bool) or not isinstance(timestamp, (int, float)):
         raise _invalid("`timestamp` is not a number")
     if not message_id or value.get("messageId") != message_id:
         raise _invalid("its `messageId` is not the message's")

@@ -12,21 +12,46 @@ from hashlib import sha256
 from json.encoder import encode_basestring
 from typing import Any
 
+import orjson
+
+from a2a_proxy.wire.text import is_unicode
+
 _INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
 _MAX_INDEX = 2**32 - 2
 _SLICE = 1 << 16  # a file part is escaped piece by piece, never copied whole
+_FEW = 4
 
 
 def stringify(value: Any) -> bytes:
+    if isinstance(value, str):
+        return _string(value)
+    if isinstance(value, float):
+        return _number(value).encode()
     pieces: list[bytes] = []
     _write(value, pieces.append)
     return b"".join(pieces)
 
 
 def sha256_hex(value: Any) -> str:
+    if _is_short_text(value):
+        return sha256(orjson.dumps(value)).hexdigest()
     hasher = sha256()
     _write(value, hasher.update)
     return hasher.hexdigest()
+
+
+def _is_short_text(parts: Any) -> bool:
+    """Tells whether the value is a few flat objects of short text, which orjson writes as JavaScript does."""
+    if not isinstance(parts, list) or len(parts) > _FEW:
+        return False
+    for part in parts:
+        if not isinstance(part, dict) or len(part) > _FEW:
+            return False
+        for key, member in part.items():
+            is_short = isinstance(member, str) and len(key) + len(member) <= _SLICE
+            if key.isdigit() or not (is_short and is_unicode(key + member)):
+                return False
+    return True
 
 
 def _write(value: Any, out: Callable[[bytes], None]) -> None:

@@ -32,24 +32,27 @@ def apply(body: bytes, patch: Patch) -> bytes:
 
 def _patch_object(text: str, body: memoryview, start: int, patch: Patch, out: _Pieces) -> int:
     """Writes the object that starts at `start`, and returns where it ended."""
-    left = dict(patch)
-    out.append(b"{")
-    at, empty = start + 1, True
+    left, is_empty = dict(patch), True
+    copied, at = start, start + 1  # What lies between these two is kept, and is yet to be written.
     while member := _KEY.match(text, at):
-        key = json.loads(member[1]) if "\\" in member[1] else member[1][1:-1]
-        named, change, value_at = key in left, left.pop(key, None), member.end()
-        head = body[member.start(1) if empty and at > start + 1 else at : value_at]
+        key, value_at = member[1], member.end()
+        key = json.loads(key) if "\\" in key else key[1:-1]
+        if is_empty and at > start + 1:  # The members before it were removed, so its comma goes too.
+            copied = member.start(1)
+        if key not in left:
+            at, is_empty = _SKIP.raw_decode(text, value_at)[1], False
+            continue
+        change = left.pop(key)
+        out.append(body[copied : at if change is None else value_at])
         if isinstance(change, dict) and text[value_at] == "{":
-            out.append(head)
             at = _patch_object(text, body, value_at, change, out)
         else:
             at = _SKIP.raw_decode(text, value_at)[1]
-            if named and change is None:
-                continue
-            out += head, body[value_at:at] if change is None else _written(change)
-        empty = False
+            out.append(b"" if change is None else _written(change))
+        copied, is_empty = at, is_empty and change is None
+    out.append(body[copied:at])
     if left and (added := _written(left)[1:-1]):
-        out.append(added if empty else b"," + added)
+        out.append(added if is_empty else b"," + added)
     end = text.index("}", at) + 1
     out.append(body[at:end])
     return end

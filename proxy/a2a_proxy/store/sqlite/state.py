@@ -2,9 +2,10 @@
 
 import sqlite3
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, assert_never
+from typing import assert_never
 
 import orjson
+from msgspec import Struct
 
 from a2a_proxy.store import clock
 from a2a_proxy.store.base import (
@@ -33,7 +34,7 @@ from a2a_proxy.store.sqlite.file import execute_rows
 SWEEP_STEP = 200
 
 
-class Row(NamedTuple):
+class Row(Struct, frozen=True):
     value: str
     expires: int | None  # Unix milliseconds
 
@@ -88,7 +89,9 @@ class State:
         Also sweeps out more expired rows than it can have added, so the sweep keeps up in small steps.
         """
         rows = [(name, self._rows[name]) for name in self._changed]
-        execute_rows(self._db, "REPLACE INTO state {}", [(name, *row) for name, row in rows if row])
+        execute_rows(
+            self._db, "REPLACE INTO state {}", [(n, row.value, row.expires) for n, row in rows if row]
+        )
         execute_rows(self._db, "DELETE FROM state WHERE key IN ({})", [(n,) for n, row in rows if not row])
         self._db.execute(
             "DELETE FROM state WHERE key IN (SELECT key FROM state WHERE expires <= ? LIMIT ?)",
