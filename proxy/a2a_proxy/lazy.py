@@ -11,20 +11,18 @@ The type checker and import-linter still see the real import:
 """
 
 from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 
 class LazyModule:
     """Unlike importlib's LazyLoader, it is safe among threads, and adds nothing to `sys.modules`."""
 
-    __slots__ = ("__module", "__name")
+    __slots__ = ("__dict__", "__name")
 
     def __init__(self, name: str) -> None:
         self.__name = name
-        self.__module: ModuleType | None = None
 
     def __getattr__(self, attribute: str) -> Any:
-        if not self.__module:
-            self.__module = import_module(self.__name)
-        return getattr(self.__module, attribute)
+        module = import_module(self.__name)
+        self.__dict__ = vars(module)  # Later lookups find the module's names at once.
+        return getattr(module, attribute)
