@@ -183,8 +183,7 @@ class CallRecord(Struct):
     def observed(self, outcome: Outcome) -> None:
         self.task, self.state = outcome.task or self.task, outcome.state or self.state
         self.context = outcome.contexts[0] if outcome.contexts else self.context
-        if outcome.error:
-            self.agent_erred(outcome.error)
+        self.agent_erred(outcome.error)
 
     def agent_erred(self, error: str) -> None:
         """Notes the first error, if any. A refusal is not the agent's, though it has an error's form."""

@@ -49,14 +49,14 @@ def listed(agent: Agent, facts: Facts) -> Refusal | None:
 
 
 def trusted(agent: Agent, facts: Facts) -> Refusal | None:
-    if not (agent.skills and (skill := rule(agent, facts))):
+    if not (skill := rule(agent, facts)):
         return None
     setting = f"min_trust of the skill {quoted(name(agent, facts))}"
     return standing.trusted(facts.caller.name or "the caller", facts.record, skill.min_trust, setting)
 
 
 def consented(agent: Agent, facts: Facts) -> Refusal | None:
-    if not (agent.skills and (needed := consent(agent, facts))):
+    if not (needed := consent(agent, facts)):
         return None
     if facts.is_opaque:
         return Refusal(Reason.DELEGATION_REQUIRED, f"`default_skill` needs a user's delegation; {OPAQUE}")

@@ -41,9 +41,9 @@ async def handle(state: ServerState, side: Side, incoming: web.BaseRequest) -> w
     runtime, method, target, received = state.runtime, incoming.method, incoming.raw_path, incoming.headers
     path, _, query = (target if target.startswith("/") else incoming.rel_url.raw_path_qs).partition("?")
     host = received.get("Host", "")
-    if path in health.PATHS and side == "inbound" and health.is_probe(runtime, method, host, path):
+    if side == "inbound" and health.is_probe(runtime, method, host, path):
         return _whole(state, incoming, await state.health.reply(path, state.draining))
-    if runtime.consent_url and side == "inbound" and runtime.is_consent_page(host, path):
+    if side == "inbound" and runtime.is_consent_page(host, path):
         return _whole(state, incoming, await consent_page.reply(runtime, incoming, path))
     limits, permit = runtime.config.limits, state.permit()
     passing, trust = sort_headers(received.items())

@@ -104,7 +104,8 @@ class HttpConnection(web.RequestHandler):
 
     def data_received(self, data: bytes) -> None:
         if self._is_idle and data:
-            self._is_idle, self._deadline = False, self._loop.time() + self._head_seconds  # Its timer runs.
+            self._is_idle = False
+            self._allow(self._head_seconds)
         super().data_received(data)
         self._received += len(data)
         if self._received > USUAL_HEAD:
@@ -134,10 +135,7 @@ class HttpConnection(web.RequestHandler):
             lines = sum(len(name) + len(value) + 4 for name, value in request.raw_headers)
             self._head = min(self._head, len(request.raw_path) + lines + 32)
         self._is_handled, self._is_idle = True, False
-        if body.is_eof() and self._received <= LONG_HEAD:
-            self._room.remove(self)
-        else:
-            body.on_eof(self._count)
+        body.on_eof(self._count)
 
     def ended(self) -> None:
         self._is_handled, self._is_idle = False, True

@@ -64,8 +64,7 @@ class RedisStore(Store):
 
     async def apply(self, steps: Sequence[Step]) -> Denied | None:
         try:
-            if not self._runner.has_answered:
-                await self._learn_sharding()
+            await self._learn_sharding()
             for run in self._runs(steps):
                 if denial := await self._batcher.submit(self._jobs.write(run)):
                     return Denied(run[denial[0] - 1], float(denial[1]))
